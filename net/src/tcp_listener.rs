@@ -1,0 +1,98 @@
+//! `TcpListener`.
+
+use crate::{TcpStream, connect, resolve};
+use gopark_runtime::fd::{Direction, PollFd};
+use socket2::SockRef;
+use std::io::{self, ErrorKind};
+use std::net::{self, SocketAddr, ToSocketAddrs};
+
+/// The kernel cuts this down to its own limit, `somaxconn`.
+const LARGEST_BACKLOG: i32 = i32::MAX;
+
+/// A TCP socket that accepts connections.
+///
+/// ```no_run
+/// use gopark::{go, net::TcpListener};
+///
+/// let listener = TcpListener::bind("127.0.0.1:7000")?;
+/// for conn in listener.incoming() {
+///     let conn = conn?;
+///     go(move || std::io::copy(&mut &conn, &mut &conn));
+/// }
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct TcpListener(PollFd<net::TcpListener>);
+
+socket_basics!(TcpListener, net::TcpListener);
+listener_deadline!(TcpListener);
+
+impl TcpListener {
+    /// Listens on the first of the addresses that can be bound, with address reuse and the system's
+    /// largest backlog. Parks, to look up a name.
+    pub fn bind(addr: impl ToSocketAddrs) -> io::Result<TcpListener> {
+        resolve::each_addr(addr, listen).map(|listener| TcpListener(PollFd::new(listener)))
+    }
+
+    /// Parks until there is a connection, and returns it with its peer's address.
+    ///
+    /// # Errors
+    /// Running out of descriptors is an error that passes: wait a little, and call again.
+    pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        let flags = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+        let (socket, peer) = self.0.retry(Direction::Read, |listener| {
+            SockRef::from(listener).accept4(flags).map_err(skip_failed_connection)
+        })?;
+        let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
+        Ok((TcpStream(PollFd::new(socket.into())), peer))
+    }
+
+    /// The results of calling [`TcpListener::accept`] for ever. Each step parks.
+    pub fn incoming(&self) -> Incoming<'_> {
+        Incoming(self)
+    }
+
+    delegate! {
+        /// The address that it listens on.
+        fn local_addr() -> SocketAddr;
+        /// Sets the time to live of outgoing packets.
+        fn set_ttl(ttl: u32) -> ();
+        /// The time to live of outgoing packets.
+        fn ttl() -> u32;
+    }
+}
+
+#[inline(never)] // It reads errno, and its caller parks.
+fn listen(addr: SocketAddr) -> io::Result<net::TcpListener> {
+    let socket = connect::tcp_socket(addr)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&addr.into())?;
+    socket.listen(LARGEST_BACKLOG)?;
+    Ok(socket.into())
+}
+
+/// accept(2) passes on the errors of a connection that died in the backlog. The next may be fine.
+fn skip_failed_connection(error: io::Error) -> io::Error {
+    use libc::{ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, ENETDOWN, ENETUNREACH, ENOPROTOOPT, EPROTO};
+    match error.raw_os_error() {
+        Some(ECONNABORTED | EHOSTDOWN | EHOSTUNREACH | ENETDOWN | ENETUNREACH | ENOPROTOOPT | EPROTO) => {
+            ErrorKind::Interrupted.into()
+        }
+        _ => error,
+    }
+}
+
+/// The iterator of [`TcpListener::incoming`]. It never ends.
+#[derive(Debug)]
+#[must_use = "iterators are lazy"]
+pub struct Incoming<'a>(&'a TcpListener);
+
+impl Iterator for Incoming<'_> {
+    type Item = io::Result<TcpStream>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.0.accept().map(|(stream, _)| stream))
+    }
+}
+
+impl std::iter::FusedIterator for Incoming<'_> {}

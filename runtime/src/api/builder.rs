@@ -1,0 +1,118 @@
+//! `Builder`: a runtime's options.
+#![allow(unsafe_code)]
+
+use crate::config::{self, Config, DebugSwitches};
+use crate::{Runtime, stack, sys};
+use std::io;
+
+const STACK_SIZE: usize = 256 << 10;
+const MAIN_STACK_SIZE: usize = 8 << 20;
+const MAX_THREADS: usize = 10_000;
+
+/// The options of a [`Runtime`]. A bad one is reported when the runtime is built.
+///
+/// ```
+/// let builder = gopark::Runtime::builder().procs(2).stack_size(64 << 10);
+/// // SAFETY: no code here uses a thread-local on both sides of a call that parks.
+/// let runtime = unsafe { builder.build() }?;
+/// assert_eq!(runtime.stats().procs, 2);
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    procs: Option<usize>,
+    stack_size: usize,
+    max_threads: usize,
+    exit_on_panic: bool,
+    raise_open_file_limit: bool,
+}
+
+impl Builder {
+    pub(super) fn new() -> Builder {
+        Builder {
+            procs: None,
+            stack_size: STACK_SIZE,
+            max_threads: MAX_THREADS,
+            exit_on_panic: false,
+            raise_open_file_limit: true,
+        }
+    }
+
+    /// The number of Ps, which is how many goroutines are scheduled at once: from 1 to 4,096.
+    ///
+    /// The default is `GOPARK_MAXPROCS`, or else the processors that the CPU affinity and the cgroup
+    /// quota allow.
+    #[doc(alias = "GOMAXPROCS")]
+    pub fn procs(self, n: usize) -> Self {
+        Builder { procs: Some(n), ..self }
+    }
+
+    /// The size of a goroutine's stack, from 16 KiB to 1 GiB. The default is 256 KiB.
+    ///
+    /// Stacks do not grow, and only the pages that are touched take memory. The goroutine of
+    /// [`Runtime::run`] gets at least 8 MiB.
+    pub fn stack_size(self, bytes: usize) -> Self {
+        Builder { stack_size: bytes, ..self }
+    }
+
+    /// The most Ms that may be started. The default is 10,000.
+    ///
+    /// At the cap, work waits until a thread is free. Threads that are kept by parked goroutines, as
+    /// under [`lock_os_thread`](crate::lock_os_thread), do not count.
+    #[doc(alias = "SetMaxThreads")]
+    pub fn max_threads(self, n: usize) -> Self {
+        Builder { max_threads: n, ..self }
+    }
+
+    /// Whether a goroutine's panic ends the process with status 2, as in Go. By default it ends that
+    /// goroutine only. The panic of [`Runtime::run`]'s goroutine is always passed to its caller.
+    pub fn exit_on_panic(self, exit: bool) -> Self {
+        Builder { exit_on_panic: exit, ..self }
+    }
+
+    /// Whether to raise the process's soft limit on open files to the hard one, as Go does. On by
+    /// default. Turn it off if the program uses `select(2)`, which fails on high descriptors.
+    pub fn raise_open_file_limit(self, raise: bool) -> Self {
+        Builder { raise_open_file_limit: raise, ..self }
+    }
+
+    /// Builds an M:N runtime, as [`Runtime::new`] does.
+    ///
+    /// # Errors
+    /// If an option or an environment variable is bad, or the system has no thread or descriptor to spare.
+    ///
+    /// # Safety
+    /// The goroutines keep the contract of [`Runtime::new`].
+    pub unsafe fn build(self) -> io::Result<Runtime> {
+        self.start(false)
+    }
+
+    /// Builds a runtime in which each goroutine keeps a thread, as [`Runtime::thread_per_goroutine`] does.
+    ///
+    /// # Errors
+    /// As for [`Builder::build`].
+    pub fn build_thread_per_goroutine(self) -> io::Result<Runtime> {
+        self.start(true)
+    }
+
+    fn start(self, thread_per_goroutine: bool) -> io::Result<Runtime> {
+        if self.max_threads == 0 {
+            return Err(config::invalid("max_threads is 0, but must be at least 1".into()));
+        }
+        let stack_size = stack::checked_size(self.stack_size)?;
+        let config = Config {
+            procs: config::procs(self.procs)?,
+            stack_size,
+            main_stack_size: stack_size.max(MAIN_STACK_SIZE),
+            max_threads: self.max_threads,
+            thread_per_goroutine,
+            exit_on_panic: self.exit_on_panic,
+            debug: DebugSwitches::from_env()?,
+        };
+        if self.raise_open_file_limit {
+            sys::raise_open_file_limit();
+        }
+        Runtime::start(config)
+    }
+}

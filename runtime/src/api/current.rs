@@ -1,0 +1,93 @@
+//! What a goroutine can ask of the scheduler for itself.
+
+use crate::sched;
+use std::marker::PhantomData;
+use std::thread;
+
+/// Parks until the goroutines that are waiting for this P have had a turn. On a plain thread, or
+/// inside [`blocking`], it yields the thread.
+#[doc(alias = "Gosched")]
+#[inline]
+pub fn yield_now() {
+    if !sched::gosched() {
+        yield_thread();
+    }
+}
+
+#[cold]
+fn yield_thread() {
+    thread::yield_now();
+}
+
+/// Runs `f`, which may block its thread, and lets the other goroutines have the P if it does.
+/// Parks only after `f`, and only if the P was taken.
+///
+/// A call that blocks without this is rescued too, but later. A short one costs a few nanoseconds.
+/// Inside `f` the goroutine stays on its thread: gopark's waits block that thread, and `go` works.
+///
+/// ```
+/// let passwd = gopark::blocking(|| std::fs::read_to_string("/etc/passwd"));
+/// ```
+#[doc(alias = "entersyscall")]
+#[inline]
+pub fn blocking<T>(f: impl FnOnce() -> T) -> T {
+    let syscall = sched::enter_syscall();
+    let result = call_apart(f);
+    sched::exit_syscall(syscall);
+    result
+}
+
+/// Never inlined, so that the thread-locals that `f` uses, errno above all, are looked up afresh for each call.
+#[inline(never)]
+fn call_apart<T>(f: impl FnOnce() -> T) -> T {
+    f()
+}
+
+/// The id of the calling goroutine, or `None` on a plain thread. No two in a runtime have the same.
+pub fn goroutine_id() -> Option<u64> {
+    sched::with_current_g(|g| g.map(|g| g.id()))
+}
+
+/// Keeps the calling goroutine on its thread, and every other goroutine off it, until the guard is
+/// dropped. Locks nest. On a plain thread it does nothing. Never parks.
+///
+/// Each park of a locked goroutine costs two switches of thread. The thread runs other goroutines
+/// again afterwards, so undo any change to it first.
+///
+/// ```
+/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// let _lock = gopark::lock_os_thread();
+/// let thread = std::thread::current().id();
+/// gopark::yield_now();
+/// assert_eq!(std::thread::current().id(), thread);
+/// # });
+/// # std::io::Result::Ok(())
+/// ```
+#[doc(alias = "LockOSThread")]
+pub fn lock_os_thread() -> OsThreadLock {
+    let goroutine = sched::with_current_g(|g| {
+        let g = g?;
+        g.thread_locks.set(g.thread_locks.get().saturating_add(1));
+        Some(g.id())
+    });
+    OsThreadLock { goroutine, not_send: PhantomData }
+}
+
+/// The guard of [`lock_os_thread`].
+#[derive(Debug)]
+#[must_use = "the thread is unlocked when this is dropped"]
+pub struct OsThreadLock {
+    goroutine: Option<u64>,
+    not_send: PhantomData<*const ()>,
+}
+
+impl Drop for OsThreadLock {
+    fn drop(&mut self) {
+        sched::with_current_g(|g| {
+            // A guard that was left in a thread-local may be dropped by a later goroutine.
+            if let Some(g) = g.filter(|g| Some(g.id()) == self.goroutine) {
+                g.thread_locks.set(g.thread_locks.get() - 1);
+            }
+        });
+    }
+}

@@ -1,0 +1,122 @@
+//! Goroutines with a result. The closure, the result and the joiner's slot share one allocation.
+#![allow(unsafe_code)]
+
+use crate::clock::Moment;
+use crate::sched::{self, Hook, Options, Sched, Spawn, Task};
+use crate::wait::{Slot, WaitReason, park_on};
+use std::cell::UnsafeCell;
+use std::mem::ManuallyDrop;
+use std::panic::Location;
+use std::sync::Arc;
+use std::{fmt, thread};
+
+/// A larger closure gets a box of its own, from which it is called without being copied to the stack.
+pub(super) const LARGEST_MOVED_CLOSURE: usize = 1024;
+
+#[repr(C)]
+struct Packet<T, F: ?Sized> {
+    hook: Hook,
+    /// Made ready once `result` is final.
+    ended: Slot,
+    /// Stays `None` if the goroutine is abandoned.
+    result: UnsafeCell<Option<thread::Result<T>>>,
+    function: UnsafeCell<ManuallyDrop<F>>,
+}
+
+// SAFETY: `function` is the goroutine's. `result` is too until `ended` is ready, and then the joiner's.
+unsafe impl<T: Send, F: ?Sized + Send> Sync for Packet<T, F> {}
+// SAFETY: as above, and the hook's pointer is null.
+unsafe impl<T: Send, F: ?Sized + Send> Send for Packet<T, F> {}
+
+/// The right to wait for a goroutine and take its result. Dropping it lets the goroutine run on.
+pub struct JoinHandle<T>(Arc<Packet<T, dyn Send>>);
+
+impl<T> JoinHandle<T> {
+    /// Parks until the goroutine has ended.
+    ///
+    /// # Errors
+    /// The payload of its panic, or a `&str` that says so if its runtime was dropped first.
+    pub fn join(self) -> thread::Result<T> {
+        sched::checkpoint();
+        if self.0.ended.prepare() {
+            park_on(&self.0.ended, WaitReason::Join, Moment::NEVER);
+        }
+        // SAFETY: `ended` has been made ready, so the result is ours.
+        let result = unsafe { &mut *self.0.result.get() }.take();
+        result.unwrap_or_else(|| Err(Box::new("the goroutine was abandoned: its runtime has been dropped")))
+    }
+
+    /// Whether `join` would return at once. Never parks.
+    pub fn is_finished(&self) -> bool {
+        self.0.ended.is_ready()
+    }
+}
+
+impl<T> fmt::Debug for JoinHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JoinHandle").field("is_finished", &self.is_finished()).finish()
+    }
+}
+
+impl<T> std::panic::UnwindSafe for JoinHandle<T> {}
+impl<T> std::panic::RefUnwindSafe for JoinHandle<T> {}
+
+#[inline]
+pub(super) fn spawn_static<T: Send + 'static>(
+    sched: &Sched,
+    site: &'static Location<'static>,
+    options: Option<Box<Options>>,
+    f: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
+    // SAFETY: nothing is borrowed.
+    unsafe { spawn(sched, site, options, f) }
+}
+
+/// # Safety
+/// What `f` and its result borrow lasts until the handle has been joined, or for ever.
+#[inline]
+pub(super) unsafe fn spawn<T: Send, F: FnOnce() -> T + Send>(
+    sched: &Sched,
+    site: &'static Location<'static>,
+    options: Option<Box<Options>>,
+    f: F,
+) -> JoinHandle<T> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if size_of::<F>() > LARGEST_MOVED_CLOSURE {
+            spawn_packet::<T, Box<dyn FnOnce() -> T + Send + '_>>(sched, site, options, Box::new(f))
+        } else {
+            spawn_packet(sched, site, options, f)
+        }
+    }
+}
+
+/// # Safety
+/// As for [`spawn`].
+unsafe fn spawn_packet<T: Send, F: FnOnce() -> T + Send>(
+    sched: &Sched,
+    site: &'static Location<'static>,
+    options: Option<Box<Options>>,
+    f: F,
+) -> JoinHandle<T> {
+    // SAFETY: the hook is the start of this packet, which an abandoned goroutine never lets go.
+    let fail_join = |hook: *const Hook| unsafe { (*hook.cast::<Packet<T, F>>()).ended.notify() };
+    let packet = Arc::new(Packet {
+        hook: Hook::outermost(fail_join),
+        ended: Slot::new(),
+        result: UnsafeCell::new(None),
+        function: UnsafeCell::new(ManuallyDrop::new(f)),
+    });
+    let (hook, shared) = (Arc::as_ptr(&packet).cast(), packet.clone());
+    let run = move || {
+        // SAFETY: this runs once, and both fields are the goroutine's until `ended` is ready.
+        unsafe { *shared.result.get() = Some(crate::panic::catch(ManuallyDrop::take(&mut *shared.function.get()))) };
+        Hook::disarm_all();
+        shared.ended.notify();
+    };
+    // SAFETY: after `ended` is ready, the task touches nothing borrowed, unless nobody joins.
+    sched.spawn(Spawn { task: unsafe { Task::new(run) }, site, options, hook });
+    let packet: Arc<Packet<T, dyn Send + '_>> = packet;
+    // SAFETY: only the lifetime of `function` changes, which the handle neither uses nor drops.
+    JoinHandle(unsafe { std::mem::transmute::<Arc<Packet<T, dyn Send + '_>>, Arc<Packet<T, dyn Send>>>(packet) })
+}

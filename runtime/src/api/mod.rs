@@ -1,0 +1,7 @@
+//! What users call to make a runtime and start goroutines on it.
+
+pub(crate) mod builder;
+pub(crate) mod current;
+pub(crate) mod join;
+pub(crate) mod runtime;
+pub(crate) mod spawn;

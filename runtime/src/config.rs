@@ -1,0 +1,73 @@
+//! A runtime's settings, and the environment variables that feed them.
+
+use std::env::{self, VarError};
+use std::{io, thread};
+
+/// Far above any machine's cores, and low enough that a slip of the keyboard is refused.
+const MOST_PROCS: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub(crate) procs: usize,
+    pub(crate) stack_size: usize,
+    pub(crate) main_stack_size: usize,
+    pub(crate) max_threads: usize,
+    pub(crate) thread_per_goroutine: bool,
+    pub(crate) exit_on_panic: bool,
+    pub(crate) debug: DebugSwitches,
+}
+
+/// The keys of `GOPARK_DEBUG`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct DebugSwitches {
+    pub(crate) no_guard_markers: bool,
+}
+
+pub(crate) fn invalid(problem: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, problem)
+}
+
+/// A variable's value without surrounding spaces. An empty one counts as unset.
+fn variable(name: &str) -> io::Result<Option<String>> {
+    match env::var(name) {
+        Ok(value) => Ok(Some(value.trim().to_owned()).filter(|value| !value.is_empty())),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(error) => Err(invalid(format!("{name}: {error}"))),
+    }
+}
+
+/// The number of Ps: the builder's, or `GOPARK_MAXPROCS`, or what affinity and the cgroup allow.
+pub(crate) fn procs(from_builder: Option<usize>) -> io::Result<usize> {
+    let checked = |name: &str, text: &str| {
+        let procs = text.parse().ok().filter(|procs| (1..=MOST_PROCS).contains(procs));
+        procs.ok_or_else(|| invalid(format!("{name} is {text:?}, but must be a whole number from 1 to {MOST_PROCS}")))
+    };
+    let from_env = variable("GOPARK_MAXPROCS")?.map(|text| checked("GOPARK_MAXPROCS", &text)).transpose()?;
+    let from_builder = from_builder.map(|procs| checked("procs", &procs.to_string())).transpose()?;
+    let available = || thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_PROCS));
+    Ok(from_builder.or(from_env).unwrap_or_else(available))
+}
+
+impl DebugSwitches {
+    pub(crate) fn from_env() -> io::Result<DebugSwitches> {
+        DebugSwitches::parse(&variable("GOPARK_DEBUG")?.unwrap_or_default())
+    }
+
+    fn parse(text: &str) -> io::Result<DebugSwitches> {
+        let mut switches = DebugSwitches::default();
+        for setting in text.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
+            let refuse = |problem: &str| invalid(format!("GOPARK_DEBUG has {setting:?}, but {problem}"));
+            let (key, value) = setting.split_once('=').ok_or_else(|| refuse("each setting is key=value"))?;
+            let flag = || match value.trim() {
+                "0" => Ok(false),
+                "1" => Ok(true),
+                _ => Err(refuse("its value must be 0 or 1")),
+            };
+            match key.trim().to_ascii_lowercase().as_str() {
+                "noguardmarkers" => switches.no_guard_markers = flag()?,
+                _ => return Err(refuse("the only key is noguardmarkers")),
+            }
+        }
+        Ok(switches)
+    }
+}

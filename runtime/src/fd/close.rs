@@ -1,0 +1,118 @@
+//! Closing a descriptor that other handles, and perhaps other code, still refer to.
+//!
+//! A `BorrowedFd` may name the number for as long as any handle lives. If `close` freed the number,
+//! the next `open` would take it, and that borrower would write into a stranger's file. So once the
+//! number has been given out, `close` puts a dead placeholder over it, and the last handle frees it.
+#![allow(unsafe_code)]
+
+use super::{Inner, PollFd};
+use crate::{sched, sys};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{error, fmt, io};
+
+/// Above any limit on open files, so every call on it fails with `EBADF`.
+const NEVER_OPEN: RawFd = RawFd::MAX;
+
+#[derive(Debug)]
+struct Closed;
+
+impl fmt::Display for Closed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("use of a closed socket or file")
+    }
+}
+
+impl error::Error for Closed {}
+
+#[cold]
+pub(super) fn closed() -> io::Error {
+    io::Error::other(Closed)
+}
+
+/// Whether `error` comes from using something that this program has closed.
+///
+/// A peer that closes its end gives an end of file, `BrokenPipe` or `ConnectionReset` instead.
+///
+/// ```
+/// use gopark::net::{TcpListener, is_closed};
+///
+/// let listener = TcpListener::bind("127.0.0.1:0")?;
+/// listener.close()?;
+/// assert!(is_closed(&listener.accept().unwrap_err()));
+/// # std::io::Result::Ok(())
+/// ```
+#[doc(alias = "ErrClosed")]
+pub fn is_closed(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<Closed>())
+}
+
+impl<T: AsFd> PollFd<T> {
+    /// Wraps a descriptor that came from the user, who may have duplicates of it.
+    pub fn adopt(item: T) -> Self {
+        let fd = PollFd::new(item);
+        fd.0.adopted.store(true, Relaxed);
+        fd
+    }
+
+    /// Ends every call that is waiting, and releases the file. Parks while a system call is using it.
+    pub fn close(&self) -> io::Result<()> {
+        let fd = &*self.0;
+        let closer = fd.gate.shut().ok_or_else(closed)?;
+        fd.desc.evict();
+        let item = closer.take();
+        fd.deregister(&item);
+        let mut result = Ok(());
+        if fd.exposed.load(Relaxed) {
+            result = sys::bury(item.as_fd());
+            *fd.remains.lock() = Some(item);
+        } else {
+            drop(item);
+        }
+        sched::checkpoint();
+        result
+    }
+
+    /// Takes the `T` out of the last handle.
+    pub fn into_inner(self) -> io::Result<T> {
+        let shared = || io::Error::new(io::ErrorKind::ResourceBusy, "other handles to this descriptor still exist");
+        self.0.check_open()?;
+        let mut fd = Arc::into_inner(self.0).ok_or_else(shared)?;
+        let item = fd.gate.take().ok_or_else(closed)?;
+        fd.adopted.store(true, Relaxed);
+        fd.deregister(&item);
+        Ok(item)
+    }
+}
+
+impl<T: AsFd> AsFd for PollFd<T> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        let fd = &*self.0;
+        // Under a pass, so that a closer is sure to see it.
+        if let Some(_pass) = fd.gate.enter() {
+            fd.exposed.store(true, Relaxed);
+            sys::prepare_to_bury();
+        }
+        // SAFETY: an exposed number stays taken until the last handle is dropped, and the other names no file.
+        unsafe { BorrowedFd::borrow_raw(if fd.exposed.load(Relaxed) { fd.number } else { NEVER_OPEN }) }
+    }
+}
+
+impl<T: AsFd> Inner<T> {
+    fn deregister(&self, item: &T) {
+        let may_have_duplicates = self.exposed.load(Relaxed) || self.adopted.load(Relaxed);
+        for poller in self.pollers.lock().drain(..) {
+            poller.deregister(may_have_duplicates.then(|| item.as_fd()));
+        }
+    }
+}
+
+impl<T: AsFd> Drop for Inner<T> {
+    fn drop(&mut self) {
+        if let Some(item) = self.gate.take() {
+            self.deregister(&item);
+        }
+        self.desc.recycle();
+    }
+}

@@ -1,0 +1,196 @@
+//! `PollDesc`: where a descriptor's reader and writer park, and where its edges arrive.
+//!
+//! `rg` and `wg` are [`Slot`]s, and the state diagram is there. This file adds the causes for which
+//! a wait is interrupted: closing, and a changed deadline.
+//!
+//! | The waiter (`wait`)                | `evict` and `set_deadline`       |
+//! |------------------------------------|----------------------------------|
+//! | pdNil -> pdWait                    | store the cause                  |
+//! | fence                              | fence                            |
+//! | read `closing` and the deadline    | pdWait or a waiter -> pdNil      |
+//! | set a timer, and park              |                                  |
+//!
+//! The kernel may report an edge after its descriptor has been closed. So a PollDesc is never freed,
+//! only reused, and its token carries a tag that changes each time. The check of the tag and the
+//! wake are two steps, so readiness can still be false, and every caller retries its system call.
+#![allow(unsafe_code)]
+
+use crate::clock::Moment;
+use crate::shim::{AtomicBool, AtomicU32, AtomicU64, fence};
+use crate::sys::Event;
+use crate::wait::{Slot, WaitReason, Waiter, park_on};
+use crossbeam_queue::SegQueue;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+/// A token is the address, less its six zero bits of alignment, under a 20-bit tag.
+const ALIGNMENT_BITS: u32 = 6;
+const TAG_SHIFT: u32 = 44;
+
+static FREE: SegQueue<&'static PollDesc> = SegQueue::new();
+
+/// Which half of a descriptor a call uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// Reading, or accepting.
+    Read,
+    /// Writing, or connecting.
+    Write,
+}
+
+/// How a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wakeup {
+    Ready,
+    TimedOut,
+    Closing,
+}
+
+#[derive(Debug)]
+#[repr(align(64))]
+pub(crate) struct PollDesc {
+    rg: Slot,
+    wg: Slot,
+    deadlines: [AtomicU64; 2],
+    tag: AtomicU32,
+    closing: AtomicBool,
+    /// Stays set after an end of file, an error or an urgent mark has been reported.
+    exceptional: AtomicBool,
+}
+
+impl PollDesc {
+    pub(crate) fn new() -> PollDesc {
+        PollDesc {
+            rg: Slot::new(),
+            wg: Slot::new(),
+            deadlines: [(); 2].map(|()| AtomicU64::new(Moment::NEVER.0)),
+            tag: AtomicU32::new(0),
+            closing: AtomicBool::new(false),
+            exceptional: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn open() -> &'static PollDesc {
+        FREE.pop().unwrap_or_else(|| Box::leak(Box::new(PollDesc::new())))
+    }
+
+    /// Resets a PollDesc that nobody is using, and keeps it for the next descriptor.
+    pub(crate) fn recycle(&'static self) {
+        self.tag.fetch_add(1, Relaxed);
+        self.rg.finish();
+        self.wg.finish();
+        self.deadlines.iter().for_each(|deadline| deadline.store(Moment::NEVER.0, Relaxed));
+        self.closing.store(false, Relaxed);
+        self.exceptional.store(false, Relaxed);
+        FREE.push(self);
+    }
+
+    pub(super) fn token(&'static self) -> u64 {
+        let address = ptr::from_ref(self).expose_provenance() as u64 >> ALIGNMENT_BITS;
+        assert!(address >> TAG_SHIFT == 0, "addresses here have more than 50 bits");
+        u64::from(self.tag.load(Relaxed)) << TAG_SHIFT | address
+    }
+
+    /// The PollDesc that `event` is for, unless it has been recycled since.
+    pub(super) fn from_event(event: Event) -> Option<&'static PollDesc> {
+        let address = (event.token & ((1 << TAG_SHIFT) - 1)) << ALIGNMENT_BITS;
+        // SAFETY: a selector reports only tokens that `token` made, of PollDescs that are never freed.
+        let desc: &PollDesc = unsafe { &*ptr::with_exposed_provenance(address as usize) };
+        (desc.token() == event.token).then_some(desc)
+    }
+
+    #[inline]
+    fn slot(&self, direction: Direction) -> &Slot {
+        match direction {
+            Direction::Read => &self.rg,
+            Direction::Write => &self.wg,
+        }
+    }
+
+    /// Records an edge, and passes on each waiter that must now be woken.
+    pub(crate) fn set_ready(&self, event: Event, mut wake: impl FnMut(Waiter)) {
+        if event.exceptional {
+            // Before the slot changes, so that whoever consumes the edge sees this too.
+            self.exceptional.store(true, Relaxed);
+        }
+        for (has_edge, slot) in [(event.readable, &self.rg), (event.writable, &self.wg)] {
+            if has_edge && let Some(waiter) = slot.set_ready() {
+                wake(waiter);
+            }
+        }
+    }
+
+    /// Forgets past edges. Do it only just before a system call, which sees whatever they announced.
+    #[inline]
+    pub(crate) fn reset(&self, direction: Direction) {
+        self.slot(direction).clear();
+    }
+
+    #[inline]
+    pub(crate) fn is_exceptional(&self) -> bool {
+        self.exceptional.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self, direction: Direction) -> Moment {
+        Moment(self.deadlines[direction as usize].load(Relaxed))
+    }
+
+    /// Parks until an edge, the deadline, `timeout` or a close. One caller per direction at a time.
+    #[inline]
+    pub(crate) fn wait(&self, direction: Direction, timeout: Moment) -> Wakeup {
+        let slot = self.slot(direction);
+        while slot.prepare() {
+            fence(SeqCst);
+            let deadline = self.deadline(direction).min(timeout);
+            let is_closing = self.closing.load(Relaxed);
+            if is_closing || deadline.has_passed() {
+                // An edge that came meanwhile stays for the next caller.
+                self.withdraw(direction);
+                return if is_closing { Wakeup::Closing } else { Wakeup::TimedOut };
+            }
+            // Leaves pdReady for `prepare` to consume, or pdNil after an interrupt.
+            park_on(slot, WaitReason::Io, deadline);
+        }
+        Wakeup::Ready
+    }
+
+    /// Ends a wait on behalf of a waiter that is not to be woken: the caller, or an abandoned goroutine.
+    pub(crate) fn withdraw(&self, direction: Direction) {
+        drop(self.slot(direction).interrupt());
+    }
+
+    /// A waiter wakes to look at the new deadline, and sets its timer again.
+    pub(crate) fn set_deadline(&self, direction: Direction, deadline: Moment) {
+        self.deadlines[direction as usize].store(deadline.0, Relaxed);
+        self.interrupt(direction);
+    }
+
+    /// Ends both waits, and every later one.
+    pub(crate) fn evict(&self) {
+        self.closing.store(true, Relaxed);
+        self.interrupt(Direction::Read);
+        self.interrupt(Direction::Write);
+    }
+
+    fn interrupt(&self, direction: Direction) {
+        fence(SeqCst);
+        if let Some(waiter) = self.slot(direction).interrupt() {
+            waiter.wake();
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_for_a_recycled_desc_is_dropped() {
+        let desc = PollDesc::open();
+        let event = Event { token: desc.token(), readable: true, ..Event::default() };
+        assert!(PollDesc::from_event(event).is_some_and(|found| ptr::eq(found, desc)));
+        desc.recycle();
+        assert!(PollDesc::from_event(event).is_none());
+    }
+}

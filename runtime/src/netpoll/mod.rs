@@ -1,0 +1,108 @@
+//! The netpoller: it turns the kernel's edges into goroutines that are ready to run.
+//!
+//! It is not a thread. Ms call [`Poller::netpoll`] from `find_runnable`, one idle M blocks in
+//! [`Poller::netpoll_until`], and sysmon polls when they are all too busy. Only plain threads, which
+//! have no scheduler, are served by a thread of the poller's own ([`background`]).
+
+mod background;
+mod desc;
+
+pub use desc::Direction;
+pub(crate) use desc::{PollDesc, Wakeup};
+
+use crate::clock::Moment;
+use crate::sched;
+use crate::sys::{Events, Selector};
+use crate::wait::Waiter;
+use crossbeam_utils::CachePadded;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError, RwLock};
+
+#[derive(Debug)]
+pub(crate) struct Poller {
+    /// `None` once the runtime has been dropped. Descriptors may remember the poller for longer.
+    selector: CachePadded<RwLock<Option<Selector>>>,
+    descriptors: AtomicUsize,
+}
+
+impl Poller {
+    pub(crate) fn new() -> io::Result<Poller> {
+        Ok(Poller { selector: RwLock::new(Some(Selector::new()?)).into(), descriptors: AtomicUsize::new(0) })
+    }
+
+    /// Calls `f` with the poller that serves the caller's waits.
+    #[inline]
+    pub(crate) fn with_current<T>(f: impl FnOnce(&Arc<Poller>) -> io::Result<T>) -> io::Result<T> {
+        sched::with_current_sched(|current| match current {
+            Some(current) if sched::can_park() => f(&current.poller),
+            _ => f(background::poller()?),
+        })
+    }
+
+    fn with_selector<T>(&self, f: impl FnOnce(&Selector) -> T) -> Option<T> {
+        self.selector.read().unwrap_or_else(PoisonError::into_inner).as_ref().map(f)
+    }
+
+    /// Whether a poll could find anything.
+    #[inline]
+    pub(crate) fn has_descriptors(&self) -> bool {
+        self.descriptors.load(Relaxed) > 0
+    }
+
+    /// Sends the edges of `fd` to `desc`.
+    pub(crate) fn register(&self, fd: BorrowedFd<'_>, desc: &'static PollDesc) -> io::Result<()> {
+        // With no selector the caller is about to be abandoned, and has nothing to wait for.
+        self.with_selector(|selector| selector.register(fd, desc.token())).transpose()?;
+        self.descriptors.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Undoes [`Poller::register`]. Closing the last duplicate tells the kernel by itself, so `fd` is
+    /// needed only if there may be others.
+    pub(crate) fn deregister(&self, fd: Option<BorrowedFd<'_>>) {
+        self.descriptors.fetch_sub(1, Relaxed);
+        if let Some(fd) = fd {
+            // A registration that stays has a stale tag, so its events are dropped.
+            let _ = self.with_selector(|selector| selector.deregister(fd));
+        }
+    }
+
+    /// Adds to `ready` the waiters whose descriptors have had an edge. Does not block.
+    pub(crate) fn netpoll(&self, events: &mut Events, ready: &mut Vec<Waiter>) {
+        if self.with_selector(|selector| selector.poll(events)).is_some() {
+            netpoll_ready(events, ready);
+        }
+    }
+
+    /// Like [`Poller::netpoll`], but blocks until there is an edge, an interrupt or `until`.
+    pub(crate) fn netpoll_until(&self, until: Moment, events: &mut Events, ready: &mut Vec<Waiter>) {
+        if self.with_selector(|selector| selector.wait(events, until.remaining())).is_some() {
+            netpoll_ready(events, ready);
+        }
+    }
+
+    /// Go's `netpollBreak`.
+    pub(crate) fn interrupt(&self) {
+        self.with_selector(Selector::interrupt);
+    }
+
+    /// Frees the poller's descriptors. An M that is blocked in it must have been interrupted.
+    pub(crate) fn close(&self) {
+        self.selector.write().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.with_selector(|_| ()).is_none()
+    }
+}
+
+fn netpoll_ready(events: &Events, ready: &mut Vec<Waiter>) {
+    for event in events.iter() {
+        if let Some(desc) = PollDesc::from_event(event) {
+            desc.set_ready(event, |waiter| ready.push(waiter));
+        }
+    }
+}

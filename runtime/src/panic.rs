@@ -1,0 +1,43 @@
+//! Panics stay in their goroutine.
+
+use crate::sched;
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::{mem, process, thread};
+
+/// Go's exit status for a panic.
+const PANIC_STATUS: i32 = 2;
+
+/// Runs a goroutine's function. A panic is reported with the goroutine's name, and returned.
+#[inline]
+pub(crate) fn catch<T>(f: impl FnOnce() -> T) -> thread::Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(f)).inspect_err(|payload| report(&**payload))
+}
+
+/// Runs everything on a goroutine's stack. What gets this far is a panic in a destructor of its result.
+#[inline]
+pub(crate) fn contain(f: impl FnOnce()) {
+    if let Err(payload) = catch(f) {
+        // The payload's own destructor may panic too, and so on.
+        panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(mem::forget);
+    }
+}
+
+#[cold]
+fn report(payload: &(dyn Any + Send)) {
+    let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    sched::with_current_g(|g| {
+        let Some(g) = g else { return };
+        let name = g.options().and_then(|options| options.name.as_ref()).map(|name| format!(" {name:?}"));
+        crate::report(format_args!(
+            "goroutine {}{}, spawned at {}, panicked: {}",
+            g.id(),
+            name.unwrap_or_default(),
+            g.spawn_site(),
+            text.unwrap_or("(not a string)")
+        ));
+        if g.sched().config.exit_on_panic {
+            process::exit(PANIC_STATUS);
+        }
+    });
+}

@@ -1,0 +1,221 @@
+//! Where an M looks for its next goroutine, and how it waits when there is none.
+
+use super::G;
+use super::idle::Rest;
+use super::m::Message;
+use super::p::{HeldP, P};
+use super::runq::CAPACITY;
+use super::worker::Worker;
+use crate::clock::Moment;
+use std::mem;
+use std::time::Duration;
+
+/// One pick in this many goes to the global queue first, or a busy P would starve it.
+pub(super) const GLOBAL_TICK: usize = 61;
+/// Picks between a busy P's looks at its timers. Each look reads the clock.
+const TIMER_TICK: usize = 16;
+/// The least time between a busy P's polls.
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
+/// Two goroutines that wake each other would keep `runnext` for ever, and nothing interrupts them.
+const RUNNEXT_LIMIT: u32 = 16;
+
+impl Worker<'_> {
+    /// Returns a goroutine and a P to run it with, or `None` once the runtime has been dropped.
+    #[inline]
+    pub(super) fn find_runnable(&mut self, mut held: Option<HeldP>) -> Option<(HeldP, G)> {
+        loop {
+            if let Some(mut p) = held {
+                if !self.sched.life.is_stopping()
+                    && let Some(g) = self.search(&mut p)
+                {
+                    self.stop_spinning();
+                    return Some((p, g));
+                }
+                self.sched.idle.release(p, mem::take(&mut self.spinning));
+            }
+            held = Some(self.wait_for_p()?);
+        }
+    }
+
+    /// The places where work is sought, in Go's order.
+    #[inline]
+    fn search(&mut self, p: &mut P) -> Option<G> {
+        self.keep_up(p);
+        let fresh = match self.global_tick(p) {
+            Some(g) => g,
+            None => match self.runnext(p) {
+                Some(g) => return Some(g),
+                None => p.runq.pop().or_else(|| self.search_elsewhere(p))?,
+            },
+        };
+        p.runnext_streak = 0;
+        self.sched.ps[p.id].slices.add(1);
+        Some(fresh)
+    }
+
+    #[inline(never)]
+    fn search_elsewhere(&mut self, p: &mut P) -> Option<G> {
+        self.own_timers(p)
+            .or_else(|| self.global_batch(p))
+            .or_else(|| self.poll_network(p))
+            .or_else(|| self.steal_work(p))
+    }
+
+    /// Serves the timers and the network now and then, for a P whose queue never empties.
+    #[inline]
+    fn keep_up(&mut self, p: &mut P) {
+        if count_down(&mut p.until_timers) {
+            p.until_timers = TIMER_TICK.max(self.run_timers(p, p.id));
+        }
+        if count_down(&mut p.until_poll) {
+            if self.should_poll() && (p.last_poll + POLL_INTERVAL).has_passed() {
+                self.netpoll(p);
+            }
+            p.until_poll = p.until_poll.max(GLOBAL_TICK);
+        }
+    }
+
+    /// After a goroutine that was asked to yield: its heir loses `runnext`, and what came due goes first.
+    #[cold]
+    pub(super) fn end_slice(&mut self, p: &mut P) {
+        if let Some(heir) = p.runq.pop_next() {
+            self.sched.runq_put(p, heir);
+        }
+        p.runnext_streak = 0;
+        self.sched.ps[p.id].slices.add(1);
+        self.run_timers(p, p.id);
+        if self.should_poll() {
+            self.netpoll(p);
+        }
+        if self.sched.ps[p.id].runq.len() > 0 {
+            self.sched.wake_p();
+        }
+    }
+
+    #[inline]
+    fn global_tick(&self, p: &mut P) -> Option<G> {
+        if !count_down(&mut p.until_global) {
+            return None;
+        }
+        p.until_global = GLOBAL_TICK;
+        self.sched.global.pop()
+    }
+
+    /// The goroutine that was readied last. It inherits the time slice.
+    #[inline]
+    fn runnext(&mut self, p: &mut P) -> Option<G> {
+        let g = p.runq.pop_next()?;
+        if p.runnext_streak < RUNNEXT_LIMIT {
+            p.runnext_streak += 1;
+            return Some(g);
+        }
+        self.sched.runq_put(p, g);
+        None
+    }
+
+    pub(super) fn own_timers(&mut self, p: &mut P) -> Option<G> {
+        self.timers_of(p, p.id)
+    }
+
+    /// Runs the due timers of the P numbered `owner`, for a `p` that has nothing queued.
+    pub(super) fn timers_of(&mut self, p: &mut P, owner: usize) -> Option<G> {
+        p.until_timers = TIMER_TICK.max(self.run_timers(p, owner));
+        p.runq.pop_next().or_else(|| p.runq.pop())
+    }
+
+    /// Takes this P's share of the global queue.
+    pub(super) fn global_batch(&self, p: &mut P) -> Option<G> {
+        let global = &self.sched.global;
+        if global.is_empty() {
+            return None;
+        }
+        let first = global.pop()?;
+        let share = (global.len() / self.sched.ps.len()).min(CAPACITY as usize / 2 - 1);
+        (0..share).map_while(|_| global.pop()).for_each(|g| self.sched.runq_put(p, g));
+        if share > 0 {
+            // They were in no queue for a moment, so a spinner may have missed them.
+            self.sched.wake_p();
+        }
+        Some(first)
+    }
+
+    /// There is no need while an M is blocked in the poller: it gets the events as they come.
+    fn should_poll(&self) -> bool {
+        self.sched.poller.has_descriptors() && !self.sched.idle.has_poller()
+    }
+
+    pub(super) fn poll_network(&mut self, p: &mut P) -> Option<G> {
+        if self.should_poll() {
+            self.netpoll(p);
+        }
+        p.runq.pop()
+    }
+
+    fn netpoll(&mut self, p: &mut P) {
+        self.sched.poller.netpoll(&mut self.events, &mut self.ready);
+        self.accept_polled(p);
+    }
+
+    fn accept_polled(&mut self, p: &mut P) {
+        self.sched.ps[p.id].counters.polls.add(1);
+        self.sched.inject_glist(Some(p), &mut self.ready);
+        p.last_poll = Moment::now();
+        // All that is queued now gets its turn before the next poll, or the queues would only grow.
+        p.until_poll = p.runq.len() + self.sched.global.len() + 2;
+    }
+
+    #[inline]
+    fn stop_spinning(&mut self) {
+        if mem::take(&mut self.spinning) {
+            self.sched.start_m(self.sched.idle.stop_spinning(|| self.sched.has_runnable()));
+        }
+    }
+
+    /// Waits with no P until there may be work. Returns a P, with this M as a spinner.
+    #[inline(never)]
+    fn wait_for_p(&mut self) -> Option<HeldP> {
+        let sched = self.sched;
+        let p = loop {
+            if let Some(p) = sched.idle.recheck(|| sched.has_runnable()) {
+                break p;
+            }
+            let next_timer = sched.next_timer();
+            match sched.idle.rest(self.m.clone(), next_timer) {
+                Rest::Spin(p) => break p,
+                Rest::Poll => match self.block_in_poller(next_timer) {
+                    Some(p) => break p,
+                    None => continue,
+                },
+                Rest::Sleep { interrupt_poller } => {
+                    if interrupt_poller {
+                        sched.poller.interrupt();
+                    }
+                    let Message::Spin(p) = self.m.sleep() else { return None };
+                    break p;
+                }
+                Rest::Exit => return None,
+            }
+        };
+        self.spinning = true;
+        sched.sysmon.wake_for_p();
+        Some(p)
+    }
+
+    fn block_in_poller(&mut self, until: Moment) -> Option<HeldP> {
+        let sched = self.sched;
+        sched.poller.netpoll_until(until, &mut self.events, &mut self.ready);
+        let mut p = sched.idle.leave_poller(!self.ready.is_empty() || sched.next_timer().has_passed());
+        match &mut p {
+            Some(p) => self.accept_polled(p),
+            None => sched.inject_glist(None, &mut self.ready),
+        }
+        p
+    }
+}
+
+/// Counts one pick, and says whether the count has run out.
+#[inline]
+fn count_down(picks: &mut usize) -> bool {
+    *picks = picks.saturating_sub(1);
+    *picks == 0
+}

@@ -1,0 +1,229 @@
+//! A G: one goroutine, and the switch to and from its stack.
+//!
+//! [`Goroutine`] is the record, and [`G`] is the one token that owns it. The token is in one place
+//! at a time: a run queue, a slot, a free list, or the hands of the M that is running it. So a
+//! goroutine cannot be queued twice or run on two threads.
+//!
+//! | Fields                    | Who may touch them                                       |
+//! |---------------------------|----------------------------------------------------------|
+//! | `sched`, `status`, `hooks`| anyone                                                   |
+//! | `body`                    | the token's holder                                       |
+//! | the rest                  | the goroutine while it runs, and otherwise the holder    |
+#![allow(unsafe_code)]
+
+use super::abandon::Hook;
+use super::m::M;
+use super::park::Request;
+use super::spawn::{Options, Spawn};
+use super::{Sched, Task, Word};
+use crate::stack::Stack;
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+use std::cell::{Cell, UnsafeCell};
+use std::mem::{self, ManuallyDrop};
+use std::ops::Deref;
+use std::panic::Location;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU8};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Status {
+    /// On a free list.
+    Dead,
+    /// Spawned, and without a stack so far.
+    New,
+    Runnable,
+    Running,
+    Waiting,
+}
+
+#[repr(align(64))]
+pub(crate) struct Goroutine {
+    sched: NonNull<Sched>,
+    status: AtomicU8,
+    pub(super) wait_reason: Cell<Option<crate::wait::WaitReason>>,
+    /// How many `lock_os_thread` guards it holds.
+    pub(crate) thread_locks: Cell<u32>,
+    id: Cell<u64>,
+    spawn_site: Cell<&'static Location<'static>>,
+    options: UnsafeCell<Option<Box<Options>>>,
+    /// The M that is kept for it while it is parked.
+    pub(super) locked_m: Cell<Option<Arc<M>>>,
+    pub(super) hooks: AtomicPtr<Hook>,
+    yielder: Cell<*const Yielder<(), Request>>,
+    body: UnsafeCell<Body>,
+}
+
+enum Body {
+    Empty,
+    Unstarted(Task),
+    /// Never dropped, because that would unwind an abandoned goroutine.
+    Started(ManuallyDrop<Coroutine<(), Request, (), Stack>>),
+}
+
+// SAFETY: the table above gives each field one user at a time. That a started goroutine may change
+// threads is the promise of whoever built the runtime.
+unsafe impl Send for Goroutine {}
+// SAFETY: as above.
+unsafe impl Sync for Goroutine {}
+
+impl Goroutine {
+    pub(super) fn dead(sched: &Sched) -> Goroutine {
+        Goroutine {
+            sched: sched.into(),
+            status: AtomicU8::new(Status::Dead as u8),
+            wait_reason: Cell::new(None),
+            thread_locks: Cell::new(0),
+            id: Cell::new(0),
+            spawn_site: Cell::new(Location::caller()),
+            options: UnsafeCell::new(None),
+            locked_m: Cell::new(None),
+            hooks: AtomicPtr::default(),
+            yielder: Cell::new(ptr::null()),
+            body: UnsafeCell::new(Body::Empty),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn sched(&self) -> &Sched {
+        // SAFETY: the record lives inside its `Sched`.
+        unsafe { self.sched.as_ref() }
+    }
+
+    /// Keeps the runtime alive for a thread that is not one of its Ms.
+    pub(super) fn share_sched(&self) -> Arc<Sched> {
+        // SAFETY: every `Sched` is in an `Arc`, and this one is alive.
+        unsafe {
+            Arc::increment_strong_count(self.sched.as_ptr());
+            Arc::from_raw(self.sched.as_ptr())
+        }
+    }
+
+    pub(super) fn status(&self) -> Status {
+        use Status::*;
+        [Dead, New, Runnable, Running, Waiting][usize::from(self.status.load(Acquire))]
+    }
+
+    #[inline]
+    pub(super) fn set_status(&self, status: Status) {
+        self.status.store(status as u8, Release);
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.id.get()
+    }
+
+    pub(crate) fn spawn_site(&self) -> &'static Location<'static> {
+        self.spawn_site.get()
+    }
+
+    #[inline]
+    pub(crate) fn options(&self) -> Option<&Options> {
+        // SAFETY: only `G::begin` and `G::end` write it, and they have the token by `&mut`.
+        unsafe { &*self.options.get() }.as_deref()
+    }
+
+    /// Switches to the scheduler's stack, and returns when an M resumes this goroutine.
+    ///
+    /// # Safety
+    /// The caller is this goroutine.
+    #[inline]
+    pub(super) unsafe fn suspend(&self, request: Request) {
+        // SAFETY: the yielder lives at the top of the caller's own stack.
+        unsafe { &*self.yielder.get() }.suspend(request);
+    }
+}
+
+/// The token that owns a goroutine. Dropping it loses the goroutine, and frees nothing.
+#[must_use]
+pub(crate) struct G(NonNull<Goroutine>);
+
+// SAFETY: `Goroutine` is `Send`.
+unsafe impl Send for G {}
+
+impl G {
+    /// # Safety
+    /// There is no other token for `record`, and this one is not used after `record` is freed.
+    pub(super) unsafe fn new(record: &Goroutine) -> G {
+        G(record.into())
+    }
+
+    #[inline]
+    fn body(&mut self) -> &mut Body {
+        // SAFETY: `body` belongs to the token's holder.
+        unsafe { &mut *self.0.as_ref().body.get() }
+    }
+
+    /// Makes a dead G a new goroutine.
+    #[inline]
+    pub(super) fn begin(&mut self, id: u64, spawn: Spawn) {
+        self.id.set(id);
+        self.spawn_site.set(spawn.site);
+        self.thread_locks.set(0);
+        self.hooks.store(spawn.hook.cast_mut(), Relaxed);
+        // SAFETY: the goroutine is not running, and we have the token by `&mut`.
+        unsafe { *self.options.get() = spawn.options };
+        *self.body() = Body::Unstarted(spawn.task);
+        self.set_status(Status::New);
+    }
+
+    /// Gives a new goroutine its stack.
+    #[inline]
+    pub(super) fn start_on(&mut self, stack: Stack) {
+        let Body::Unstarted(task) = mem::replace(self.body(), Body::Empty) else { unreachable!("started twice") };
+        let record = self.0;
+        let coroutine = Coroutine::with_stack(stack, move |yielder, ()| {
+            // SAFETY: the record outlives its goroutine.
+            unsafe { record.as_ref() }.yielder.set(yielder);
+            crate::panic::contain(|| task.run());
+        });
+        *self.body() = Body::Started(ManuallyDrop::new(coroutine));
+    }
+
+    /// Runs the goroutine on `m` until it asks for something, or until it ends (`None`).
+    #[inline]
+    pub(super) fn resume(&mut self, m: &M) -> Option<Request> {
+        // SAFETY: the record outlives the call, and `body` is the one field that is borrowed mutably.
+        let record = unsafe { self.0.as_ref() };
+        let Body::Started(coroutine) = self.body() else { unreachable!("resumed with no stack") };
+        match m.running(record, || coroutine.resume(())) {
+            CoroutineResult::Yield(request) => Some(request),
+            CoroutineResult::Return(()) => None,
+        }
+    }
+
+    /// Makes a finished goroutine a dead G, and returns its stack.
+    #[inline]
+    pub(super) fn end(&mut self) -> Stack {
+        let Body::Started(coroutine) = mem::replace(self.body(), Body::Empty) else { unreachable!("ended twice") };
+        // SAFETY: the goroutine is not running, and we have the token by `&mut`.
+        unsafe { *self.options.get() = None };
+        self.set_status(Status::Dead);
+        ManuallyDrop::into_inner(coroutine).into_stack()
+    }
+}
+
+impl Deref for G {
+    type Target = Goroutine;
+
+    #[inline]
+    fn deref(&self) -> &Goroutine {
+        // SAFETY: the promise of `G::new`.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Word for G {
+    #[inline]
+    fn into_word(self) -> usize {
+        self.0.as_ptr().expose_provenance()
+    }
+
+    #[inline]
+    unsafe fn from_word(word: usize) -> G {
+        // SAFETY: the word was a `G`, so it is not null.
+        G(unsafe { NonNull::new_unchecked(ptr::with_exposed_provenance_mut(word)) })
+    }
+}

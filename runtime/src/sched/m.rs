@@ -1,0 +1,181 @@
+//! An M: an OS thread that runs goroutines, and how code finds out which one it is on.
+#![allow(unsafe_code)]
+
+use super::p::HeldP;
+use super::stats::Counter;
+use super::{Goroutine, Sched};
+use crate::sys::ThreadProbe;
+use once_cell::sync::OnceCell;
+use std::cell::Cell;
+use std::num::NonZeroUsize;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Condvar, Mutex};
+
+#[repr(align(128))]
+pub(super) struct M {
+    pub(super) id: NonZeroUsize,
+    pub(super) sched: Arc<Sched>,
+    /// Set by sysmon: the running goroutine must yield at its next call that may park.
+    pub(super) must_yield: AtomicBool,
+    /// Goes up on entering and on leaving `blocking`, so it is odd inside.
+    pub(super) syscall_tick: Counter,
+    /// The P that this M had last. Only a claim can tell whether it still has it.
+    p: AtomicUsize,
+    g: AtomicPtr<Goroutine>,
+    pub(super) probe: OnceCell<ThreadProbe>,
+    mailbox: Mutex<Option<Message>>,
+    has_mail: Condvar,
+}
+
+/// What a sleeping M is woken with.
+pub(super) enum Message {
+    /// Search for work with this P, as a spinner.
+    Spin(HeldP),
+    /// Resume the goroutine that is locked to this M.
+    RunLocked(HeldP, super::G),
+    /// The runtime has been dropped.
+    Stop,
+    /// Nothing can point into this thread any more, so it may end.
+    Exit,
+}
+
+impl M {
+    pub(super) fn new(id: NonZeroUsize, sched: Arc<Sched>) -> M {
+        M {
+            id,
+            sched,
+            must_yield: AtomicBool::new(false),
+            syscall_tick: Counter::default(),
+            p: AtomicUsize::new(0),
+            g: AtomicPtr::default(),
+            probe: OnceCell::new(),
+            mailbox: Mutex::new(None),
+            has_mail: Condvar::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn last_p(&self) -> usize {
+        self.p.load(Relaxed)
+    }
+
+    /// Leaves `p` where sysmon can take it, before user code runs.
+    #[inline]
+    pub(super) fn lend(&self, p: HeldP) {
+        self.p.store(p.id, Relaxed);
+        self.sched.ps[p.id].loan.lend(p, self.id);
+    }
+
+    /// Takes back the P that was lent, unless sysmon has retaken it.
+    #[inline]
+    pub(super) fn claim(&self) -> Option<HeldP> {
+        self.sched.ps[self.last_p()].loan.take_from(self.id)
+    }
+
+    #[inline]
+    pub(super) fn in_syscall(&self) -> bool {
+        self.syscall_tick.get() % 2 == 1
+    }
+
+    pub(super) fn ask_to_yield(&self) {
+        self.must_yield.store(true, Relaxed);
+    }
+
+    /// Runs `f`, which switches to `g`, with `g` as the current goroutine.
+    #[inline]
+    pub(super) fn running<T>(&self, g: &Goroutine, f: impl FnOnce() -> T) -> T {
+        self.g.store(ptr::from_ref(g).cast_mut(), Relaxed);
+        let result = f();
+        self.g.store(ptr::null_mut(), Relaxed);
+        result
+    }
+
+    pub(super) fn send(&self, message: Message) {
+        *self.mailbox.lock().expect("nothing panics under this lock") = Some(message);
+        self.has_mail.notify_one();
+    }
+
+    pub(super) fn sleep(&self) -> Message {
+        let mailbox = self.mailbox.lock().and_then(|mailbox| self.has_mail.wait_while(mailbox, |mail| mail.is_none()));
+        mailbox.ok().and_then(|mut mailbox| mailbox.take()).expect("nothing panics under this lock")
+    }
+
+    /// Runs `f` with this as the thread's M.
+    pub(super) fn adopt_thread(&self, f: impl FnOnce()) {
+        self.probe.get_or_init(ThreadProbe::of_this_thread);
+        CURRENT.set(self);
+        f();
+        CURRENT.set(ptr::null());
+    }
+}
+
+thread_local! {
+    static CURRENT: Cell<*const M> = const { Cell::new(ptr::null()) };
+}
+
+/// Never inlined, or the compiler would keep one thread's address of `CURRENT` across a park.
+#[inline(never)]
+fn current() -> *const M {
+    CURRENT.get()
+}
+
+/// The M of the calling thread, which is of no use after a park: the caller may be on another by then.
+#[derive(Clone, Copy)]
+pub(super) struct CurrentM(&'static M);
+
+impl CurrentM {
+    #[inline]
+    pub(super) fn get() -> Option<CurrentM> {
+        // SAFETY: an M is freed only after its thread has ended, which waits for every goroutine
+        // that has started. No caller stores the reference.
+        unsafe { current().as_ref() }.map(CurrentM)
+    }
+
+    /// The goroutine that is asking. Unlike the M, it stays the same across a park.
+    #[inline]
+    pub(super) fn g(&self) -> Option<&Goroutine> {
+        // SAFETY: `g` is set only while that goroutine runs here, and its memory lasts as long as `sched`.
+        unsafe { self.0.g.load(Relaxed).as_ref() }
+    }
+}
+
+impl std::ops::Deref for CurrentM {
+    type Target = M;
+
+    #[inline]
+    fn deref(&self) -> &M {
+        self.0
+    }
+}
+
+/// Calls `f` with the current goroutine, or with `None` on a plain thread.
+#[inline]
+pub(crate) fn with_current_g<T>(f: impl FnOnce(Option<&Goroutine>) -> T) -> T {
+    let m = CurrentM::get();
+    f(m.as_ref().and_then(CurrentM::g))
+}
+
+/// Calls `f` with the current runtime, or with `None` on a plain thread.
+#[inline]
+pub(crate) fn with_current_sched<T>(f: impl FnOnce(Option<&Arc<Sched>>) -> T) -> T {
+    let m = CurrentM::get();
+    f(m.as_ref().map(|m| &m.sched))
+}
+
+/// How many Ms there are, for the cap on threads.
+#[derive(Default)]
+pub(super) struct ThreadCount {
+    pub(super) started: AtomicUsize,
+    /// Started, and yet to look for work.
+    pub(super) starting: AtomicUsize,
+    /// Kept by a parked goroutine that is locked to them. Counting these toward the cap could deadlock.
+    pub(super) locked: AtomicUsize,
+}
+
+impl Sched {
+    pub(super) fn is_below_thread_cap(&self) -> bool {
+        self.threads.started.load(SeqCst).saturating_sub(self.threads.locked.load(SeqCst)) < self.config.max_threads
+    }
+}

@@ -1,0 +1,108 @@
+//! The scheduler. It is Go's, with Go's words:
+//!
+//! - A **G** is a goroutine ([`g`]).
+//! - An **M** is an OS thread ([`m`]).
+//! - A **P** is the right to run goroutines, with a queue of them and a heap of timers ([`p`]). An
+//!   M needs a P to start or resume a G, so the number of Ps is the parallelism.
+//!
+//! Each M runs [`worker`]'s loop on its own stack: [`find_runnable`], run that G until it calls
+//! [`gopark`], and again. A waker passes the G to [`goready`], which queues it ([`ready`]).
+//!
+//! One thing differs from Go. Nothing can stop Rust code in mid-flight, so [`sysmon`] takes the P
+//! from a goroutine that will not give way, and leaves it the M ([`retake`], [`loan`]).
+//!
+//! | A call that...              | stops the G | holds the M | holds the P                  |
+//! |-----------------------------|-------------|-------------|------------------------------|
+//! | parks                       | yes         | no          | no                           |
+//! | parks while locked to an M  | yes         | yes         | no: `handoff_p`              |
+//! | blocks inside `blocking`    | yes         | yes         | until sysmon's second look   |
+//! | blocks unannounced          | yes         | yes         | until sysmon sees it asleep  |
+//! | computes                    | no          | yes         | until its time slice is over |
+//!
+//! The racy protocols each have a file, a write-up and a loom test: [`runq`], [`idle`] and [`loan`].
+
+mod abandon;
+mod find_runnable;
+mod g;
+mod g_pool;
+mod idle;
+mod loan;
+mod m;
+mod p;
+mod park;
+mod ready;
+mod retake;
+mod runq;
+mod shutdown;
+mod spawn;
+mod stacks;
+mod stats;
+mod steal;
+mod syscall;
+mod sysmon;
+mod task;
+mod timer_heap;
+mod timers;
+mod worker;
+
+#[cfg(all(test, loom))]
+mod loom_tests;
+
+pub(crate) use abandon::{Hook, Lifeline, on_abandon};
+pub(crate) use g::{G, Goroutine};
+pub(crate) use m::{with_current_g, with_current_sched};
+pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched};
+pub(crate) use ready::goready;
+pub(crate) use runq::Word;
+pub(crate) use spawn::{Options, Spawn};
+pub use stats::Stats;
+pub(crate) use syscall::{enter_syscall, enter_syscall_block, exit_syscall};
+pub(crate) use sysmon::SysmonThread;
+pub(crate) use task::Task;
+pub(crate) use timers::with_timer;
+
+use crate::config::Config;
+use crate::netpoll::Poller;
+use crate::stack::StackPool;
+use crossbeam_queue::SegQueue;
+use crossbeam_utils::CachePadded;
+use std::io;
+use std::sync::Arc;
+
+/// What the Ms of one runtime share.
+pub(crate) struct Sched {
+    pub(crate) config: Config,
+    pub(crate) poller: Arc<Poller>,
+    ps: Box<[CachePadded<p::SharedP>]>,
+    /// The global run queue: overflow, and goroutines readied by a thread with no P.
+    global: SegQueue<G>,
+    idle: CachePadded<idle::Idle<p::HeldP, Arc<m::M>>>,
+    threads: m::ThreadCount,
+    sysmon: sysmon::Bell,
+    gs: g_pool::GPool,
+    stacks: StackPool,
+    stackless: stacks::Stackless,
+    life: shutdown::Life,
+}
+
+impl Sched {
+    /// Starts a runtime: its Ps, all idle, sysmon and the first M.
+    pub(crate) fn start(config: Config) -> io::Result<(Arc<Sched>, SysmonThread)> {
+        let (shared, held): (Vec<_>, Vec<_>) = (0..config.procs).map(p::new).unzip();
+        let sched = Arc::new(Sched {
+            poller: Arc::new(Poller::new()?),
+            ps: shared.into_iter().map(CachePadded::new).collect(),
+            global: SegQueue::new(),
+            idle: CachePadded::new(idle::Idle::new(held.into_iter().rev().collect())),
+            threads: m::ThreadCount::default(),
+            sysmon: sysmon::Bell::default(),
+            gs: g_pool::GPool::default(),
+            stacks: StackPool::new(!config.debug.no_guard_markers),
+            stackless: stacks::Stackless::default(),
+            life: shutdown::Life::default(),
+            config,
+        });
+        let sysmon = SysmonThread::start(sched.clone())?;
+        Ok((sched, sysmon))
+    }
+}

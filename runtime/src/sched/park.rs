@@ -1,0 +1,83 @@
+//! The goroutine's side of a switch: parking and yielding.
+#![allow(unsafe_code)]
+
+use super::G;
+use super::m::CurrentM;
+use crate::wait::WaitReason;
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Why a goroutine has switched to the scheduler.
+pub(super) enum Request {
+    Yield,
+    Park(Commit),
+}
+
+/// A closure on the parked goroutine's stack, to be called on the scheduler's.
+pub(super) struct Commit {
+    call: unsafe fn(*const (), G) -> Result<(), G>,
+    closure: *const (),
+}
+
+impl Commit {
+    /// Hands `g` to whoever will wake it, or gets it back if there is no need to wait after all.
+    #[inline]
+    pub(super) fn run(self, g: G) -> Result<(), G> {
+        // SAFETY: `gopark` paired the two, and its frame lasts until `g` is resumed.
+        unsafe { (self.call)(self.closure, g) }
+    }
+}
+
+/// Parks the current goroutine until [`goready`](super::goready) is called for it.
+///
+/// `commit` runs on the scheduler's stack once the switch is complete, and is given the G. Until it
+/// stores the G somewhere, no waker can find it. If it hands the G back, the goroutine runs on.
+#[inline]
+pub(crate) fn gopark<F: FnOnce(G) -> Result<(), G> + Copy>(reason: WaitReason, commit: F) {
+    let m = CurrentM::get().expect("only a goroutine parks");
+    let g = m.g().expect("only a goroutine parks");
+    g.wait_reason.set(Some(reason));
+    // The closure is copied off this stack before it is called, since the stack may be in use again
+    // before the call returns.
+    // SAFETY: `Commit::run` passes the `F` below.
+    let call = |closure: *const (), g| unsafe { closure.cast::<F>().read()(g) };
+    // SAFETY: `g` is the current goroutine.
+    unsafe { g.suspend(Request::Park(Commit { call, closure: ptr::from_ref(&commit).cast() })) };
+}
+
+/// Whether the caller is a goroutine that is free to leave its thread. If not, its waits block.
+#[inline]
+pub(crate) fn can_park() -> bool {
+    CurrentM::get().is_some_and(|m| m.g().is_some() && !m.in_syscall())
+}
+
+/// Whether a lock's holder could be running, and the caller's P has nothing better to do than wait.
+pub(crate) fn can_spin() -> bool {
+    CurrentM::get().is_none_or(|m| {
+        let sched = &m.sched;
+        sched.ps.len() > sched.idle.idle_ps() + sched.idle.spinners() + 1 && sched.ps[m.last_p()].runq.len() == 0
+    })
+}
+
+/// Lets other goroutines run. Returns false if the caller cannot park.
+#[inline]
+pub(crate) fn gosched() -> bool {
+    let Some(m) = CurrentM::get().filter(|m| !m.in_syscall()) else { return false };
+    // SAFETY: `g` is the current goroutine.
+    m.g().map(|g| unsafe { g.suspend(Request::Yield) }).is_some()
+}
+
+/// Yields if sysmon has asked for it or taken the P. Every call that may park starts with this, so
+/// that a goroutine whose calls never have to wait still shares its P.
+#[inline]
+pub(crate) fn checkpoint() {
+    if CurrentM::get().is_some_and(|m| m.must_yield.load(Relaxed)) {
+        give_way();
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn give_way() {
+    gosched();
+}

@@ -1,0 +1,104 @@
+//! Making goroutines runnable, and finding them an M.
+
+use super::g::Status;
+use super::idle::Wake;
+use super::m::{CurrentM, M, Message};
+use super::p::{HeldP, P};
+use super::{G, Sched};
+use crate::wait::Waiter;
+use std::ptr;
+use std::sync::Arc;
+
+/// Makes a parked goroutine runnable: next on the caller's P if it has one, and globally if not.
+pub(crate) fn goready(g: G) {
+    g.set_status(Status::Runnable);
+    if let Some(m) = CurrentM::get()
+        && ptr::eq(&*m.sched, g.sched())
+        && let Some(mut p) = m.claim()
+    {
+        m.sched.runq_put_next(&mut p, g);
+        m.lend(p);
+        m.sched.wake_p();
+    } else {
+        // Once queued, `g` may end and its runtime be dropped.
+        let sched = g.share_sched();
+        sched.global.push(g);
+        sched.wake_p();
+    }
+}
+
+impl Sched {
+    #[inline]
+    pub(super) fn runq_put(&self, p: &mut P, g: G) {
+        p.runq.push(g, |g| self.global.push(g));
+    }
+
+    #[inline]
+    pub(super) fn runq_put_next(&self, p: &mut P, g: G) {
+        p.runq.push_next(g, |g| self.global.push(g));
+    }
+
+    /// Returns the waiter as a runnable goroutine if it is one of ours, and wakes it if not.
+    #[inline]
+    pub(super) fn keep_or_wake(&self, waiter: Waiter) -> Option<G> {
+        match waiter {
+            Waiter::Goroutine(g) if ptr::eq(g.sched(), self) => {
+                g.set_status(Status::Runnable);
+                Some(g)
+            }
+            stranger => {
+                stranger.wake();
+                None
+            }
+        }
+    }
+
+    /// Queues what the poller readied. With no P it all goes to the global queue. With one, the first
+    /// stays here, one for each idle P goes to the global queue, and the rest stay here too.
+    pub(super) fn inject_glist(&self, p: Option<&mut P>, ready: &mut Vec<Waiter>) {
+        let mut gs = ready.drain(..).filter_map(|waiter| self.keep_or_wake(waiter)).peekable();
+        let needs_help = match p {
+            Some(p) => {
+                gs.next().into_iter().for_each(|g| self.runq_put(p, g));
+                let has_more = gs.peek().is_some();
+                gs.by_ref().take(self.idle.idle_ps()).for_each(|g| self.global.push(g));
+                gs.for_each(|g| self.runq_put(p, g));
+                has_more || p.runq.len() > 1
+            }
+            None => gs.map(|g| self.global.push(g)).count() > 0,
+        };
+        if needs_help {
+            self.wake_p();
+        }
+    }
+
+    /// Starts a spinner if a P is idle and there is none. Call it after queueing work.
+    #[inline]
+    pub(super) fn wake_p(&self) {
+        match self.idle.wake() {
+            Wake::Nobody => {}
+            wake => self.start_m(wake),
+        }
+    }
+
+    pub(super) fn start_m(&self, wake: Wake<HeldP, Arc<M>>) {
+        match wake {
+            Wake::Nobody => {}
+            Wake::Sleeper(m, p) => m.send(Message::Spin(p)),
+            Wake::Poller => self.poller.interrupt(),
+            Wake::NewThread => self.sysmon.ring(),
+        }
+    }
+
+    /// Passes on a P whose M cannot go on with it. Its queue, its timers or the poller may need an M,
+    /// so one is always woken to look.
+    pub(super) fn handoff_p(&self, p: HeldP) {
+        self.idle.release(p, false);
+        self.wake_p();
+    }
+
+    /// Whether any goroutine is waiting for a P.
+    pub(super) fn has_runnable(&self) -> bool {
+        !self.global.is_empty() || self.ps.iter().any(|p| p.runq.len() > 0)
+    }
+}

@@ -1,0 +1,143 @@
+//! sysmon's judgement of each P: leave it, ask its goroutine to yield, or take it away.
+//!
+//! Asking is cheap, and enough for a goroutine that calls the runtime now and then. Retaking costs a
+//! thread, so it is for one that does not answer. How long sysmon waits depends on what the thread
+//! is doing: asleep, it will not answer; computing, it has had its chance once it has used some
+//! processor time; and waiting for a processor, it is not at fault, and another thread would only
+//! make the wait longer.
+
+use super::Sched;
+use super::m::M;
+use super::p::SharedP;
+use crate::clock::Moment;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// After this long, a goroutine is asked to yield.
+const TIME_SLICE: Duration = Duration::from_millis(3);
+/// After this long without a switch, it loses its P.
+const LONGEST_RUN: Duration = Duration::from_millis(10);
+/// A timer this late is overdue.
+pub(super) const TIMER_SLACK: Duration = Duration::from_micros(200);
+/// The processor time that a goroutine gets to answer in, when a timer is overdue behind it.
+const TIME_TO_ANSWER: Duration = Duration::from_micros(500);
+/// How much longer a thread may wait for a processor, for each thread that it shares them with.
+const PATIENCE_PER_THREAD: Duration = Duration::from_micros(250);
+
+/// What sysmon saw of one P, and since when.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Watch {
+    slice: Unchanged,
+    run: Unchanged,
+    syscall: Unchanged,
+    /// The thread's processor time at the first and the latest look that found the same run.
+    cpu: Option<(Duration, Duration)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Unchanged {
+    value: u64,
+    since: Moment,
+}
+
+impl Unchanged {
+    /// For how long `value` has been seen, or `None` if it is new.
+    fn observe(&mut self, value: u64, now: Moment) -> Option<Duration> {
+        if value == self.value {
+            return Some(now.since(self.since));
+        }
+        *self = Unchanged { value, since: now };
+        None
+    }
+}
+
+/// How a look at a P ended, from the least to the most pressing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Verdict {
+    Fine,
+    /// Another look soon would tell whether the thread is blocked.
+    LookAgain,
+    Retaken,
+}
+
+impl Sched {
+    /// Looks at a P that is lent to `m`.
+    pub(super) fn retake(&self, p: &SharedP, m: &M, watch: &mut Watch, now: Moment) -> Verdict {
+        let timer_overdue = p.timers.earliest() + TIMER_SLACK < now;
+        let slice_over = watch.slice.observe(p.slices.get(), now).is_some_and(|age| age >= TIME_SLICE);
+        if slice_over || timer_overdue {
+            m.ask_to_yield();
+        }
+
+        let others_are_free = self.idle.idle_ps() + self.idle.spinners() > 0;
+        let is_needed = !others_are_free && (timer_overdue || p.runq.len() > 0 || !self.global.is_empty());
+        let in_same_syscall = watch.syscall.observe(m.syscall_tick.get(), now).is_some() && m.in_syscall();
+        let Some(age) = watch.run.observe(p.runs.get(), now) else {
+            watch.cpu = None;
+            return if is_needed && m.in_syscall() { Verdict::LookAgain } else { Verdict::Fine };
+        };
+
+        // No M is coming by soon from this P, so an idle one must watch the network and the timers.
+        if !self.idle.has_poller() {
+            self.wake_p();
+        }
+        if !is_needed && age < LONGEST_RUN {
+            return Verdict::Fine;
+        }
+        let is_first_sample = watch.cpu.is_none();
+        let must_go = in_same_syscall
+            || match watch.sample(m) {
+                Activity::Asleep => true,
+                Activity::Awake { .. } if others_are_free => false,
+                Activity::Awake { used } => {
+                    let patience = 2 * LONGEST_RUN + PATIENCE_PER_THREAD * self.busy_threads();
+                    used >= if timer_overdue { TIME_TO_ANSWER } else { LONGEST_RUN } || age >= patience
+                }
+            };
+        if must_go && self.take_p_from(p, m) {
+            Verdict::Retaken
+        } else if is_first_sample || m.in_syscall() {
+            Verdict::LookAgain
+        } else {
+            Verdict::Fine
+        }
+    }
+
+    fn take_p_from(&self, p: &SharedP, m: &M) -> bool {
+        // With no M to give it to, the P is as well off where it is.
+        if !(self.idle.has_resting_m() || self.is_below_thread_cap()) {
+            return false;
+        }
+        let Some(held) = p.loan.take_from(m.id) else { return false };
+        m.ask_to_yield();
+        self.sysmon.counters.retakes.add(1);
+        self.handoff_p(held);
+        true
+    }
+
+    fn busy_threads(&self) -> u32 {
+        let resting = self.threads.locked.load(Relaxed) + self.idle.sleepers();
+        self.threads.started.load(Relaxed).saturating_sub(resting) as u32
+    }
+}
+
+enum Activity {
+    Asleep,
+    Awake { used: Duration },
+}
+
+impl Watch {
+    fn sample(&mut self, m: &M) -> Activity {
+        let probe = m.probe.get().expect("an M sets its probe before it takes a P");
+        let now = probe.cpu_time();
+        let (first, previous) = self.cpu.map_or((now, None), |(first, previous)| (first, Some(previous)));
+        self.cpu = Some((first, now));
+        // A thread that naps in a loop uses a little time between looks, but far less than one that computes.
+        let is_quiet = previous.is_some_and(|previous| now.saturating_sub(previous) < Duration::from_micros(40));
+        if is_quiet && !probe.is_runnable() {
+            Activity::Asleep
+        } else {
+            Activity::Awake { used: now.saturating_sub(first) }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! A P's run queue: a ring that its owner fills and anyone drains, and the `runnext` slot.
+//!
+//! Only the owner writes slots and moves `tail`. The owner and thieves all consume by reading
+//! slots and then moving `head` past them with a CAS. The CAS decides who has them: a consumer that
+//! loses throws its copies away, which is why slots hold plain words and not owned values.
+//!
+//! The owner may overwrite a slot once `head` has passed it. A slow thief can therefore read a slot
+//! as it is rewritten, so slots are atomics. Its CAS then fails, since `head` has moved.
+//!
+//! `runnext` holds the goroutine that the running one has just readied. It runs next, while its
+//! data is still in the cache.
+#![allow(unsafe_code)]
+
+use crate::shim::{Arc, AtomicU32, AtomicUsize};
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+pub(super) const CAPACITY: u32 = if cfg!(loom) { 4 } else { 256 };
+const EMPTY: usize = 0;
+
+/// An owned value that fits in one non-zero word.
+pub(crate) trait Word: Send {
+    fn into_word(self) -> usize;
+
+    /// # Safety
+    /// `word` came from `into_word`, and is turned back only once.
+    unsafe fn from_word(word: usize) -> Self;
+}
+
+struct Ring<T> {
+    head: AtomicU32,
+    tail: AtomicU32,
+    runnext: AtomicUsize,
+    slots: [AtomicUsize; CAPACITY as usize],
+    holds: PhantomData<fn(T) -> T>,
+}
+
+/// The end of the queue that goes with the P.
+pub(super) struct Owner<T>(Arc<Ring<T>>);
+
+/// The end of the queue that every thread may use.
+pub(super) struct Victim<T>(Arc<Ring<T>>);
+
+pub(super) fn new<T>() -> (Owner<T>, Victim<T>) {
+    let ring = Arc::new(Ring {
+        head: AtomicU32::new(0),
+        tail: AtomicU32::new(0),
+        runnext: AtomicUsize::new(EMPTY),
+        slots: std::array::from_fn(|_| AtomicUsize::new(EMPTY)),
+        holds: PhantomData,
+    });
+    (Owner(ring.clone()), Victim(ring))
+}
+
+impl<T: Word> Ring<T> {
+    #[inline]
+    fn slot(&self, position: u32) -> &AtomicUsize {
+        &self.slots[(position % CAPACITY) as usize]
+    }
+
+    /// Takes the `count` entries from `head`, unless someone else has consumed any.
+    #[inline]
+    fn consume(&self, head: u32, count: u32) -> bool {
+        self.head.compare_exchange(head, head.wrapping_add(count), AcqRel, Acquire).is_ok()
+    }
+
+    #[inline]
+    fn swap_runnext(&self, word: usize) -> Option<T> {
+        let previous = self.runnext.swap(word, AcqRel);
+        // SAFETY: the swap took the word out, so nobody else has it.
+        (previous != EMPTY).then(|| unsafe { T::from_word(previous) })
+    }
+
+    #[inline]
+    fn take_runnext(&self) -> Option<T> {
+        if self.runnext.load(Relaxed) == EMPTY { None } else { self.swap_runnext(EMPTY) }
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        let head = self.head.load(Acquire);
+        self.tail.load(Acquire).wrapping_sub(head).min(CAPACITY) as usize
+    }
+}
+
+impl<T: Word> Owner<T> {
+    /// The length of the ring, without `runnext`.
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Adds to the tail. A full ring first passes its older half, and then `item`, to `overflow`.
+    #[inline]
+    pub(super) fn push(&mut self, item: T, overflow: impl FnMut(T)) {
+        let tail = self.0.tail.load(Relaxed);
+        let head = self.0.head.load(Acquire);
+        if tail.wrapping_sub(head) == CAPACITY && self.0.consume(head, CAPACITY / 2) {
+            return self.spill(head, item, overflow);
+        }
+        // Either there was room, or a thief has just made some.
+        self.0.slot(tail).store(item.into_word(), Relaxed);
+        self.0.tail.store(tail.wrapping_add(1), Release);
+    }
+
+    #[cold]
+    fn spill(&mut self, head: u32, item: T, mut overflow: impl FnMut(T)) {
+        for offset in 0..CAPACITY / 2 {
+            // SAFETY: the caller consumed these entries, and only it could overwrite them.
+            overflow(unsafe { T::from_word(self.0.slot(head.wrapping_add(offset)).load(Relaxed)) });
+        }
+        overflow(item);
+    }
+
+    /// Puts `item` in `runnext`, and moves what was there to the tail.
+    #[inline]
+    pub(super) fn push_next(&mut self, item: T, overflow: impl FnMut(T)) {
+        if let Some(displaced) = self.0.swap_runnext(item.into_word()) {
+            self.push(displaced, overflow);
+        }
+    }
+
+    #[inline]
+    pub(super) fn pop_next(&mut self) -> Option<T> {
+        self.0.take_runnext()
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<T> {
+        let tail = self.0.tail.load(Relaxed);
+        loop {
+            let head = self.0.head.load(Acquire);
+            if head == tail {
+                return None;
+            }
+            if self.0.consume(head, 1) {
+                // SAFETY: we consumed this entry, and only we could overwrite it.
+                return Some(unsafe { T::from_word(self.0.slot(head).load(Relaxed)) });
+            }
+        }
+    }
+
+    /// Moves the older half of `victim`'s ring into this one, which is empty, and returns one of them.
+    pub(super) fn steal_from(&mut self, victim: &Victim<T>) -> Option<T> {
+        assert_eq!(self.len(), 0, "only an empty queue steals");
+        let (ours, theirs) = (&*self.0, &*victim.0);
+        let tail = ours.tail.load(Relaxed);
+        loop {
+            let head = theirs.head.load(Acquire);
+            let count = theirs.tail.load(Acquire).wrapping_sub(head).div_ceil(2);
+            if count == 0 {
+                return None;
+            }
+            if count > CAPACITY / 2 {
+                // The two loads were from different moments.
+                continue;
+            }
+            let read = |offset: u32| theirs.slot(head.wrapping_add(offset)).load(Relaxed);
+            let first = read(0);
+            for offset in 1..count {
+                ours.slot(tail.wrapping_add(offset - 1)).store(read(offset), Relaxed);
+            }
+            if theirs.consume(head, count) {
+                ours.tail.store(tail.wrapping_add(count - 1), Release);
+                // SAFETY: we consumed this entry, so what we read before was current.
+                return Some(unsafe { T::from_word(first) });
+            }
+        }
+    }
+}
+
+impl<T: Word> Victim<T> {
+    pub(super) fn has_runnext(&self) -> bool {
+        self.0.runnext.load(Acquire) != EMPTY
+    }
+
+    pub(super) fn steal_runnext(&self) -> Option<T> {
+        self.0.take_runnext()
+    }
+
+    /// The length with `runnext`. It misses what is being moved, but whoever moves it then calls `wake_p`.
+    pub(super) fn len(&self) -> usize {
+        usize::from(self.has_runnext()) + self.0.len()
+    }
+}

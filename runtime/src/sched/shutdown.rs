@@ -1,0 +1,143 @@
+//! Dropping a runtime. sysmon does the work, in this order:
+//!
+//! 1. It collects every P, so that no goroutine can be started or resumed.
+//! 2. It stops the world, which shuts out the threads that work without a P.
+//! 3. It abandons each goroutine that is not running. A running one is abandoned by its M at its
+//!    next switch, unless it ends first.
+//! 4. If no goroutine that had started was abandoned, the Ms end and the stacks are unmapped.
+//!    Otherwise all stay, asleep, because an abandoned stack may point into any M's thread-locals, and
+//!    anything may point into the stack.
+#![allow(unsafe_code)]
+
+use super::Sched;
+use super::g::Status;
+use super::m::{CurrentM, M, Message};
+use super::stats::PCounters;
+use super::sysmon::{Sysmon, SysmonThread};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, mpsc};
+use std::time::Duration;
+use std::{ptr, thread};
+
+/// How long a drop waits for running goroutines, which are usually on their last instructions.
+const GRACE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(super) struct Life {
+    is_stopping: AtomicBool,
+    is_stopped: crossbeam_utils::CachePadded<RwLock<bool>>,
+    retired_ms: AtomicUsize,
+    /// For the threads with no P, under the lock of their G cache.
+    pub(super) counters: crossbeam_utils::CachePadded<PCounters>,
+}
+
+/// Held by a thread with no P while it changes a goroutine's status. The world cannot stop meanwhile.
+pub(super) struct World<'a>(RwLockReadGuard<'a, bool>);
+
+impl World<'_> {
+    pub(super) fn is_stopped(&self) -> bool {
+        *self.0
+    }
+}
+
+impl Life {
+    #[inline]
+    pub(super) fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Relaxed)
+    }
+
+    pub(super) fn enter(&self) -> World<'_> {
+        World(self.is_stopped.read().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Sched {
+    pub(crate) fn shut_down(&self, sysmon: SysmonThread) {
+        self.life.is_stopping.store(true, Relaxed);
+        self.sysmon.ring();
+        let some_are_running = sysmon.stopped.recv().unwrap_or(false);
+        let is_one_of_them = CurrentM::get().is_some_and(|m| ptr::eq(&*m.sched, self));
+        let is_ending = !some_are_running
+            || !is_one_of_them && sysmon.stopped.recv_timeout(GRACE) == Err(mpsc::RecvTimeoutError::Disconnected);
+        if is_ending && !is_one_of_them && sysmon.thread.join().is_err() {
+            crate::fatal(format_args!("sysmon panicked"));
+        }
+    }
+
+    /// The last thing that an M does. It may never return.
+    pub(super) fn retire(&self, m: &M) {
+        self.life.retired_ms.fetch_add(1, Release);
+        self.sysmon.ring();
+        while !matches!(m.sleep(), Message::Exit) {}
+    }
+
+    /// Whether some goroutine is running, and whether one that had started has been abandoned.
+    fn census(&self) -> (bool, bool) {
+        let (mut is_running, mut has_stack) = (false, false);
+        self.gs.for_each(|g| match g.status() {
+            Status::Running => is_running = true,
+            Status::Runnable | Status::Waiting => has_stack = true,
+            Status::Dead | Status::New => {}
+        });
+        (is_running, has_stack)
+    }
+}
+
+impl Sysmon {
+    pub(super) fn shut_down(self, report: &mpsc::Sender<bool>) {
+        let sched = &*self.sched;
+        self.collect_ps();
+        self.stop_world();
+        sched.poller.close();
+        let (some_are_running, some_are_abandoned) = sched.census();
+        // The owner may be gone, if it was itself abandoned.
+        let _ = report.send(some_are_running);
+        if some_are_abandoned {
+            return;
+        }
+        while sched.life.retired_ms.load(Acquire) < self.ms.len() && !sched.census().1 {
+            thread::park();
+        }
+        if sched.census().1 {
+            return;
+        }
+        self.ms.iter().for_each(|(m, _)| m.send(Message::Exit));
+        for (_, thread) in self.ms {
+            thread.join().unwrap_or_else(|_| crate::fatal(format_args!("an M panicked")));
+        }
+        // SAFETY: every goroutine that had a stack has ended, and no M is left to start another.
+        unsafe { sched.stacks.unmap_all() };
+    }
+
+    fn collect_ps(&self) {
+        let sched = &self.sched;
+        sched.idle.close().iter().for_each(|sleeper| sleeper.send(Message::Stop));
+        sched.poller.interrupt();
+        // A P that is neither lent nor idle is in the scheduler's hands, and soon will be one or the other.
+        while sched.idle.idle_ps() < sched.ps.len() {
+            for p in &sched.ps {
+                if let Some(borrower) = p.loan.borrower()
+                    && let Some(held) = p.loan.take_from(borrower)
+                {
+                    self.ms[borrower.get() - 1].0.ask_to_yield();
+                    sched.idle.release(held, false);
+                }
+            }
+            thread::yield_now();
+        }
+        // Taking the lock orders what the Ps' last holders did before what follows.
+        sched.idle.close();
+    }
+
+    fn stop_world(&self) {
+        let mut is_stopped = self.sched.life.is_stopped.write().unwrap_or_else(PoisonError::into_inner);
+        *is_stopped = true;
+        self.sched.gs.for_each(|g| {
+            if !matches!(g.status(), Status::Dead | Status::Running) {
+                // SAFETY: it is not running, and there is no P to run it with.
+                unsafe { g.run_hooks() };
+            }
+        });
+    }
+}

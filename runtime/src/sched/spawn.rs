@@ -1,0 +1,53 @@
+//! Starting a goroutine: Go's `newproc`. It gets a G now, and a stack when it first runs.
+
+use super::abandon::Hook;
+use super::m::CurrentM;
+use super::{Sched, Task};
+use std::panic::Location;
+use std::ptr;
+
+/// What few goroutines have, kept apart so that the rest stay small.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) name: Option<String>,
+    pub(crate) stack_size: Option<usize>,
+    pub(crate) own_thread: bool,
+}
+
+/// All that makes a new goroutine.
+pub(crate) struct Spawn {
+    pub(crate) task: Task,
+    pub(crate) site: &'static Location<'static>,
+    pub(crate) options: Option<Box<Options>>,
+    /// Null, or a hook that stays valid until the task calls [`Hook::disarm_all`].
+    pub(crate) hook: *const Hook,
+}
+
+impl Sched {
+    /// Never switches goroutines.
+    pub(crate) fn spawn(&self, spawn: Spawn) {
+        if let Some(m) = CurrentM::get()
+            && ptr::eq(&*m.sched, self)
+            && let Some(mut p) = m.claim()
+        {
+            let (mut g, id) = p.free_gs.take(self);
+            g.begin(id, spawn);
+            self.ps[p.id].counters.spawned.add(1);
+            self.runq_put_next(&mut p, g);
+            m.lend(p);
+        } else {
+            self.spawn_without_p(spawn);
+        }
+        self.wake_p();
+    }
+
+    fn spawn_without_p(&self, spawn: Spawn) {
+        let world = self.life.enter();
+        let mut cache = self.gs.shared_cache.lock();
+        let (mut g, id) = cache.take(self);
+        self.life.counters.spawned.add(1);
+        drop(cache);
+        g.begin(id, spawn);
+        if world.is_stopped() { g.abandon() } else { self.global.push(g) }
+    }
+}

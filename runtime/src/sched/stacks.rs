@@ -1,0 +1,86 @@
+//! Giving goroutines their stacks, and making them wait when there are none to be had.
+
+use super::p::P;
+use super::{G, Sched};
+use crate::stack::Stack;
+use crossbeam_queue::SegQueue;
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// How many stacks move between a P and the pool at a time.
+const BATCH: usize = 16;
+
+/// New goroutines for which no stack could be made.
+#[derive(Default)]
+pub(super) struct Stackless {
+    waiting: SegQueue<G>,
+    has_reported: AtomicBool,
+}
+
+impl Sched {
+    /// Returns `g` with a stack, or keeps it until there may be one.
+    #[inline]
+    pub(super) fn give_stack(&self, p: &mut P, mut g: G) -> Option<G> {
+        let size = g.options().and_then(|options| options.stack_size).unwrap_or(self.config.stack_size);
+        let cached = if size == self.config.stack_size { p.free_stacks.pop() } else { None };
+        match cached.map_or_else(|| self.take_pooled_stack(p, size), Ok) {
+            Ok(stack) => {
+                g.start_on(stack);
+                Some(g)
+            }
+            Err(error) => {
+                self.wait_for_stack(g, &error);
+                None
+            }
+        }
+    }
+
+    fn take_pooled_stack(&self, p: &mut P, size: usize) -> io::Result<Stack> {
+        let stack = self.stacks.take(size)?;
+        if size == self.config.stack_size {
+            self.stacks.refill(size, BATCH, &mut p.free_stacks);
+        }
+        // Where there was one stack there may be another.
+        self.retry_stackless();
+        Ok(stack)
+    }
+
+    #[cold]
+    fn wait_for_stack(&self, g: G, error: &io::Error) {
+        if !self.stackless.has_reported.swap(true, Relaxed) {
+            crate::report(format_args!("new goroutines are waiting for stacks: {error}"));
+        }
+        self.stackless.waiting.push(g);
+    }
+
+    #[inline]
+    pub(super) fn recycle_stack(&self, p: Option<&mut P>, stack: Stack) {
+        let size = stack.size();
+        match p {
+            Some(p) if size == self.config.stack_size && !self.has_stackless() => {
+                if p.free_stacks.len() >= 2 * BATCH {
+                    self.stacks.give_back(size, p.free_stacks.drain(..BATCH));
+                }
+                p.free_stacks.push(stack);
+            }
+            _ => {
+                self.stacks.give_back(size, [stack]);
+                self.retry_stackless();
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_stackless(&self) -> bool {
+        !self.stackless.waiting.is_empty()
+    }
+
+    /// Lets the goroutine that has waited longest for a stack try again.
+    pub(super) fn retry_stackless(&self) {
+        if let Some(g) = self.stackless.waiting.pop() {
+            self.global.push(g);
+            self.wake_p();
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! sysmon: the thread with no P that looks after the others.
+//!
+//! While any P is busy it looks around every millisecond, and more often just after a retake. It
+//!
+//! 1. retakes Ps from goroutines that block or will not yield,
+//! 2. polls the network if no M has for 10 ms,
+//! 3. wakes an M for overdue timers (as in Go, it runs none itself),
+//! 4. gives the pages of unneeded stacks back, and
+//! 5. starts every M. So no M inherits a locked thread's state, nobody waits for a new thread while
+//!    holding a P, and a thread that fails to start has had no work entrusted to it.
+//!
+//! While all Ps are idle it sleeps, and the M that takes one wakes it.
+
+use super::m::M;
+use super::retake::{TIMER_SLACK, Verdict, Watch};
+use super::stats::SysmonCounters;
+use super::{Sched, worker};
+use crate::clock::Moment;
+use crate::sys::Events;
+use once_cell::sync::OnceCell;
+use std::num::NonZeroUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::Duration;
+use std::{io, mem};
+
+const SHORTEST_PERIOD: Duration = Duration::from_micros(20);
+const LONGEST_PERIOD: Duration = Duration::from_millis(1);
+/// How many looks after a retake come at the shortest period. It then doubles.
+const ALERT_LOOKS: u32 = 10;
+const POLL_BACKSTOP: Duration = Duration::from_millis(10);
+/// How often to try again for a thread or a stack. The system does not say when it has one to spare.
+const RETRY_PERIOD: Duration = Duration::from_millis(10);
+/// A stack that stays free for this long gives its pages back.
+const SCAVENGE_PERIOD: Duration = Duration::from_secs(2);
+const SCAVENGE_BATCH: usize = 64;
+/// An M's own stack holds the scheduler and thread-local destructors.
+const M_STACK_SIZE: usize = 1 << 20;
+
+/// How the other threads reach sysmon.
+#[derive(Default)]
+pub(super) struct Bell {
+    thread: OnceCell<Thread>,
+    is_asleep: AtomicBool,
+    pub(super) counters: SysmonCounters,
+}
+
+impl Bell {
+    pub(super) fn ring(&self) {
+        self.thread.wait().unpark();
+    }
+
+    /// Call after taking an idle P. The fence pairs with the one in `sleep_while_idle`.
+    pub(super) fn wake_for_p(&self) {
+        fence(SeqCst);
+        if self.is_asleep.load(Relaxed) && self.is_asleep.swap(false, Relaxed) {
+            self.ring();
+        }
+    }
+}
+
+/// The runtime's owner's hold on sysmon.
+pub(crate) struct SysmonThread {
+    pub(super) thread: JoinHandle<()>,
+    /// Says whether any goroutine was still running when the world stopped, and closes when sysmon ends.
+    pub(super) stopped: mpsc::Receiver<bool>,
+}
+
+pub(super) struct Sysmon {
+    pub(super) sched: Arc<Sched>,
+    /// Every M, in the order of their ids.
+    pub(super) ms: Vec<(Arc<M>, JoinHandle<()>)>,
+    watches: Vec<Watch>,
+    looks_since_retake: u32,
+    looked_again: bool,
+    /// The sum of the Ps' runs at the last look, and of their polls when that last changed.
+    runs: u64,
+    polls: (u64, Moment),
+    next_retry: Moment,
+    next_ageing: Moment,
+    events: Events,
+}
+
+impl SysmonThread {
+    /// Returns once the first M exists, since without one no goroutine could ever run.
+    pub(super) fn start(sched: Arc<Sched>) -> io::Result<SysmonThread> {
+        let (report_start, started) = mpsc::channel();
+        let (report_stop, stopped) = mpsc::channel();
+        let thread = thread::Builder::new().name("gopark-sysmon".into()).spawn(move || {
+            sched.sysmon.thread.get_or_init(thread::current);
+            let mut sysmon = Sysmon::new(sched);
+            let first_m = sysmon.new_m();
+            let can_run = first_m.is_ok();
+            if report_start.send(first_m).is_ok() && can_run {
+                sysmon.run();
+                sysmon.shut_down(&report_stop);
+            }
+        })?;
+        started.recv().map_err(io::Error::other)??;
+        Ok(SysmonThread { thread, stopped })
+    }
+}
+
+impl Sysmon {
+    fn new(sched: Arc<Sched>) -> Sysmon {
+        Sysmon {
+            watches: vec![Watch::default(); sched.ps.len()],
+            sched,
+            ms: Vec::new(),
+            looks_since_retake: u32::MAX,
+            looked_again: false,
+            runs: 0,
+            polls: (0, Moment::now()),
+            next_retry: Moment::default(),
+            next_ageing: Moment::after(SCAVENGE_PERIOD),
+            events: Events::new(),
+        }
+    }
+
+    fn run(&mut self) {
+        let mut next_look = Moment::default();
+        while !self.sched.life.is_stopping() {
+            let now = Moment::now();
+            if now >= next_look {
+                let verdict = self.retake_ps(now);
+                self.poll_if_nobody_has(now);
+                if self.sched.next_timer() + TIMER_SLACK < now {
+                    self.sched.wake_p();
+                }
+                next_look = now + self.period_after(verdict);
+            }
+            let next_chore = self.supply(now).min(self.scavenge(now));
+            if self.sleep_while_idle(next_chore) {
+                next_look = Moment::after(LONGEST_PERIOD);
+            } else {
+                thread::park_timeout(next_look.since(Moment::now()));
+            }
+        }
+    }
+
+    fn retake_ps(&mut self, now: Moment) -> Verdict {
+        let mut verdict = Verdict::Fine;
+        for (p, watch) in self.sched.ps.iter().zip(&mut self.watches) {
+            if let Some(borrower) = p.loan.borrower() {
+                verdict = verdict.max(self.sched.retake(p, &self.ms[borrower.get() - 1].0, watch, now));
+            }
+        }
+        verdict
+    }
+
+    fn period_after(&mut self, verdict: Verdict) -> Duration {
+        self.looks_since_retake =
+            if verdict == Verdict::Retaken { 0 } else { self.looks_since_retake.saturating_add(1) };
+        // Never twice in a row, or a stream of short system calls would keep sysmon spinning.
+        self.looked_again = verdict == Verdict::LookAgain && !self.looked_again;
+        let doublings = if self.looked_again { 0 } else { self.looks_since_retake.saturating_sub(ALERT_LOOKS) };
+        LONGEST_PERIOD.min(SHORTEST_PERIOD * (1 << doublings.min(16)))
+    }
+
+    /// The backstop for when every P is too busy to poll.
+    fn poll_if_nobody_has(&mut self, now: Moment) {
+        let sched = &self.sched;
+        let polls = sched.ps.iter().map(|p| p.counters.polls.get()).sum();
+        if polls != self.polls.0 || sched.idle.has_poller() {
+            self.polls = (polls, now);
+        } else if now.since(self.polls.1) >= POLL_BACKSTOP && sched.poller.has_descriptors() {
+            self.polls.1 = now;
+            let mut ready = Vec::new();
+            sched.poller.netpoll(&mut self.events, &mut ready);
+            sched.sysmon.counters.polled_goroutines.add(ready.len() as u64);
+            sched.inject_glist(None, &mut ready);
+        }
+    }
+
+    /// Gets the thread or the stack that is wanted. Returns when to try again.
+    fn supply(&mut self, now: Moment) -> Moment {
+        let sched = &self.sched;
+        let needs_thread =
+            sched.threads.starting.load(SeqCst) == 0 && sched.idle.wants_thread() && sched.is_below_thread_cap();
+        let needs_stack = sched.has_stackless();
+        if !(needs_thread || needs_stack) {
+            return Moment::NEVER;
+        }
+        let has_failed = needs_thread && self.new_m().is_err();
+        if now >= self.next_retry {
+            self.next_retry = now + RETRY_PERIOD;
+            self.sched.retry_stackless();
+        }
+        if has_failed || needs_stack { self.next_retry } else { Moment::NEVER }
+    }
+
+    fn new_m(&mut self) -> io::Result<()> {
+        let id = NonZeroUsize::MIN.saturating_add(self.ms.len());
+        let m = Arc::new(M::new(id, self.sched.clone()));
+        let (threads, on_thread) = (&self.sched.threads, m.clone());
+        threads.starting.fetch_add(1, SeqCst);
+        let builder = thread::Builder::new().name(format!("gopark-m{id}")).stack_size(M_STACK_SIZE);
+        let thread = builder.spawn(move || worker::run_m(&on_thread)).inspect_err(|_| {
+            threads.starting.fetch_sub(1, SeqCst);
+        })?;
+        self.ms.push((m, thread));
+        threads.started.store(self.ms.len(), SeqCst);
+        Ok(())
+    }
+
+    /// Does one batch, so that no look is held up for long. Returns when there is more to do.
+    fn scavenge(&mut self, now: Moment) -> Moment {
+        let stacks = &self.sched.stacks;
+        if now >= self.next_ageing {
+            self.next_ageing = now + SCAVENGE_PERIOD;
+            stacks.age();
+        }
+        if stacks.scavenge(SCAVENGE_BATCH) {
+            return now;
+        }
+        if stacks.has_warm_stacks() { self.next_ageing } else { Moment::NEVER }
+    }
+
+    /// Sleeps up to `until` if no goroutine has run since the last call, and says whether it did.
+    fn sleep_while_idle(&mut self, until: Moment) -> bool {
+        let (sched, bell) = (&self.sched, &self.sched.sysmon);
+        let runs = sched.ps.iter().map(|p| p.runs.get()).sum();
+        if mem::replace(&mut self.runs, runs) != runs {
+            return false;
+        }
+        bell.is_asleep.store(true, Relaxed);
+        fence(SeqCst);
+        let is_idle = sched.idle.idle_ps() == sched.ps.len();
+        if is_idle {
+            until.remaining().map_or_else(thread::park, thread::park_timeout);
+        }
+        bell.is_asleep.store(false, Relaxed);
+        is_idle
+    }
+}

@@ -1,0 +1,219 @@
+//! What an M does all its life: find a goroutine, run it, and do as it asks.
+
+use super::g::Status;
+use super::m::{M, Message};
+use super::p::{HeldP, P};
+use super::park::Request;
+use super::{G, Sched};
+use crate::sys::Events;
+use crate::wait::Waiter;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread;
+
+/// The state of an M that only its own scheduler loop touches.
+pub(super) struct Worker<'a> {
+    pub(super) sched: &'a Sched,
+    pub(super) m: &'a Arc<M>,
+    pub(super) spinning: bool,
+    pub(super) random: fastrand::Rng,
+    pub(super) events: Events,
+    /// What the poller or the timers have just woken.
+    pub(super) ready: Vec<Waiter>,
+}
+
+/// What is left to do after a goroutine has switched out.
+enum Next {
+    /// Find another goroutine.
+    Schedule(Option<HeldP>),
+    /// Run the same one again.
+    Resume(HeldP, G),
+    /// The runtime has been dropped.
+    Stop,
+}
+
+/// The body of an M's thread.
+pub(super) fn run_m(m: &Arc<M>) {
+    let random = fastrand::Rng::with_seed(m.id.get() as u64);
+    let mut worker = Worker { sched: &m.sched, m, spinning: false, random, events: Events::new(), ready: Vec::new() };
+    m.adopt_thread(|| worker.schedule());
+    m.sched.retire(m);
+}
+
+impl Worker<'_> {
+    fn schedule(&mut self) {
+        let mut next = Next::Schedule(self.first_p());
+        loop {
+            let found = match next {
+                Next::Schedule(p) => self.find_runnable(p),
+                Next::Resume(p, g) => Some((p, g)),
+                Next::Stop => None,
+            };
+            let Some((p, g)) = found else { return };
+            next = match g.locked_m.take() {
+                Some(owner) => {
+                    owner.send(Message::RunLocked(p, g));
+                    Next::Schedule(None)
+                }
+                None => self.execute(p, g),
+            };
+        }
+    }
+
+    /// A thread is started because a spinner is wanted.
+    fn first_p(&mut self) -> Option<HeldP> {
+        let p = self.sched.idle.recheck(|| true);
+        self.spinning = p.is_some();
+        self.sched.threads.starting.fetch_sub(1, SeqCst);
+        self.sched.sysmon.ring();
+        p
+    }
+
+    #[inline]
+    fn execute(&mut self, mut p: HeldP, mut g: G) -> Next {
+        if g.status() == Status::New {
+            match self.sched.give_stack(&mut p, g) {
+                Some(started) => g = started,
+                None => return Next::Schedule(Some(p)),
+            }
+        }
+        g.set_status(Status::Running);
+        self.sched.ps[p.id].runs.add(1);
+        self.m.must_yield.store(false, Relaxed);
+        self.m.lend(p);
+
+        let request = g.resume(self.m);
+
+        match self.m.claim() {
+            Some(p) => self.serve(p, g, request),
+            None => self.serve_without_p(g, request),
+        }
+    }
+
+    #[cold]
+    fn serve_without_p(&mut self, mut g: G, request: Option<Request>) -> Next {
+        if let Some(p) = self.sched.idle.take_p() {
+            self.sched.sysmon.wake_for_p();
+            return self.serve(p, g, request);
+        }
+        let world = self.sched.life.enter();
+        if world.is_stopped() {
+            match request {
+                Some(_) => g.abandon_started(),
+                None => drop(g.end()),
+            }
+            return Next::Stop;
+        }
+        let keeps_thread = request.is_some() && self.keep_thread_for(&g);
+        let next = self.dispose(None, g, request);
+        drop(world);
+        self.sched.wake_p();
+        if keeps_thread { self.stop_locked_m(None) } else { next }
+    }
+
+    #[inline]
+    fn serve(&mut self, p: HeldP, g: G, request: Option<Request>) -> Next {
+        let keeps_thread = request.is_some() && self.keep_thread_for(&g);
+        match self.dispose(Some(p), g, request) {
+            Next::Schedule(p) if keeps_thread => self.stop_locked_m(p),
+            Next::Resume(p, g) if keeps_thread => {
+                g.locked_m.take();
+                Next::Resume(p, g)
+            }
+            next => next,
+        }
+    }
+
+    /// Puts a goroutine that has switched out where it belongs.
+    #[inline]
+    fn dispose(&mut self, mut p: Option<HeldP>, g: G, request: Option<Request>) -> Next {
+        let slice_is_over = self.m.must_yield.load(Relaxed);
+        if slice_is_over && let Some(p) = &mut p {
+            self.end_slice(p);
+        }
+        match request {
+            None => self.sched.goexit(p.as_deref_mut(), g),
+            Some(Request::Yield) => self.requeue(p.as_deref_mut(), g),
+            Some(Request::Park(commit)) => {
+                g.set_status(Status::Waiting);
+                if let Err(g) = commit.run(g) {
+                    match p {
+                        Some(p) if !slice_is_over => return Next::Resume(p, g),
+                        _ => self.requeue(p.as_deref_mut(), g),
+                    }
+                }
+            }
+        }
+        Next::Schedule(p)
+    }
+
+    /// Puts a goroutine behind the others that are waiting to run.
+    #[inline]
+    fn requeue(&mut self, p: Option<&mut P>, g: G) {
+        g.set_status(Status::Runnable);
+        let global = &self.sched.global;
+        let Some(p) = p else { return global.push(g) };
+        // Go always uses the global queue. The ring is cheaper, and as fair while it is the longer line.
+        if global.is_empty() || global.len() < p.runq.len() {
+            self.sched.runq_put(p, g);
+        } else {
+            global.push(g);
+            self.sched.wake_p();
+        }
+    }
+
+    /// Reserves this M for `g`, which is about to stop, if it may not change threads.
+    #[inline]
+    fn keep_thread_for(&self, g: &G) -> bool {
+        // The panic count is the thread's, so an unwinding goroutine can neither leave nor share it.
+        let is_locked = g.thread_locks.get() > 0
+            || self.sched.config.thread_per_goroutine
+            || g.options().is_some_and(|options| options.own_thread)
+            || thread::panicking();
+        if is_locked {
+            g.locked_m.set(Some(self.m.clone()));
+        }
+        is_locked
+    }
+
+    /// Sleeps until some M finds the locked goroutine runnable, and sends it here with a P.
+    #[cold]
+    fn stop_locked_m(&mut self, p: Option<HeldP>) -> Next {
+        self.sched.threads.locked.fetch_add(1, SeqCst);
+        if let Some(p) = p {
+            self.sched.handoff_p(p);
+        }
+        if self.sched.idle.wants_thread() {
+            // The cap may have been in the way until now.
+            self.sched.sysmon.ring();
+        }
+        let message = self.m.sleep();
+        self.sched.threads.locked.fetch_sub(1, SeqCst);
+        match message {
+            Message::RunLocked(p, g) => Next::Resume(p, g),
+            _ => Next::Stop,
+        }
+    }
+}
+
+impl Sched {
+    /// Recycles a finished goroutine and its stack.
+    #[inline]
+    fn goexit(&self, p: Option<&mut P>, mut g: G) {
+        let stack = g.end();
+        match p {
+            Some(p) => {
+                self.ps[p.id].counters.finished.add(1);
+                p.free_gs.give_back(g, &self.gs);
+                self.recycle_stack(Some(p), stack);
+            }
+            None => {
+                let mut cache = self.gs.shared_cache.lock();
+                self.life.counters.finished.add(1);
+                cache.give_back(g, &self.gs);
+                drop(cache);
+                self.recycle_stack(None, stack);
+            }
+        }
+    }
+}

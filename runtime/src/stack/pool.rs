@@ -1,0 +1,125 @@
+//! A runtime's stacks: carving new ones, reusing old ones, and giving idle memory back.
+//!
+//! Each P keeps a few stacks to itself, so this lock is taken once per batch. The free list is last
+//! in, first out, not a shared queue: under a light load a queue would keep every stack warm in turn.
+
+use super::Stack;
+use crate::shim::Lock;
+use crate::sys::{self, Mapping};
+use corosensei::stack::StackPointer;
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+const ARENA_BYTES: usize = 16 << 20;
+
+#[derive(Debug)]
+pub(crate) struct StackPool {
+    use_guard_markers: bool,
+    by_size: Lock<BTreeMap<usize, SizeClass>>,
+}
+
+#[derive(Debug, Default)]
+struct SizeClass {
+    /// Free, with their pages still resident.
+    warm: Vec<Stack>,
+    /// How many of `warm`, from its start, have stayed free since the last ageing.
+    untouched: usize,
+    /// How many of those had stayed free for a whole period before it.
+    unneeded: usize,
+    /// Free, with their pages given back.
+    cold: Vec<Stack>,
+    /// Places for stacks that have no guard yet: the arena, and the address of the guard.
+    plots: Vec<(Arc<Mapping>, usize)>,
+    arenas: Vec<Arc<Mapping>>,
+}
+
+impl StackPool {
+    pub(crate) fn new(use_guard_markers: bool) -> StackPool {
+        StackPool { use_guard_markers, by_size: Lock::default() }
+    }
+
+    fn with_class<T>(&self, size: usize, f: impl FnOnce(&mut SizeClass) -> T) -> T {
+        f(self.by_size.lock().entry(size).or_default())
+    }
+
+    /// Moves up to `count` warm stacks into `cache`.
+    pub(crate) fn refill(&self, size: usize, count: usize, cache: &mut Vec<Stack>) {
+        self.with_class(size, |class| cache.extend((0..count).map_while(|_| class.pop_warm())));
+    }
+
+    /// The cheapest stack to be had: a warm one, a cold one or a new one.
+    pub(crate) fn take(&self, size: usize) -> io::Result<Stack> {
+        self.with_class(size, |class| class.pop_warm().or_else(|| class.cold.pop()))
+            .map_or_else(|| self.carve(size), Ok)
+    }
+
+    fn carve(&self, size: usize) -> io::Result<Stack> {
+        let (arena, guard) = self.with_class(size, |class| class.next_plot(size))?;
+        let bottom = guard + sys::page_size();
+        // SAFETY: the plot is ours alone, and has never been used.
+        if let Err(error) = unsafe { sys::install_guard(&arena, guard..bottom, self.use_guard_markers) } {
+            self.with_class(size, |class| class.plots.push((arena, guard)));
+            return Err(error);
+        }
+        Ok(Stack { top: StackPointer::new(bottom + size).expect("address 0 is never mapped"), size })
+    }
+
+    /// Takes back stacks that are all of one `size`.
+    pub(crate) fn give_back(&self, size: usize, stacks: impl IntoIterator<Item = Stack>) {
+        self.with_class(size, |class| class.warm.extend(stacks));
+    }
+
+    pub(crate) fn has_warm_stacks(&self) -> bool {
+        self.by_size.lock().values().any(|class| !class.warm.is_empty())
+    }
+
+    /// Marks the stacks that have stayed free since the last call as unneeded.
+    pub(crate) fn age(&self) {
+        for class in self.by_size.lock().values_mut() {
+            (class.unneeded, class.untouched) = (class.untouched, class.warm.len());
+        }
+    }
+
+    /// Gives back the pages of up to `count` unneeded stacks, and says whether it found any.
+    pub(crate) fn scavenge(&self, count: usize) -> bool {
+        let mut batch: Vec<Stack> = {
+            let mut by_size = self.by_size.lock();
+            let Some(class) = by_size.values_mut().find(|class| class.unneeded > 0) else { return false };
+            let end = class.unneeded;
+            class.unneeded = end.saturating_sub(count);
+            class.untouched -= end - class.unneeded;
+            class.warm.drain(class.unneeded..end).collect()
+        };
+        batch.iter_mut().for_each(Stack::discard_contents);
+        self.with_class(batch[0].size, |class| class.cold.extend(batch));
+        true
+    }
+
+    /// Unmaps every stack.
+    ///
+    /// # Safety
+    /// No stack from this pool is in use, and none will be.
+    pub(crate) unsafe fn unmap_all(&self) {
+        self.by_size.lock().clear();
+    }
+}
+
+impl SizeClass {
+    fn pop_warm(&mut self) -> Option<Stack> {
+        let stack = self.warm.pop();
+        self.untouched = self.untouched.min(self.warm.len());
+        self.unneeded = self.unneeded.min(self.untouched);
+        stack
+    }
+
+    fn next_plot(&mut self, size: usize) -> io::Result<(Arc<Mapping>, usize)> {
+        if self.plots.is_empty() {
+            let stride = sys::page_size() + size;
+            let arena = Arc::new(Mapping::reserve((ARENA_BYTES / stride).max(1) * stride)?);
+            self.plots.extend(arena.addresses().step_by(stride).map(|guard| (arena.clone(), guard)));
+            self.arenas.push(arena);
+        }
+        Ok(self.plots.pop().expect("an arena has at least one plot"))
+    }
+}

@@ -1,0 +1,32 @@
+//! Waiting, for goroutines and plain threads alike.
+//!
+//! - A [`Waiter`] is the right to wake one goroutine or thread, once.
+//! - A [`Slot`] is the word through which a waiter meets its waker. Every wait goes through one.
+//! - A [`WaitList`] lines up waits, and a [`Monitor`] is such a line behind a lock.
+//!
+//! Everything that waits is built from these, so no lock or socket knows which kind it serves.
+
+mod list;
+mod monitor;
+mod slot;
+mod waiter;
+
+pub(crate) use list::{Claimed, Node, Wait, WaitList};
+pub(crate) use monitor::{Monitor, Place};
+pub(crate) use slot::Slot;
+pub(crate) use waiter::{Waiter, park_on};
+
+/// Why a goroutine is parked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum WaitReason {
+    Sleep,
+    Join,
+    WaitGroup,
+    /// For the poller to say that a descriptor is ready.
+    Io,
+    /// For another reader or writer of the same descriptor to finish.
+    IoTurn,
+    /// For system calls on a closing descriptor to return.
+    Close,
+}
