@@ -1,0 +1,69 @@
+//! What the integration tests share: runtimes of each size, a watchdog, and child processes.
+#![allow(dead_code, reason = "each test program uses a part of this")]
+
+use gopark::{Builder, Runtime};
+use std::process::{Command, Output, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{env, thread};
+
+/// Far longer than any test takes on a loaded machine. It is there to turn a hang into a failure.
+const WATCHDOG: Duration = Duration::from_secs(120);
+const CHILD_MARKER: &str = "GOPARK_TEST_CHILD";
+
+pub const PROCS: [usize; 3] = [1, 2, 8];
+
+pub fn build(builder: Builder) -> Runtime {
+    // SAFETY: no test uses a thread-local on both sides of a call that parks, unless that is its subject.
+    unsafe { builder.build() }.unwrap()
+}
+
+pub fn runtime(procs: usize) -> Runtime {
+    build(Runtime::builder().procs(procs))
+}
+
+/// Runs `test` on this thread, and ends the process if it hangs.
+pub fn watchdog<T>(test: impl FnOnce() -> T) -> T {
+    let name = test_name();
+    let (_running, ended) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        if ended.recv_timeout(WATCHDOG) == Err(RecvTimeoutError::Timeout) {
+            // Not `eprintln!`, which the test harness would capture and lose.
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("\n{name} hangs\n").as_bytes());
+            std::process::abort();
+        }
+    });
+    test()
+}
+
+/// Runs `test` as the main goroutine of a runtime with `procs` Ps.
+pub fn on_procs<T: Send>(procs: usize, test: impl FnOnce() -> T + Send) -> T {
+    watchdog(|| runtime(procs).run(test))
+}
+
+/// Runs `test` as a main goroutine on 1, 2 and 8 Ps.
+pub fn on_all_procs(test: impl Fn() + Sync) {
+    PROCS.into_iter().for_each(|procs| on_procs(procs, &test));
+}
+
+fn test_name() -> String {
+    thread::current().name().expect("called from a test's own thread").to_owned()
+}
+
+/// Runs the calling test again, alone in a new process that `configure` may change, where this calls
+/// `body` and exits. Here it returns what that process did.
+pub fn in_child(configure: impl FnOnce(&mut Command) -> &mut Command, body: impl FnOnce()) -> Output {
+    if env::var_os(CHILD_MARKER).is_some() {
+        watchdog(body);
+        std::process::exit(0);
+    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args([&test_name(), "--exact", "--nocapture", "--test-threads=2"]).env(CHILD_MARKER, "1");
+    configure(command.stdin(Stdio::null())).output().unwrap()
+}
+
+/// Runs `body` alone in a new process, for a test that measures or changes the whole process.
+pub fn alone(body: impl FnOnce()) {
+    let output = in_child(|command| command, body);
+    assert!(output.status.success(), "{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+}
