@@ -1,7 +1,9 @@
 //! What the integration tests share: runtimes of each size, a watchdog, and child processes.
 #![allow(dead_code, reason = "each test program uses a part of this")]
 
-use gopark::{Builder, Runtime};
+pub mod process;
+
+use gopark::{Builder, Handle, Runtime};
 use std::process::{Command, Output, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -44,6 +46,27 @@ pub fn on_procs<T: Send>(procs: usize, test: impl FnOnce() -> T + Send) -> T {
 /// Runs `test` as a main goroutine on 1, 2 and 8 Ps.
 pub fn on_all_procs(test: impl Fn() + Sync) {
     PROCS.into_iter().for_each(|procs| on_procs(procs, &test));
+}
+
+/// Gives `test` a runtime with 1, 2 and 8 Ps in turn, on this thread.
+pub fn with_each_runtime(test: impl Fn(Runtime)) {
+    watchdog(|| PROCS.into_iter().map(runtime).for_each(test));
+}
+
+/// Parks until `condition` holds, for a state that has no event to wait on.
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    while !condition() {
+        gopark::time::sleep(Duration::from_micros(200));
+    }
+}
+
+/// Parks until nothing but the caller is runnable in `runtime`, so that what it has started is parked.
+pub fn settle(runtime: &Handle) {
+    let callers = usize::from(gopark::goroutine_id().is_some());
+    wait_until(|| {
+        let stats = runtime.stats();
+        stats.global_queue + stats.local_queues == 0 && stats.idle_procs + callers >= stats.procs
+    });
 }
 
 fn test_name() -> String {

@@ -1,0 +1,78 @@
+//! When the system refuses a thread. Root ignores `RLIMIT_NPROC`, so this program stands in for `pthread_create`.
+
+use crate::fixtures::*;
+use crate::support::{self, PROCS, alone, process, wait_until};
+use gopark::{Runtime, yield_now};
+use libc::{c_int, c_void};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Barrier};
+
+/// How many more threads may start. Only a test that is alone in its process lowers it.
+static ALLOWED: AtomicUsize = AtomicUsize::new(usize::MAX);
+static REFUSED: AtomicUsize = AtomicUsize::new(0);
+
+type Pointer = *mut c_void;
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_create(thread: Pointer, options: Pointer, start: Pointer, argument: Pointer) -> c_int {
+    type Create = unsafe extern "C" fn(Pointer, Pointer, Pointer, Pointer) -> c_int;
+    if ALLOWED.fetch_update(SeqCst, SeqCst, |allowed| allowed.checked_sub(1)).is_err() {
+        REFUSED.fetch_add(1, SeqCst);
+        return libc::EAGAIN;
+    }
+    // SAFETY: the next definition is the C library's, which takes these four pointers.
+    unsafe {
+        let create = std::mem::transmute::<Pointer, Create>(libc::dlsym(libc::RTLD_NEXT, c"pthread_create".as_ptr()));
+        create(thread, options, start, argument)
+    }
+}
+
+#[test]
+fn building_fails_and_leaves_nothing_behind() {
+    alone(|| {
+        let before = (process::threads(), process::descriptors());
+        for allowed in [0, 1] {
+            ALLOWED.store(allowed, SeqCst);
+            assert_eq!(Runtime::thread_per_goroutine().unwrap_err().raw_os_error(), Some(libc::EAGAIN));
+            wait_until(|| (process::threads(), process::descriptors()) == before);
+        }
+    });
+}
+
+#[test]
+fn the_threads_that_exist_run_every_goroutine() {
+    alone(|| {
+        for procs in PROCS {
+            ALLOWED.store(2, SeqCst);
+            let (runtime, refused) = (support::runtime(procs), REFUSED.load(SeqCst));
+            runtime.run(|| {
+                let others = go_many(300, |_| yield_now());
+                while REFUSED.load(SeqCst) == refused {
+                    let _queued = gopark::go(|| ());
+                    std::thread::sleep(5 * MILLISECOND);
+                }
+                join_all(others);
+                gopark::time::sleep(MILLISECOND);
+            });
+            assert_eq!(runtime.stats().threads, 1);
+        }
+    });
+}
+
+#[test]
+fn work_that_needs_a_thread_goes_on_once_there_is_one() {
+    alone(|| {
+        for procs in PROCS {
+            let safe = Runtime::builder().procs(procs).build_thread_per_goroutine().unwrap();
+            for runtime in [support::runtime(procs), safe] {
+                ALLOWED.store(0, SeqCst);
+                let (barrier, refused) = (Arc::new(Barrier::new(4)), REFUSED.load(SeqCst));
+                let all = runtime.go(|| join_all(go_many(4, move |_| barrier.wait())));
+                wait_until(|| REFUSED.load(SeqCst) >= refused + 3);
+                ALLOWED.store(usize::MAX, SeqCst);
+                assert_eq!(all.join().unwrap().len(), 4);
+            }
+        }
+    });
+}
