@@ -1,0 +1,182 @@
+//! Ten thousand connections in one process, with a goroutine at each end of each.
+//!
+//! `cargo run --release --example c10k [CONNECTIONS [ROUNDS]]`
+//!
+//! Every client connects and waits for the others. Then all of them at once send a message, check
+//! its echo, and repeat. The goroutines only count; the main thread does the printing.
+
+use gopark::net::{SocketAddr, TcpListener, TcpStream};
+use gopark::sync::WaitGroup;
+use gopark::{Runtime, go};
+use std::io::{self, IsTerminal, Read, Write};
+use std::process::{self, ExitCode};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+const CONNECTIONS: usize = 10_000;
+const ROUNDS: usize = 20;
+const MESSAGE_SIZE: usize = 64;
+/// How many clients dial at a time. More could overflow the listener's backlog.
+const DIALLERS: usize = 64;
+const USAGE: &str = "usage: c10k [CONNECTIONS [ROUNDS]], each a whole number from 1 to 1,000,000";
+
+static ACCEPTED: AtomicUsize = AtomicUsize::new(0);
+static ECHOED: AtomicUsize = AtomicUsize::new(0);
+
+fn main() -> ExitCode {
+    let Err(error) = demonstrate() else { return ExitCode::SUCCESS };
+    fail(error)
+}
+
+/// Ends the process from any goroutine or thread.
+#[inline(never)] // Printing uses thread-locals, and its callers park.
+fn fail(error: io::Error) -> ! {
+    eprintln!("c10k: {error}");
+    process::exit(1)
+}
+
+fn demonstrate() -> io::Result<()> {
+    let (wanted, rounds) = arguments()?;
+    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
+    let runtime = unsafe { Runtime::new() }?;
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr()?;
+    let connections = connections_that_fit(wanted)?;
+    println!("{} clients and an echo server on {address}, with {} Ps\n", commas(connections), runtime.stats().procs);
+    runtime.go(move || serve(&listener, connections).unwrap_or_else(|error| fail(error)));
+
+    let start = WaitGroup::new();
+    start.add(1);
+    let diallers: Vec<_> = (0..DIALLERS)
+        .map(|first| {
+            let (numbers, start) = ((first..connections).step_by(DIALLERS), start.clone());
+            runtime.go(move || numbers.map(|number| start_client(address, number, rounds, &start)).collect::<Vec<_>>())
+        })
+        .collect();
+    follow("connecting", &ACCEPTED, connections)?;
+    let clients: Vec<_> = diallers.into_iter().flat_map(|dialler| dialler.join().expect("no panic")).collect();
+    let goroutines = runtime.stats().goroutines;
+
+    start.done();
+    let elapsed = follow("echoing", &ECHOED, connections * rounds)?;
+    let mut latencies: Vec<_> = clients.into_iter().flat_map(|client| client.join().expect("no panic")).collect();
+    latencies.sort_unstable();
+    report(connections, goroutines, &latencies, elapsed)
+}
+
+fn serve(listener: &TcpListener, connections: usize) -> io::Result<()> {
+    for _ in 0..connections {
+        let (mut conn, _) = listener.accept()?;
+        go(move || {
+            let mut buffer = [0; MESSAGE_SIZE * 2];
+            while let count @ 1.. = conn.read(&mut buffer)? {
+                conn.write_all(&buffer[..count])?;
+            }
+            io::Result::Ok(())
+        });
+        ACCEPTED.fetch_add(1, Relaxed);
+    }
+    Ok(())
+}
+
+/// Connects, and starts a goroutine that will return the time of each of its round trips.
+fn start_client(
+    server: SocketAddr,
+    number: usize,
+    rounds: usize,
+    start: &WaitGroup,
+) -> gopark::JoinHandle<Vec<Duration>> {
+    let (conn, start) = (TcpStream::connect(server).unwrap_or_else(|error| fail(error)), start.clone());
+    go(move || {
+        start.wait();
+        (0..rounds).map(|round| round_trip(&conn, number, round).unwrap_or_else(|error| fail(error))).collect()
+    })
+}
+
+fn round_trip(mut conn: &TcpStream, client: usize, round: usize) -> io::Result<Duration> {
+    // No two messages are alike, so a reply that is stale or meant for another is caught.
+    let (mut message, mut reply) = ([b'.'; MESSAGE_SIZE], [0; MESSAGE_SIZE]);
+    write!(&mut message[..], "client {client}, round {round}")?;
+    let sent = Instant::now();
+    conn.write_all(&message)?;
+    conn.read_exact(&mut reply)?;
+    if reply != message {
+        return Err(io::Error::other(format!("client {client} got a wrong reply in round {round}")));
+    }
+    ECHOED.fetch_add(1, Relaxed);
+    Ok(sent.elapsed())
+}
+
+fn arguments() -> io::Result<(usize, usize)> {
+    let parse = |text: String| text.trim().replace([',', '_'], "").parse().ok().filter(|n| (1..=1_000_000).contains(n));
+    match env::args().skip(1).map(parse).collect::<Vec<_>>()[..] {
+        [] => Ok((CONNECTIONS, ROUNDS)),
+        [Some(connections)] => Ok((connections, ROUNDS)),
+        [Some(connections), Some(rounds)] => Ok((connections, rounds)),
+        _ => Err(io::Error::other(USAGE)),
+    }
+}
+
+/// Each connection takes two descriptors, since both of its ends are here.
+fn connections_that_fit(wanted: usize) -> io::Result<usize> {
+    /// For reading `/proc`, and for the poller that the runtime starts if a plain thread waits.
+    const SPARE: usize = 4;
+    let limit = number_in("/proc/self/limits", "Max open files")?;
+    let room = limit.saturating_sub(fs::read_dir("/proc/self/fd")?.count() + SPARE) / 2;
+    if room == 0 {
+        return Err(io::Error::other(format!("the limit of {limit} open files leaves no room for a connection")));
+    }
+    if room < wanted {
+        println!("The limit of {} open files (ulimit -Hn) allows {} connections.", commas(limit), commas(room));
+    }
+    Ok(room.min(wanted))
+}
+
+/// Shows a bar until `count` reaches `total`, and returns how long that took.
+fn follow(label: &str, count: &AtomicUsize, total: usize) -> io::Result<Duration> {
+    const WIDTH: usize = 30;
+    let (began, mut out) = (Instant::now(), io::stdout());
+    let rewind = if out.is_terminal() { "\r" } else { "" };
+    loop {
+        let (done, elapsed) = (count.load(Relaxed), began.elapsed());
+        if done == total || out.is_terminal() {
+            let bar = "█".repeat(done * WIDTH / total);
+            write!(out, "{rewind}  {label:<12} {bar:░<WIDTH$} {:>9}  {:.2} s", commas(done), elapsed.as_secs_f64())?;
+            out.flush()?;
+        }
+        if done == total {
+            return writeln!(out).map(|()| elapsed);
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn report(connections: usize, goroutines: usize, sorted_latencies: &[Duration], elapsed: Duration) -> io::Result<()> {
+    let replies = sorted_latencies.len();
+    let rate = (replies as f64 / elapsed.as_secs_f64()) as usize;
+    let [median, p99, worst] = [50, 99, 100].map(|percent| sorted_latencies[(replies - 1) * percent / 100]);
+    let threads = number_in("/proc/self/status", "Threads:")?;
+    let peak = number_in("/proc/self/status", "VmHWM:")? as f64;
+    println!();
+    println!("  replies      {}, every byte checked", commas(replies));
+    println!("  rate         {} round trips a second", commas(rate));
+    println!(
+        "  latency      median {median:.1?}, 99th percentile {p99:.1?}, worst {worst:.1?}, with all sending at once"
+    );
+    println!("  threads      {threads}, for {} goroutines", commas(goroutines));
+    println!("  memory       {:.0} MiB at the peak, {:.1} KiB a connection", peak / 1024.0, peak / connections as f64);
+    Ok(())
+}
+
+/// The first number on the line of a `/proc` file that starts with `label`.
+fn number_in(path: &str, label: &str) -> io::Result<usize> {
+    let text = fs::read_to_string(path)?;
+    let number = text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
+    number.ok_or_else(|| io::Error::other(format!("{path} has no number for {label:?}")))
+}
+
+fn commas(number: usize) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", commas(number / 1000), number % 1000) }
+}

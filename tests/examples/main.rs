@@ -1,0 +1,8 @@
+//! The examples, run as their users run them.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod c10k;
+mod echo;
+mod launch;
