@@ -11,7 +11,8 @@ use std as platform;
 
 pub(crate) use platform::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 pub(crate) use platform::sync::{Arc, MutexGuard};
-pub(crate) use platform::thread;
+#[cfg(not(loom))]
+pub(crate) use std::thread;
 
 /// Defines a constructor that is `const`, except under loom, whose types cannot be.
 macro_rules! const_fn {
@@ -48,3 +49,69 @@ pub(crate) use std::thread::park_timeout;
 /// loom has no clock, so every limit passes at once, at each point that loom can choose.
 #[cfg(loom)]
 pub(crate) fn park_timeout(_limit: std::time::Duration) {}
+
+/// Parking with a token per thread, as std's has. loom's own `unpark` also wakes a thread that is
+/// waiting for a lock or a join, which a late one does here.
+#[cfg(loom)]
+pub(crate) mod thread {
+    use loom::sync::Notify;
+    use std::sync::Arc;
+
+    #[derive(Clone)]
+    pub(crate) struct Thread(Arc<Notify>);
+
+    loom::thread_local!(static CURRENT: Thread = Thread(Arc::new(Notify::new())));
+
+    pub(crate) fn current() -> Thread {
+        CURRENT.with(Thread::clone)
+    }
+
+    pub(crate) fn park() {
+        current().0.wait();
+    }
+
+    impl Thread {
+        pub(crate) fn unpark(&self) {
+            self.0.notify();
+        }
+    }
+}
+
+/// What the loom tests share. A lost wake-up fails one as a deadlock.
+#[cfg(all(test, loom))]
+pub(crate) mod model {
+    use loom::cell::UnsafeCell;
+    use loom::thread::JoinHandle;
+    use std::sync::Arc;
+
+    /// Runs `test` in every interleaving with up to `preemptions` forced switches of thread, or
+    /// `LOOM_MAX_PREEMPTIONS` if that is set.
+    pub(crate) fn check(preemptions: usize, test: impl Fn() + Send + Sync + 'static) {
+        let mut builder = loom::model::Builder::new();
+        builder.preemption_bound.get_or_insert(preemptions);
+        builder.check(test);
+    }
+
+    /// Starts a thread with a handle to `shared`. std's `Arc` adds no ordering that loom can see.
+    pub(crate) fn spawn<S: 'static, T: 'static>(shared: &Arc<S>, f: impl FnOnce(&S) -> T + 'static) -> JoinHandle<T> {
+        let shared = shared.clone();
+        loom::thread::spawn(move || f(&shared))
+    }
+
+    /// A number in plain memory. loom fails the test unless each change is ordered with every other use.
+    #[derive(Debug, Default)]
+    pub(crate) struct Plain(UnsafeCell<usize>);
+
+    #[allow(unsafe_code)]
+    impl Plain {
+        pub(crate) fn get(&self) -> usize {
+            // SAFETY: loom runs one thread at a time, and panics before an access that would race.
+            self.0.with(|number| unsafe { *number })
+        }
+
+        pub(crate) fn add(&self, amount: usize) {
+            // SAFETY: as above.
+            self.0.with_mut(|number| unsafe { *number += amount });
+        }
+    }
+}
