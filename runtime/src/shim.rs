@@ -103,9 +103,13 @@ pub(crate) mod model {
     pub(crate) struct Plain(UnsafeCell<usize>);
 
     #[allow(unsafe_code)]
+    // SAFETY: loom runs one thread at a time, and panics before an access that would race.
+    unsafe impl Sync for Plain {}
+
+    #[allow(unsafe_code)]
     impl Plain {
         pub(crate) fn get(&self) -> usize {
-            // SAFETY: loom runs one thread at a time, and panics before an access that would race.
+            // SAFETY: as above.
             self.0.with(|number| unsafe { *number })
         }
 

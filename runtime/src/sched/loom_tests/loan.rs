@@ -50,11 +50,9 @@ fn an_m_that_lost_its_p_cannot_claim_it_from_the_next() {
         let (loan, p) = Loan::new(Plain::default());
         let loan = Arc::new(loan);
         loan.lend(p, FIRST_M);
-        let next_m = spawn(&loan, |loan| {
-            loan.lend(loan.take_from(FIRST_M)?, SECOND_M);
-            Some(loan.take_from(SECOND_M).expect("nobody retook it from this M"))
-        });
-        let claimed = loan.take_from(FIRST_M);
-        assert!(claimed.xor(next_m.join().unwrap()).is_some());
+        let first_m = spawn(&loan, |loan| loan.take_from(FIRST_M));
+        let was_retaken = loan.take_from(FIRST_M).map(|p| loan.lend(p, SECOND_M)).is_some();
+        assert_eq!(first_m.join().unwrap().is_none(), was_retaken);
+        assert_eq!(loan.take_from(SECOND_M).is_some(), was_retaken);
     });
 }
