@@ -4,6 +4,7 @@
 #[doc(inline)]
 pub use gopark_net as net;
 pub use gopark_runtime::{
-    Builder, GoBuilder, Handle, JoinHandle, OsThreadLock, Runtime, Stats, blocking, go, goroutine_id, lock_os_thread,
-    sync, time, yield_now,
+    Builder, Chan, GoBuilder, Handle, JoinHandle, LocalKey, OsThreadLock, Receiver, Runtime, Scope, ScopedJoinHandle,
+    Sender, Stats, block_on, blocking, chan, context, defer, go, goroutine_id, goroutine_local, lock_os_thread, scope,
+    select, sync, time, yield_now,
 };

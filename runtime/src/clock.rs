@@ -56,6 +56,12 @@ impl From<Instant> for Moment {
     }
 }
 
+impl From<Moment> for Instant {
+    fn from(moment: Moment) -> Instant {
+        *EPOCH + Duration::from_nanos(moment.0)
+    }
+}
+
 /// `duration` in nanoseconds, saturating after 584 years.
 #[inline]
 pub(crate) fn nanos(duration: Duration) -> u64 {

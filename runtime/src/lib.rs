@@ -4,15 +4,18 @@
 //!
 //! 1. `sys`, `stack` and `clock`: the operating system, stacks and time.
 //! 2. `sched`, `netpoll` and `wait`: the scheduler with its timers, the poller, and the one way to wait.
-//! 3. `fd`, `sync` and `time`: what parks.
+//! 3. `fd`, `chan`, `sync`, `time` and `context`: what parks.
 //! 4. `api`: runtimes and goroutines as users see them.
 #![deny(unsafe_code)]
 
 mod api;
+pub mod chan;
 mod clock;
 mod config;
+pub mod context;
 #[doc(hidden)]
 pub mod fd;
+mod local;
 mod netpoll;
 mod panic;
 mod sched;
@@ -23,12 +26,23 @@ mod sys;
 pub mod time;
 mod wait;
 
+pub use api::block_on::block_on;
 pub use api::builder::Builder;
 pub use api::current::{OsThreadLock, blocking, goroutine_id, lock_os_thread, yield_now};
 pub use api::join::JoinHandle;
 pub use api::runtime::{Handle, Runtime};
+pub use api::scope::{Scope, ScopedJoinHandle, scope};
 pub use api::spawn::{GoBuilder, go};
+pub use chan::{Chan, Receiver, Sender};
+pub use local::LocalKey;
 pub use sched::Stats;
+
+/// What the macros expand to. It is not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::api::defer::Deferred;
+    pub use crate::chan::arms::*;
+}
 
 use std::fmt::Arguments;
 use std::io::Write;

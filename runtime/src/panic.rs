@@ -11,13 +11,28 @@ const PANIC_STATUS: i32 = 2;
 /// Runs a goroutine's function. A panic is reported with the goroutine's name, and returned.
 #[inline]
 pub(crate) fn catch<T>(f: impl FnOnce() -> T) -> thread::Result<T> {
+    let result = catch_only(f);
+    drop_locals();
+    result
+}
+
+#[inline]
+fn catch_only<T>(f: impl FnOnce() -> T) -> thread::Result<T> {
     panic::catch_unwind(AssertUnwindSafe(f)).inspect_err(|payload| report(&**payload))
 }
 
-/// Runs everything on a goroutine's stack. What gets this far is a panic in a destructor of its result.
+/// Drops the goroutine's locals, and those that their destructors make.
+#[inline]
+pub(crate) fn drop_locals() {
+    while let Some(value) = sched::with_current_g(|g| g?.locals.pop()) {
+        contain(|| drop(value));
+    }
+}
+
+/// Runs code whose panic has nobody to go to.
 #[inline]
 pub(crate) fn contain(f: impl FnOnce()) {
-    if let Err(payload) = catch(f) {
+    if let Err(payload) = catch_only(f) {
         // The payload's own destructor may panic too, and so on.
         panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(mem::forget);
     }

@@ -38,6 +38,24 @@ impl<T> Lock<T> {
 
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        if !cfg!(loom)
+            && let Ok(guard) = self.0.try_lock()
+        {
+            return guard;
+        }
+        self.lock_contended()
+    }
+
+    /// Backs off first. That lets the holder do a run of operations with the lock in its cache, where
+    /// taking turns would move it between processors for each one.
+    #[cold]
+    fn lock_contended(&self) -> MutexGuard<'_, T> {
+        for round in 0..if cfg!(loom) { 0 } else { 5 } {
+            (0..16 << round).for_each(|_| std::hint::spin_loop());
+            if let Ok(guard) = self.0.try_lock() {
+                return guard;
+            }
+        }
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

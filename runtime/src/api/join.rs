@@ -115,7 +115,7 @@ unsafe fn spawn_packet<T: Send, F: FnOnce() -> T + Send>(
         shared.ended.notify();
     };
     // SAFETY: after `ended` is ready, the task touches nothing borrowed, unless nobody joins.
-    sched.spawn(Spawn { task: unsafe { Task::new(run) }, site, options, hook });
+    sched.spawn(Spawn { task: unsafe { Task::borrowing(run) }, site, options, hook });
     let packet: Arc<Packet<T, dyn Send + '_>> = packet;
     // SAFETY: only the lifetime of `function` changes, which the handle neither uses nor drops.
     JoinHandle(unsafe { std::mem::transmute::<Arc<Packet<T, dyn Send + '_>>, Arc<Packet<T, dyn Send>>>(packet) })

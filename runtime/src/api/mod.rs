@@ -1,7 +1,10 @@
 //! What users call to make a runtime and start goroutines on it.
 
+pub(crate) mod block_on;
 pub(crate) mod builder;
 pub(crate) mod current;
+pub(crate) mod defer;
 pub(crate) mod join;
 pub(crate) mod runtime;
+pub(crate) mod scope;
 pub(crate) mod spawn;

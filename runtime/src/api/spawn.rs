@@ -1,5 +1,4 @@
 //! `go`, and its options.
-#![allow(unsafe_code)]
 
 use super::join::{self, JoinHandle, LARGEST_MOVED_CLOSURE};
 use super::runtime::Handle;
@@ -42,20 +41,17 @@ pub(crate) fn with_runtime<T>(f: impl FnOnce(&Arc<Sched>) -> T) -> T {
 /// Starts a goroutine that has no handle, and so needs no allocation if its closures are small.
 /// `then` is called with the outcome of `f`.
 #[inline]
-pub(crate) fn detached<T, F: FnOnce() -> T + Send + 'static>(
+pub(crate) fn detached<T: 'static, F: FnOnce() -> T + Send + 'static>(
     sched: &Sched,
     site: &'static Location<'static>,
     f: F,
     then: impl FnOnce(thread::Result<T>) + Send + 'static,
 ) {
-    // SAFETY: nothing is borrowed.
-    let task = unsafe {
-        if size_of::<F>() > LARGEST_MOVED_CLOSURE {
-            let f: Box<dyn FnOnce() -> T + Send> = Box::new(f);
-            Task::new(move || then(crate::panic::catch(f)))
-        } else {
-            Task::new(move || then(crate::panic::catch(f)))
-        }
+    let task = if size_of::<F>() > LARGEST_MOVED_CLOSURE {
+        let f: Box<dyn FnOnce() -> T + Send> = Box::new(f);
+        Task::new(move || then(crate::panic::catch(f)))
+    } else {
+        Task::new(move || then(crate::panic::catch(f)))
     };
     sched.spawn(Spawn { task, site, options: None, hook: ptr::null() });
 }

@@ -49,6 +49,7 @@ pub(crate) struct Goroutine {
     id: Cell<u64>,
     spawn_site: Cell<&'static Location<'static>>,
     options: UnsafeCell<Option<Box<Options>>>,
+    pub(crate) locals: crate::local::Locals,
     /// The M that is kept for it while it is parked.
     pub(super) locked_m: Cell<Option<Arc<M>>>,
     pub(super) hooks: AtomicPtr<Hook>,
@@ -79,6 +80,7 @@ impl Goroutine {
             id: Cell::new(0),
             spawn_site: Cell::new(Location::caller()),
             options: UnsafeCell::new(None),
+            locals: crate::local::Locals::new(),
             locked_m: Cell::new(None),
             hooks: AtomicPtr::default(),
             yielder: Cell::new(ptr::null()),
@@ -178,6 +180,7 @@ impl G {
             // SAFETY: the record outlives its goroutine.
             unsafe { record.as_ref() }.yielder.set(yielder);
             crate::panic::contain(|| task.run());
+            crate::panic::drop_locals();
         });
         *self.body() = Body::Started(ManuallyDrop::new(coroutine));
     }

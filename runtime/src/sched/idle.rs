@@ -199,6 +199,12 @@ impl<P, M> Idle<P, M> {
         if has_work || self.m_wanted.load(Relaxed) { self.pop_for_spinner(&mut lists) } else { None }
     }
 
+    /// When the M that is blocked in the poller will return by itself, if there is one.
+    pub(super) fn poller_wakes_at(&self) -> Option<Moment> {
+        fence(SeqCst);
+        self.has_poller().then(|| self.lists.lock().poll_until)
+    }
+
     /// Whether a spinner is wanted, and only a new thread can be it.
     pub(super) fn wants_thread(&self) -> bool {
         let lists = self.lists.lock();

@@ -22,6 +22,7 @@
 //! The racy protocols each have a file, a write-up and a loom test: [`runq`], [`idle`] and [`loan`].
 
 mod abandon;
+mod alarm;
 mod find_runnable;
 mod g;
 mod g_pool;
@@ -30,6 +31,7 @@ mod loan;
 mod m;
 mod p;
 mod park;
+mod random;
 mod ready;
 mod retake;
 mod runq;
@@ -49,9 +51,11 @@ mod worker;
 mod loom_tests;
 
 pub(crate) use abandon::{Hook, Lifeline, on_abandon};
+pub(crate) use alarm::{Action, Alarm};
 pub(crate) use g::{G, Goroutine};
 pub(crate) use m::{with_current_g, with_current_sched};
 pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched};
+pub(crate) use random::random;
 pub(crate) use ready::goready;
 pub(crate) use runq::Word;
 pub(crate) use spawn::{Options, Spawn};

@@ -90,6 +90,7 @@ impl Sysmon {
         self.collect_ps();
         self.stop_world();
         sched.poller.close();
+        sched.release_alarms();
         let (some_are_running, some_are_abandoned) = sched.census();
         // The owner may be gone, if it was itself abandoned.
         let _ = report.send(some_are_running);

@@ -2,7 +2,8 @@
 
 use super::abandon::Hook;
 use super::m::CurrentM;
-use super::{Sched, Task};
+use super::p::P;
+use super::{G, Sched, Task};
 use std::panic::Location;
 use std::ptr;
 
@@ -30,15 +31,21 @@ impl Sched {
             && ptr::eq(&*m.sched, self)
             && let Some(mut p) = m.claim()
         {
-            let (mut g, id) = p.free_gs.take(self);
-            g.begin(id, spawn);
-            self.ps[p.id].counters.spawned.add(1);
+            let g = self.new_g(&mut p, spawn);
             self.runq_put_next(&mut p, g);
             m.lend(p);
         } else {
             self.spawn_without_p(spawn);
         }
         self.wake_p();
+    }
+
+    #[inline]
+    pub(super) fn new_g(&self, p: &mut P, spawn: Spawn) -> G {
+        let (mut g, id) = p.free_gs.take(self);
+        g.begin(id, spawn);
+        self.ps[p.id].counters.spawned.add(1);
+        g
     }
 
     fn spawn_without_p(&self, spawn: Spawn) {

@@ -13,10 +13,16 @@ pub(crate) struct Task {
 }
 
 impl Task {
+    #[inline]
+    pub(crate) fn new(f: impl FnOnce() + Send + 'static) -> Task {
+        // SAFETY: nothing is borrowed.
+        unsafe { Task::borrowing(f) }
+    }
+
     /// # Safety
     /// What `f` borrows lasts until the task has returned, or for ever.
     #[inline]
-    pub(crate) unsafe fn new<F: FnOnce() + Send>(f: F) -> Task {
+    pub(crate) unsafe fn borrowing<F: FnOnce() + Send>(f: F) -> Task {
         if size_of::<F>() <= size_of::<Storage>() && align_of::<F>() <= align_of::<Storage>() {
             Task::inline(f)
         } else {

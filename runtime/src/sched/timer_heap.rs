@@ -61,6 +61,10 @@ impl<T> TimerHeap<T> {
         if self.entries.first()?.when <= now { self.remove_at(0) } else { None }
     }
 
+    pub(super) fn pop(&mut self) -> Option<T> {
+        self.pop_due(Moment::NEVER)
+    }
+
     fn remove_at(&mut self, position: usize) -> Option<T> {
         let removed = self.entries.swap_remove(position);
         if let Some(&moved) = self.entries.get(position) {

@@ -1,13 +1,14 @@
 //! Each P's timers. They have a lock of their own, so that any M can set, cancel or run them.
 //!
-//! A timer interrupts the [`Slot`] that a goroutine is parked on. That one action is a sleep, a
-//! time-out and a socket's deadline.
+//! Most timers interrupt the [`Slot`] that a goroutine is parked on. That one action is a sleep, a
+//! time-out, a socket's deadline and a tick. The rest are [`Alarm`]s, which start a goroutine.
 //!
-//! Setting a timer wakes nobody, because its goroutine parks next. Its M then either stays busy and
+//! Setting the first kind wakes nobody, because its goroutine parks next. Its M then either stays busy and
 //! keeps looking at its timers, or comes to rest and makes sure that the poller wakes in time.
 #![allow(unsafe_code)]
 
 use super::Sched;
+use super::alarm::Alarm;
 use super::m::CurrentM;
 use super::p::P;
 use super::runq::CAPACITY;
@@ -29,8 +30,11 @@ pub(super) struct Timers {
     heap: Lock<TimerHeap<Target>>,
 }
 
-/// A slot that stays in place for as long as this is in a heap.
-struct Target(*const Slot);
+pub(super) enum Target {
+    /// A slot that stays in place for as long as this is in a heap.
+    Slot(*const Slot),
+    Alarm(Alarm),
+}
 
 // SAFETY: `Slot` is `Sync`.
 unsafe impl Send for Target {}
@@ -46,7 +50,7 @@ impl Timers {
     }
 
     #[inline]
-    fn change<T>(&self, change: impl FnOnce(&mut TimerHeap<Target>) -> T) -> T {
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut TimerHeap<Target>) -> T) -> T {
         let mut heap = self.heap.lock();
         let result = change(&mut heap);
         self.earliest.store(heap.earliest().0, Relaxed);
@@ -59,7 +63,7 @@ impl Timers {
 pub(crate) fn with_timer(slot: &Slot, deadline: Moment, park: impl FnOnce()) {
     let m = CurrentM::get().expect("only a goroutine parks");
     let timers = &m.sched.ps[m.last_p()].timers;
-    let key = timers.change(|heap| heap.insert(deadline, Target(slot)));
+    let key = timers.change(|heap| heap.insert(deadline, Target::Slot(slot)));
     park();
     timers.change(|heap| heap.remove(key));
 }
@@ -83,12 +87,21 @@ impl Worker<'_> {
         if timers.earliest() > now {
             return 0;
         }
+        let mut alarms = Vec::new();
         timers.change(|heap| {
-            let due = (0..BATCH).map_while(|_| heap.pop_due(now));
-            // SAFETY: `with_timer` takes this lock before it lets the slot go.
-            self.ready.extend(due.filter_map(|target| unsafe { &*target.0 }.interrupt()));
+            for target in (0..BATCH).map_while(|_| heap.pop_due(now)) {
+                match target {
+                    // SAFETY: `with_timer` takes this lock before it lets the slot go.
+                    Target::Slot(slot) => self.ready.extend(unsafe { &*slot }.interrupt()),
+                    Target::Alarm(alarm) => alarms.push(alarm),
+                }
+            }
         });
-        let (sched, fired) = (self.sched, self.ready.len());
+        let (sched, fired) = (self.sched, self.ready.len() + alarms.len());
+        for alarm in alarms {
+            let g = sched.new_g(p, alarm.into_spawn());
+            sched.runq_put(p, g);
+        }
         let mut gs = self.ready.drain(..).filter_map(|waiter| sched.keep_or_wake(waiter));
         // The earliest goes first, even past a full queue.
         gs.next().into_iter().for_each(|g| sched.runq_put_next(p, g));

@@ -55,6 +55,13 @@ impl RawMutex {
         self.try_lock() || self.lock_contended(reason, deadline)
     }
 
+    /// Parks.
+    #[inline]
+    pub(crate) fn lock(&self, reason: WaitReason) {
+        sched::checkpoint();
+        self.lock_until(reason, Moment::NEVER);
+    }
+
     #[cold]
     fn lock_contended(&self, reason: WaitReason, deadline: Moment) -> bool {
         // While this is `WOKEN`, that bit is ours to clear.
@@ -72,7 +79,12 @@ impl RawMutex {
             let place = if first_wait.is_some() { Place::Front } else { Place::Back };
             let is_starving = first_wait.is_some_and(|first| now.since(first) >= STARVING_AFTER);
             first_wait.get_or_insert(now);
-            if line.wait_or_settle(place, Ticket { is_starving }, reason, deadline, || self.pass_on()).is_none() {
+            if line
+                .wait_or_settle(place, Ticket { is_starving }, reason, deadline, |was_claimed| {
+                    self.pass_on(was_claimed)
+                })
+                .is_none()
+            {
                 return false;
             }
             if self.handed_over.load(Relaxed) {
@@ -120,7 +132,10 @@ impl RawMutex {
     }
 
     /// Does what a waiter owed, which was claimed and then abandoned before it could run.
-    fn pass_on(&self) {
+    fn pass_on(&self, was_claimed: bool) {
+        if !was_claimed {
+            return;
+        }
         let has_lock = self.handed_over.load(Relaxed);
         self.state.fetch_and(!WOKEN, Relaxed);
         if has_lock || self.try_lock() {

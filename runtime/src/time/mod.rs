@@ -1,13 +1,29 @@
 //! The clock, and waiting for it.
 
+mod after_func;
+mod timer;
+
+pub use after_func::{AfterFunc, after_func};
+pub use std::time::{Duration, Instant};
+pub use timer::{Ticker, Timer, after, tick};
+
 use crate::clock::Moment;
 use crate::sched;
 use crate::wait::{Slot, WaitReason, park_on};
-use std::time::{Duration, Instant};
 
 /// The current time on the clock that timers and deadlines use.
 pub fn now() -> Instant {
     Instant::now()
+}
+
+/// The time from `earlier` to now, or zero if it is in the future.
+pub fn since(earlier: Instant) -> Duration {
+    now().saturating_duration_since(earlier)
+}
+
+/// The time from now to `later`, or zero if it is past.
+pub fn until(later: Instant) -> Duration {
+    later.saturating_duration_since(now())
 }
 
 /// Parks for at least `duration`. Zero returns at once, and `Duration::MAX` never does.

@@ -6,37 +6,60 @@
 //! line it leaves, and if not, it has been claimed and must stay for the waker.
 #![allow(unsafe_code)]
 
-use super::{Slot, WaitReason, park_on};
+use super::{Slot, Until, WaitReason};
 use crate::clock::Moment;
 use crate::sched::Lifeline;
+use crate::shim::AtomicBool;
 use std::cell::{Cell, UnsafeCell};
 use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// One wait by the current goroutine or thread.
 pub(crate) struct Wait {
     slot: Slot,
     lifeline: Lifeline,
-    /// Set under the lock of the list.
-    is_claimed: Cell<bool>,
+    is_claimed: AtomicBool,
+    /// Whether it is in several lists, whose wakers share no lock.
+    is_select: bool,
 }
 
 impl Wait {
     #[inline]
     pub(crate) fn new() -> Wait {
-        Wait { slot: Slot::prepared(), lifeline: Lifeline::current(), is_claimed: Cell::new(false) }
+        let is_claimed = AtomicBool::new(false);
+        Wait { slot: Slot::prepared(), lifeline: Lifeline::current(), is_claimed, is_select: false }
     }
 
-    /// Parks until a claim on this wait is dropped (true) or `deadline` comes (false).
+    /// A wait that may have a node in each of several lists. Only one of them is ever claimed.
     #[inline]
-    pub(crate) fn park(&self, reason: WaitReason, deadline: Moment) -> bool {
-        park_on(&self.slot, reason, deadline);
+    pub(crate) fn for_select() -> Wait {
+        Wait { is_select: true, ..Wait::new() }
+    }
+
+    #[inline]
+    fn claim(&self) -> bool {
+        if !self.lifeline.is_alive() {
+            false
+        } else if self.is_select {
+            !self.is_claimed.swap(true, Relaxed)
+        } else {
+            self.is_claimed.store(true, Relaxed);
+            true
+        }
+    }
+
+    /// Parks until a claim on this wait is dropped (true) or `until` comes (false).
+    #[inline]
+    pub(crate) fn park(&self, reason: WaitReason, until: impl Until) -> bool {
+        until.park_on(&self.slot, reason);
         self.slot.is_ready()
     }
 
+    /// Final once every node has been taken out of line, under its list's lock.
     pub(crate) fn is_claimed(&self) -> bool {
-        self.is_claimed.get()
+        self.is_claimed.load(Relaxed)
     }
 
     /// Parks again after a time-out, for the waker that claimed this wait meanwhile. Returns true.
@@ -134,18 +157,26 @@ impl<T> WaitList<T> {
         }
     }
 
-    /// Claims the first waiter that can still run. Those of a dropped runtime are passed over.
+    /// Claims the first waiter, passing over selects that have been won and goroutines that are abandoned.
     #[inline]
     pub(crate) fn claim_first(&mut self) -> Option<Claimed<T>> {
+        self.claim_first_if(|_| true)
+    }
+
+    /// Like [`WaitList::claim_first`], but leaves the first waiter in line unless its data passes `test`.
+    #[inline]
+    pub(crate) fn claim_first_if(&mut self, test: impl Fn(&T) -> bool) -> Option<Claimed<T>> {
         loop {
             let first = self.first?;
             // SAFETY: a node in line is alive, and so is its wait.
-            let wait = unsafe {
-                self.remove(first.as_ref());
-                first.as_ref().wait.as_ref()
-            };
-            if wait.lifeline.is_alive() {
-                wait.is_claimed.set(true);
+            let (node, wait) = unsafe { (first.as_ref(), first.as_ref().wait.as_ref()) };
+            // SAFETY: the data of a node in line belongs to the list.
+            if !test(unsafe { &*node.data.get() }) && wait.lifeline.is_alive() {
+                return None;
+            }
+            // SAFETY: it is this list's first node.
+            unsafe { self.remove(node) };
+            if wait.claim() {
                 return Some(Claimed(first));
             }
         }
@@ -153,7 +184,7 @@ impl<T> WaitList<T> {
 
     /// Claims every waiter. Dropping the result wakes them in order.
     pub(crate) fn claim_all(&mut self) -> Crowd<T> {
-        let mut crowd = Crowd { first: None, last: None };
+        let mut crowd = Crowd::new();
         while let Some(claimed) = self.claim_first() {
             crowd.push(claimed);
         }
@@ -197,7 +228,11 @@ pub(crate) struct Crowd<T> {
 }
 
 impl<T> Crowd<T> {
-    fn push(&mut self, claimed: Claimed<T>) {
+    pub(crate) fn new() -> Self {
+        Crowd { first: None, last: None }
+    }
+
+    pub(crate) fn push(&mut self, claimed: Claimed<T>) {
         let node = Some(claimed.0);
         mem::forget(claimed);
         match mem::replace(&mut self.last, node) {

@@ -11,10 +11,10 @@ mod monitor;
 mod slot;
 mod waiter;
 
-pub(crate) use list::{Claimed, Node, Wait, WaitList};
-pub(crate) use monitor::{Monitor, Place};
+pub(crate) use list::{Claimed, Crowd, Node, Wait, WaitList};
+pub(crate) use monitor::{Monitor, MonitorGuard, Place};
 pub(crate) use slot::Slot;
-pub(crate) use waiter::{Waiter, park_on};
+pub(crate) use waiter::{Until, Waiter, park_on};
 
 /// Why a goroutine is parked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,16 @@ pub(crate) enum WaitReason {
     Sleep,
     Join,
     WaitGroup,
+    ChanReceive,
+    ChanSend,
+    Select,
+    Mutex,
+    RwLock,
+    Condvar,
+    Semaphore,
+    Once,
+    /// For a future's waker, in `block_on`.
+    Future,
     /// For the poller to say that a descriptor is ready.
     Io,
     /// For another reader or writer of the same descriptor to finish.

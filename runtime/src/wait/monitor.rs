@@ -2,8 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::list::Crowd;
-use super::{Claimed, Node, Wait, WaitList, WaitReason};
-use crate::clock::Moment;
+use super::{Claimed, Node, Until, Wait, WaitList, WaitReason};
 use crate::sched;
 use crate::shim::{Lock, MutexGuard, const_fn};
 use std::ops::{Deref, DerefMut};
@@ -37,22 +36,22 @@ impl<S, T> Monitor<S, T> {
 }
 
 impl<S, T> MonitorGuard<'_, S, T> {
-    /// Joins the line, unlocks and parks. Returns `data` as the waker left it, or `None` at `deadline`.
+    /// Joins the line, unlocks and parks. Returns `data` as the waker left it, or `None` when `until` comes.
     #[inline]
-    pub(crate) fn wait(self, data: T, reason: WaitReason, deadline: Moment) -> Option<T> {
-        self.wait_or_settle(Place::Back, data, reason, deadline, || {})
+    pub(crate) fn wait(self, data: T, reason: WaitReason, until: impl Until) -> Option<T> {
+        self.wait_or_settle(Place::Back, data, reason, until, |_| {})
     }
 
-    /// Like [`MonitorGuard::wait`]. If the goroutine is claimed, and then abandoned before it can
-    /// run, another thread calls `settle` to pass on what it was given.
+    /// Like [`MonitorGuard::wait`]. If the goroutine is abandoned, another thread takes it out of line
+    /// and calls `settle`, with whether it had been claimed, to pass on what it was given.
     #[inline]
     pub(crate) fn wait_or_settle(
         self,
         place: Place,
         data: T,
         reason: WaitReason,
-        deadline: Moment,
-        settle: impl Fn() + Sync,
+        until: impl Until,
+        settle: impl Fn(bool) + Sync,
     ) -> Option<T> {
         let MonitorGuard { monitor, mut inner } = self;
         let wait = Wait::new();
@@ -72,14 +71,10 @@ impl<S, T> MonitorGuard<'_, S, T> {
             unsafe { inner.1.remove(&node) };
             !wait.is_claimed()
         });
-        let settle_if_claimed = || {
-            if !leave.call() {
-                settle();
-            }
-        };
-        let is_claimed = sched::on_abandon(settle_if_claimed, || {
-            wait.park(reason, deadline) || !leave.call() && wait.await_claimant(reason)
-        });
+        let is_claimed = sched::on_abandon(
+            || settle(!leave.call()),
+            || wait.park(reason, until) || !leave.call() && wait.await_claimant(reason),
+        );
         is_claimed.then(|| node.into_data())
     }
 
@@ -89,6 +84,10 @@ impl<S, T> MonitorGuard<'_, S, T> {
 
     pub(crate) fn claim_first(&mut self) -> Option<Claimed<T>> {
         self.inner.1.claim_first()
+    }
+
+    pub(crate) fn claim_first_if(&mut self, test: impl Fn(&T) -> bool) -> Option<Claimed<T>> {
+        self.inner.1.claim_first_if(test)
     }
 
     pub(crate) fn claim_all(&mut self) -> Crowd<T> {

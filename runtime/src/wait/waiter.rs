@@ -84,6 +84,19 @@ impl Sleeper {
     }
 }
 
+/// What cuts a wait short: a moment, or a context.
+pub(crate) trait Until: Copy {
+    /// Waits on a prepared `slot`, and interrupts it when the time comes.
+    fn park_on(self, slot: &Slot, reason: WaitReason);
+}
+
+impl Until for Moment {
+    #[inline]
+    fn park_on(self, slot: &Slot, reason: WaitReason) {
+        park_on(slot, reason, self);
+    }
+}
+
 /// Waits until a prepared `slot` is made ready or interrupted. `deadline` interrupts it.
 #[inline]
 pub(crate) fn park_on(slot: &Slot, reason: WaitReason, deadline: Moment) {

@@ -1,0 +1,135 @@
+//! Goroutines that borrow.
+#![allow(unsafe_code)]
+
+use super::join::{self, JoinHandle, LARGEST_MOVED_CLOSURE};
+use super::spawn::with_runtime;
+use crate::sched::{self, Sched};
+use crate::sync::WaitGroup;
+use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe, Location};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, thread};
+
+/// Calls `f`, and parks until every goroutine that it started through the [`Scope`] has ended. They
+/// may therefore borrow from the caller.
+///
+/// ```
+/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// let mut halves = [vec![3, 1], vec![4, 2]];
+/// gopark::scope(|s| {
+///     for half in &mut halves {
+///         s.go(|| half.sort());
+///     }
+/// });
+/// assert_eq!(halves, [[1, 3], [2, 4]]);
+/// # });
+/// # std::io::Result::Ok(())
+/// ```
+///
+/// # Panics
+/// If `f` does, or a goroutine does and is not joined by hand. In both cases it waits first.
+#[track_caller]
+pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
+    let scope = Scope {
+        sched: sched::with_current_sched(|sched| sched.cloned()),
+        running: WaitGroup::new(),
+        has_lost_panic: AtomicBool::new(false),
+        lifetimes: PhantomData,
+    };
+    let result = panic::catch_unwind(AssertUnwindSafe(|| f(&scope)));
+    scope.running.wait();
+    let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+    assert!(!scope.has_lost_panic.load(Relaxed), "a scoped goroutine panicked");
+    value
+}
+
+/// Starts goroutines that may borrow what outlives a call of [`scope`].
+pub struct Scope<'scope, 'env: 'scope> {
+    sched: Option<Arc<Sched>>,
+    running: WaitGroup,
+    has_lost_panic: AtomicBool,
+    lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Starts a goroutine on the runtime that called [`scope`]. Never parks.
+    ///
+    /// # Panics
+    /// If neither that caller nor this one is a goroutine.
+    #[track_caller]
+    pub fn go<T: Send + 'scope, F: FnOnce() -> T + Send + 'scope>(&'scope self, f: F) -> ScopedJoinHandle<'scope, T> {
+        if size_of::<F>() > LARGEST_MOVED_CLOSURE {
+            self.spawn::<T, Box<dyn FnOnce() -> T + Send + 'scope>>(Box::new(f))
+        } else {
+            self.spawn(f)
+        }
+    }
+
+    #[track_caller]
+    fn spawn<T: Send + 'scope, F: FnOnce() -> T + Send + 'scope>(&'scope self, f: F) -> ScopedJoinHandle<'scope, T> {
+        let sched = match &self.sched {
+            Some(sched) => sched,
+            None => &with_runtime(Arc::clone),
+        };
+        self.running.add(1);
+        let (ticket, has_lost_panic) = (Ticket(self.running.clone()), &self.has_lost_panic);
+        let run = move || Outcome { result: Some(crate::panic::catch(f)), has_lost_panic, _ticket: ticket };
+        // SAFETY: `scope` waits for the ticket, which is dropped after `f` and after its result.
+        ScopedJoinHandle(unsafe { join::spawn(sched, Location::caller(), None, run) })
+    }
+}
+
+struct Ticket(WaitGroup);
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.0.done();
+    }
+}
+
+struct Outcome<'scope, T> {
+    result: Option<thread::Result<T>>,
+    has_lost_panic: &'scope AtomicBool,
+    /// Last, so that it is dropped last.
+    _ticket: Ticket,
+}
+
+impl<T> Drop for Outcome<'_, T> {
+    fn drop(&mut self) {
+        if let Some(Err(_)) = self.result {
+            self.has_lost_panic.store(true, Relaxed);
+        }
+    }
+}
+
+/// The right to wait for a scoped goroutine and take its result.
+pub struct ScopedJoinHandle<'scope, T>(JoinHandle<Outcome<'scope, T>>);
+
+impl<T> ScopedJoinHandle<'_, T> {
+    /// Parks until the goroutine has ended.
+    ///
+    /// # Errors
+    /// The payload of its panic, which [`scope`] then does not pass on.
+    pub fn join(self) -> thread::Result<T> {
+        self.0.join().and_then(|mut outcome| outcome.result.take().expect("an outcome is joined once"))
+    }
+
+    /// Whether `join` would return at once. Never parks.
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").field("running", &self.running).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for ScopedJoinHandle<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScopedJoinHandle").field("is_finished", &self.is_finished()).finish()
+    }
+}

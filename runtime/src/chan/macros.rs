@@ -1,0 +1,160 @@
+//! The syntax of `select!`.
+
+/// Waits for the first of several channel operations, and runs that arm. Parks, unless it has a `default`.
+///
+/// | Arm | Its pattern binds |
+/// |---|---|
+/// | `recv(channel) -> pattern => body` | `Option<T>`: `None` if the channel is closed and drained |
+/// | `send(channel, value) -> pattern => body` | `Result<(), SendError<T>>`. A losing arm drops its value. |
+/// | `offer(channel, variable) -> pattern => body` | The same. It sends out of an `Option<T>` variable, and only if it wins. |
+/// | `default => body` | Nothing. It runs if no other arm is ready. |
+///
+/// Exactly one arm happens, picked evenly among those that are ready. `-> pattern` may be left out.
+///
+/// A channel is a [`Chan`](crate::Chan), one of its views, a reference to one, or an `Option` of those.
+/// `None` is Go's nil channel, and is never ready; nor is an `offer` of `None`. Operands are evaluated
+/// once, in order, and their borrows end before a body runs. Bodies expand in place, so `return`, `?`
+/// and `continue` work, and `break` leaves the enclosing *loop*, where Go's leaves the select.
+///
+/// It allocates nothing, and takes some 50 arms under the compiler's default recursion limit.
+/// [`Select`](crate::chan::Select) takes any number, chosen at run time.
+///
+/// ```
+/// use gopark::{Chan, select, time};
+/// use std::time::Duration;
+///
+/// let (jobs, results) = (Chan::<u32>::new(1), Chan::new(1));
+/// let outcome = select! {
+///     recv(jobs) -> job => format!("got {job:?}"),
+///     send(results, 7) -> sent => format!("sent: {}", sent.is_ok()),
+///     recv(time::after(Duration::from_secs(60))) => "too slow".to_owned(),
+/// };
+/// assert_eq!(outcome, "sent: true");
+/// ```
+///
+/// With `offer`, one value can go to whichever channel takes it, and is still there if none does:
+///
+/// ```
+/// use gopark::{Chan, select};
+///
+/// let (fast, slow) = (Chan::new(0), Chan::new(0));
+/// let mut job = Some(String::from("resize"));
+/// select! {
+///     offer(fast, job) => {}
+///     offer(slow, job) => {}
+///     default => assert_eq!(job.as_deref(), Some("resize")),
+/// }
+/// ```
+#[macro_export]
+macro_rules! select {
+    ($($arms:tt)*) => {
+        $crate::__select!(@parse [] [] [] $($arms)*)
+    };
+}
+
+/// `@parse` carries the arms so far, the offered variables, and the default's body.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __select {
+    (@parse [$($arms:tt)*] [$($offered:ident)*] $default:tt $(,)?) => {{
+        let winner = match $crate::__select!(@operands $($arms)*) {
+            _operands => {
+                $(#[allow(unused_mut)] let mut $offered = $crate::__private::Offerable::share(&mut $offered);)*
+                let mut arms = $crate::__select!(@arms _operands $default $($arms)*);
+                $crate::__private::run::<{ 0 $(+ $crate::__select!(@one $arms))* }, _>(&mut arms)
+            }
+        };
+        $crate::__select!(@bodies winner $default $($arms)*)
+    }};
+    (@parse $arms:tt $offered:tt [$first:expr] $(,)? default $($rest:tt)*) => {
+        ::core::compile_error!("`select!` has more than one `default` arm")
+    };
+    (@parse $arms:tt $offered:tt [] default => $body:block $(,)?) => {
+        $crate::__select!(@parse $arms $offered [$body])
+    };
+    (@parse $arms:tt $offered:tt [] default => $body:block $(,)? $next:ident $($rest:tt)*) => {
+        $crate::__select!(@parse $arms $offered [$body] $next $($rest)*)
+    };
+    (@parse $arms:tt $offered:tt [] default => $body:expr $(, $($rest:tt)*)?) => {
+        $crate::__select!(@parse $arms $offered [$body] $($($rest)*)?)
+    };
+    (@parse $arms:tt $offered:tt $default:tt $kind:ident $operands:tt -> $pattern:pat => $body:block $(,)?) => {
+        $crate::__select!(@add $arms $offered $default $kind $operands [$pattern] [$body])
+    };
+    (@parse $arms:tt $offered:tt $default:tt
+        $kind:ident $operands:tt -> $pattern:pat => $body:block $(,)? $next:ident $($rest:tt)*
+    ) => {
+        $crate::__select!(@add $arms $offered $default $kind $operands [$pattern] [$body] $next $($rest)*)
+    };
+    (@parse $arms:tt $offered:tt $default:tt
+        $kind:ident $operands:tt -> $pattern:pat => $body:expr $(, $($rest:tt)*)?
+    ) => {
+        $crate::__select!(@add $arms $offered $default $kind $operands [$pattern] [$body] $($($rest)*)?)
+    };
+    (@parse $arms:tt $offered:tt $default:tt $kind:ident ($($operands:tt)*) => $($rest:tt)*) => {
+        $crate::__select!(@parse $arms $offered $default $kind ($($operands)*) -> _ => $($rest)*)
+    };
+    (@parse $arms:tt $offered:tt $default:tt $first:tt $($second:tt $($rest:tt)*)?) => {
+        ::core::compile_error!(::core::concat!(
+            "`select!` cannot read the arm that starts with `", ::core::stringify!($first $($second)?), "`: ",
+            "expected `recv(channel) -> pattern => body`, `send(channel, value) -> pattern => body`, ",
+            "`offer(channel, variable) -> pattern => body` or `default => body`, ",
+            "with a comma after any body that is not a block"
+        ))
+    };
+
+    (@add [$($arms:tt)*] $offered:tt $default:tt recv($channel:expr $(,)?) $pattern:tt $body:tt $($rest:tt)*) => {
+        $crate::__select!(@parse [$($arms)* [recv($channel) $pattern $body]] $offered $default $($rest)*)
+    };
+    (@add [$($arms:tt)*] $offered:tt $default:tt
+        send($channel:expr, $value:expr $(,)?) $pattern:tt $body:tt $($rest:tt)*
+    ) => {
+        $crate::__select!(@parse [$($arms)* [send($channel, $value) $pattern $body]] $offered $default $($rest)*)
+    };
+    (@add [$($arms:tt)*] [$($offered:ident)*] $default:tt
+        offer($channel:expr, $variable:ident $(,)?) $pattern:tt $body:tt $($rest:tt)*
+    ) => {
+        $crate::__select!(
+            @parse [$($arms)* [offer($channel, $variable) $pattern $body]] [$($offered)* $variable] $default $($rest)*
+        )
+    };
+    (@add $arms:tt $offered:tt $default:tt $kind:ident $operands:tt $($rest:tt)*) => {
+        ::core::compile_error!(::core::concat!(
+            "`select!` has no operation `", ::core::stringify!($kind $operands), "`: ",
+            "expected `recv(channel)`, `send(channel, value)` or `offer(channel, variable)`"
+        ))
+    };
+
+    (@one $arm:tt) => { 1 };
+
+    (@operands $([$kind:ident $operands:tt $pattern:tt $body:tt])*) => {
+        $crate::__select!(@nest $($crate::__select!(@operand $kind $operands),)*)
+    };
+    (@nest) => { () };
+    (@nest $first:expr, $($rest:expr,)*) => { ($first, $crate::__select!(@nest $($rest,)*)) };
+    (@operand recv($channel:expr)) => { $crate::__private::recv_arm($crate::__private::receiving(&$channel)) };
+    (@operand send($channel:expr, $value:expr)) => {
+        $crate::__private::send_arm($crate::__private::sending(&$channel), $value)
+    };
+    (@operand offer($channel:expr, $variable:ident)) => { $crate::__private::sending(&$channel) };
+
+    (@arms $operands:ident []) => { $crate::__private::OrWait };
+    (@arms $operands:ident [$default:expr]) => { $crate::__private::OrDefault };
+    (@arms $operands:ident $default:tt [offer($channel:expr, $variable:ident) $($arm:tt)*] $($rest:tt)*) => {{
+        let (core, _later) = $operands;
+        ($crate::__private::offer_arm(core, $variable), $crate::__select!(@arms _later $default $($rest)*))
+    }};
+    (@arms $operands:ident $default:tt $arm:tt $($rest:tt)*) => {{
+        let (arm, _later) = $operands;
+        (arm, $crate::__select!(@arms _later $default $($rest)*))
+    }};
+
+    (@bodies $winner:ident []) => { match $winner {} };
+    (@bodies $winner:ident [$default:expr]) => { match $winner { () => $default } };
+    (@bodies $winner:ident $default:tt [$kind:ident $operands:tt [$pattern:pat] [$body:expr]] $($rest:tt)*) => {
+        match $winner {
+            $crate::__private::Winner::This($pattern) => $body,
+            $crate::__private::Winner::Later(later) => $crate::__select!(@bodies later $default $($rest)*),
+        }
+    };
+}

@@ -1,0 +1,17 @@
+//! Channels, and what goes with them.
+//!
+//! [`Chan`], [`Sender`], [`Receiver`] and [`select!`](crate::select) are also at the crate's root. The
+//! errors are those of `std::sync::mpsc`, in which `Disconnected` stands for a closed channel.
+
+pub(crate) mod arms;
+mod core;
+mod dynamic;
+mod handles;
+mod macros;
+mod select;
+
+pub(crate) use self::core::{Core, Source};
+pub use dynamic::Select;
+pub use handles::{Chan, CloseGuard, IntoIter, Iter, Receiver, Sender, TryIter};
+pub use select::{Receivable, Sendable};
+pub use std::sync::mpsc::{RecvTimeoutError, SendError, TryRecvError, TrySendError};

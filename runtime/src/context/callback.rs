@@ -1,0 +1,166 @@
+//! Doing something when a context ends, with no goroutine to watch for it.
+#![allow(unsafe_code)]
+
+use super::Context;
+use super::tree::{Dependant, Node};
+use crate::api::spawn;
+use crate::clock::Moment;
+use crate::sched::{self, Action, Alarm};
+use crate::shim::Lock;
+use crate::wait::{Slot, Until, WaitReason, park_on};
+use std::panic::Location;
+use std::sync::Arc;
+use std::{fmt, io};
+
+/// What [`Context::close_on_done`] can close. Every socket, listener and file of gopark's can.
+pub trait Close {
+    /// Ends the calls that are waiting on it, and makes later ones fail.
+    fn close(&self) -> io::Result<()>;
+}
+
+pub(super) struct Callback {
+    function: Lock<Option<Action>>,
+    alarm: Lock<Option<Alarm>>,
+}
+
+impl Callback {
+    fn take(&self) -> Option<Action> {
+        let (function, alarm) = (self.function.lock().take(), self.alarm.lock().take());
+        alarm.as_ref().map(Alarm::cancel);
+        function
+    }
+
+    pub(super) fn run(&self) {
+        if let Some(function) = self.take() {
+            // Cancelling promises not to park, so any wait in here blocks the thread.
+            let _stays_on_thread = sched::enter_syscall();
+            crate::panic::contain(function);
+        }
+    }
+}
+
+/// A function that is waiting for a context to end. Dropping this calls it off.
+#[must_use = "the function is called off when this is dropped; `detach` keeps it"]
+pub struct OnDone(Option<Registration>);
+
+struct Registration {
+    callback: Arc<Callback>,
+    place: Option<(Arc<Node>, usize)>,
+}
+
+impl OnDone {
+    /// Calls the function off. Returns false if it has already started, and does not wait for it.
+    pub fn stop(mut self) -> bool {
+        self.unregister()
+    }
+
+    /// Leaves the function in place until the context ends.
+    pub fn detach(mut self) {
+        // Something must keep the node in its tree. The ending drops the function, and so the cycle.
+        let Some(Registration { callback, place: Some((node, _)) }) = self.0.take() else { return };
+        let mut function = callback.function.lock();
+        *function = function.take().map(|function| Box::new(move || (function(), node).0) as _);
+    }
+
+    fn unregister(&mut self) -> bool {
+        let Some(Registration { callback, place }) = self.0.take() else { return false };
+        place.inspect(|(node, key)| node.remove(*key));
+        callback.take().is_some()
+    }
+}
+
+impl Drop for OnDone {
+    fn drop(&mut self) {
+        self.unregister();
+    }
+}
+
+impl fmt::Debug for OnDone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OnDone").finish_non_exhaustive()
+    }
+}
+
+impl Context {
+    /// Calls `f` when the context ends, or now if it has. It needs no runtime.
+    ///
+    /// `f` runs inside the call that ends the context, as if in [`blocking`](crate::blocking), so it
+    /// should be brief. [`Context::after_func`] is for anything longer.
+    #[track_caller]
+    pub fn on_done(&self, f: impl FnOnce() + Send + 'static) -> OnDone {
+        let registration = self.register(Box::new(f));
+        if let Some((node, _)) = registration.place.as_ref().filter(|(node, _)| node.deadline != Moment::NEVER) {
+            let looker = node.clone();
+            if node.ending().is_none() {
+                let mut alarm = registration.callback.alarm.lock();
+                // Looking at a node whose deadline has passed is what ends it.
+                *alarm = Some(Alarm::anywhere(node.deadline, Box::new(move || drop(looker.ending()))));
+                if registration.callback.function.lock().is_none() {
+                    alarm.take().as_ref().map(Alarm::cancel);
+                }
+            }
+        }
+        OnDone(Some(registration))
+    }
+
+    fn register(&self, function: Action) -> Registration {
+        let callback = Arc::new(Callback { function: Lock::new(Some(function)), alarm: Lock::new(None) });
+        let place = self.node.as_ref().and_then(|node| {
+            let key = node.add(Dependant::Callback(callback.clone())).inspect_err(|_| callback.run()).ok()?;
+            Some((node.clone(), key))
+        });
+        Registration { callback, place }
+    }
+
+    /// Runs `f` on a new goroutine when the context ends, or now if it has.
+    ///
+    /// # Panics
+    /// If the caller is not a goroutine.
+    #[track_caller]
+    #[doc(alias = "AfterFunc")]
+    pub fn after_func(&self, f: impl FnOnce() + Send + 'static) -> OnDone {
+        let (sched, site) = (spawn::with_runtime(Arc::clone), Location::caller());
+        self.on_done(move || spawn::detached(&sched, site, f, drop))
+    }
+
+    /// Closes `socket` when the context ends, which ends the calls that are parked on it.
+    ///
+    /// ```
+    /// use gopark::context::Context;
+    /// use gopark::net::{TcpListener, is_closed};
+    /// use std::time::Duration;
+    ///
+    /// let (context, _cancel) = Context::background().with_timeout(Duration::from_millis(1));
+    /// let listener = TcpListener::bind("127.0.0.1:0")?;
+    /// let _guard = context.close_on_done(&listener);
+    /// assert!(is_closed(&listener.accept().unwrap_err()));
+    /// # std::io::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn close_on_done(&self, socket: &(impl Close + Clone + Send + 'static)) -> OnDone {
+        let socket = socket.clone();
+        // It may well be closed already.
+        self.on_done(move || drop(socket.close()))
+    }
+}
+
+/// A slot that is interrupted only while its waiter is still inside `park_on`.
+struct Interruptible(Option<*const Slot>);
+
+// SAFETY: `Slot` is `Sync`.
+unsafe impl Send for Interruptible {}
+
+impl Until for &Context {
+    fn park_on(self, slot: &Slot, reason: WaitReason) {
+        let target = Arc::new(Lock::new(Interruptible(Some(slot))));
+        let shared = target.clone();
+        let interrupt = move || {
+            // SAFETY: the waiter clears the pointer, under this lock, before it lets the slot go.
+            let waiter = shared.lock().0.and_then(|slot| unsafe { &*slot }.interrupt());
+            waiter.into_iter().for_each(|waiter| waiter.wake());
+        };
+        let _registered = OnDone(Some(self.register(Box::new(interrupt))));
+        park_on(slot, reason, self.node.as_ref().map_or(Moment::NEVER, |node| node.deadline));
+        target.lock().0 = None;
+    }
+}

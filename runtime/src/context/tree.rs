@@ -1,0 +1,135 @@
+//! The tree of contexts that can end.
+//!
+//! A child keeps its parent alive, and the parent knows its children weakly. A child leaves when it
+//! ends or is dropped, so a long-lived parent holds only what is still in use.
+//!
+//! A deadline needs no timer. Each node has the earliest of its ancestors', and whoever looks at a
+//! node compares that with the clock. Only a callback, which nobody looks at, sets an alarm.
+
+use super::callback::Callback;
+use super::{Cause, Error};
+use crate::chan::Core;
+use crate::clock::Moment;
+use crate::shim::Lock;
+use slab::Slab;
+use std::mem;
+use std::sync::{Arc, Weak};
+
+#[derive(Clone)]
+pub(super) struct Ending {
+    pub(super) error: Error,
+    pub(super) cause: Option<Cause>,
+}
+
+pub(super) struct Node {
+    parent: Option<Arc<Node>>,
+    done: Weak<Core<()>>,
+    pub(super) deadline: Moment,
+    deadline_cause: Option<Cause>,
+    state: Lock<State>,
+}
+
+#[derive(Default)]
+struct State {
+    ending: Option<Ending>,
+    /// Emptied for good at the ending, so no key is used twice.
+    dependants: Slab<Dependant>,
+    key_in_parent: Option<usize>,
+}
+
+pub(super) enum Dependant {
+    Child(Weak<Node>),
+    Callback(Arc<Callback>),
+}
+
+impl Node {
+    pub(super) fn new(parent: Option<Arc<Node>>, done: Weak<Core<()>>, deadline: Moment, cause: Option<Cause>) -> Node {
+        let (deadline, deadline_cause) = match &parent {
+            Some(parent) if parent.deadline <= deadline => (parent.deadline, parent.deadline_cause.clone()),
+            _ => (deadline, cause),
+        };
+        Node { parent, done, deadline, deadline_cause, state: Lock::default() }
+    }
+
+    pub(super) fn join_parent(self: &Arc<Self>) {
+        let Some(parent) = &self.parent else { return };
+        match parent.add(Dependant::Child(Arc::downgrade(self))) {
+            Ok(key) => self.state.lock().key_in_parent = Some(key),
+            // The parent ended before this node's deadline was set, even if that is already past.
+            Err(ending) => self.record(&mut self.state.lock(), ending),
+        }
+    }
+
+    /// Returns the key to remove it by, or how this node has already ended.
+    pub(super) fn add(&self, dependant: Dependant) -> Result<usize, Ending> {
+        let mut state = self.state.lock();
+        state.ending.clone().map_or_else(|| Ok(state.dependants.insert(dependant)), Err)
+    }
+
+    pub(super) fn remove(&self, key: usize) {
+        let _dependant = self.state.lock().dependants.try_remove(key);
+    }
+
+    pub(super) fn ending(&self) -> Option<Ending> {
+        let recorded = self.state.lock().ending.clone();
+        if recorded.is_some() || !self.deadline.has_passed() {
+            return recorded;
+        }
+        self.end(self.expiry());
+        self.state.lock().ending.clone()
+    }
+
+    fn expiry(&self) -> Ending {
+        Ending { error: Error::DeadlineExceeded, cause: self.deadline_cause.clone() }
+    }
+
+    /// Closes the channel under the lock, so that whoever sees the error finds it closed.
+    fn record(&self, state: &mut State, ending: Ending) {
+        state.ending = Some(ending);
+        self.done.upgrade().inspect(|done| done.close());
+    }
+
+    /// Ends this node and its descendants, and then runs their callbacks.
+    pub(super) fn end(&self, ending: Ending) {
+        let mut pending = Vec::new();
+        if let Some((parent, key)) = self.parent.as_ref().zip(self.end_one(&ending, &mut pending)) {
+            parent.remove(key);
+        }
+        let mut callbacks = Vec::new();
+        while let Some(dependant) = pending.pop() {
+            match dependant {
+                Dependant::Child(child) => drop(child.upgrade().map(|child| child.end_one(&ending, &mut pending))),
+                Dependant::Callback(callback) => callbacks.push(callback),
+            }
+        }
+        callbacks.iter().rev().for_each(|callback| callback.run());
+    }
+
+    /// Moves this node's dependants to `pending`, and returns its key in its parent.
+    fn end_one(&self, ending: &Ending, pending: &mut Vec<Dependant>) -> Option<usize> {
+        let mut state = self.state.lock();
+        if state.ending.is_none() {
+            // A deadline that has passed came first, although nobody had looked.
+            let ending = if self.deadline.has_passed() { self.expiry() } else { ending.clone() };
+            self.record(&mut state, ending);
+            pending.extend(mem::take(&mut state.dependants).into_iter().map(|(_, dependant)| dependant));
+        }
+        state.key_in_parent.take()
+    }
+
+    fn leave_parent(&mut self) -> Option<Arc<Node>> {
+        let parent = self.parent.take()?;
+        self.state.lock().key_in_parent.take().inspect(|&key| parent.remove(key));
+        Some(parent)
+    }
+}
+
+impl Drop for Node {
+    /// A loop, since a chain of contexts may be deeper than the stack.
+    fn drop(&mut self) {
+        let mut parent = self.leave_parent();
+        while let Some(mut node) = parent.and_then(Arc::into_inner) {
+            parent = node.leave_parent();
+        }
+    }
+}

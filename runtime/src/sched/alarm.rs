@@ -1,0 +1,178 @@
+//! Timers that run code, with nobody parked on them.
+//!
+//! User code cannot run inside the scheduler, so an alarm that is due starts a goroutine. One that is
+//! set with no runtime, or outlives its runtime, is rung by a thread that lasts while there are any.
+
+use super::m::CurrentM;
+use super::timer_heap::Key;
+use super::timers::{Target, Timers};
+use super::{Sched, Spawn, Task};
+use crate::clock::Moment;
+use crate::shim::Lock;
+use once_cell::sync::Lazy;
+use std::panic::Location;
+use std::sync::Arc;
+use std::{ptr, thread};
+
+pub(crate) type Action = Box<dyn FnOnce() + Send>;
+
+/// A handle to one alarm. Dropping it does not cancel it.
+#[derive(Clone)]
+pub(crate) struct Alarm(Arc<Shared>);
+
+struct Shared {
+    when: Moment,
+    site: &'static Location<'static>,
+    /// Whether it still rings if its runtime is dropped.
+    outlives_runtime: bool,
+    /// `None` once it has rung or been cancelled.
+    pending: Lock<Option<Pending>>,
+}
+
+struct Pending {
+    action: Action,
+    place: Option<(Home, Key)>,
+}
+
+enum Home {
+    P(Arc<Sched>, usize),
+    Process,
+}
+
+impl Alarm {
+    /// Starts a goroutine on `sched` at `when`, unless the runtime has been dropped by then.
+    pub(crate) fn on_runtime(
+        sched: &Arc<Sched>,
+        when: Moment,
+        site: &'static Location<'static>,
+        action: Action,
+    ) -> Alarm {
+        let alarm = Alarm::new(when, site, false, action);
+        alarm.arm_on(sched);
+        alarm
+    }
+
+    /// Calls `action` at `when`, on whatever can run it. It must not wait for long.
+    #[track_caller]
+    pub(crate) fn anywhere(when: Moment, action: Action) -> Alarm {
+        let alarm = Alarm::new(when, Location::caller(), true, action);
+        if !CurrentM::get().is_some_and(|m| alarm.arm_on(&m.sched)) {
+            alarm.arm_on_process();
+        }
+        alarm
+    }
+
+    fn new(when: Moment, site: &'static Location<'static>, outlives: bool, action: Action) -> Alarm {
+        let pending = Lock::new(Some(Pending { action, place: None }));
+        Alarm(Arc::new(Shared { when, site, outlives_runtime: outlives, pending }))
+    }
+
+    fn arm(&self, home: Home) {
+        if let Some(pending) = &mut *self.0.pending.lock() {
+            let key = home.timers().change(|heap| heap.insert(self.0.when, Target::Alarm(self.clone())));
+            pending.place = Some((home, key));
+        }
+    }
+
+    /// Returns false if the runtime has been dropped.
+    fn arm_on(&self, sched: &Arc<Sched>) -> bool {
+        let own_m = CurrentM::get().filter(|m| Arc::ptr_eq(&m.sched, sched));
+        // While an M has its P in hand, the world cannot stop.
+        if let Some((m, p)) = own_m.and_then(|m| Some((m, m.claim()?))) {
+            self.arm(Home::P(sched.clone(), p.id));
+            m.lend(p);
+        } else {
+            let world = sched.life.enter();
+            if world.is_stopped() {
+                return false;
+            }
+            self.arm(Home::P(sched.clone(), 0));
+        }
+        sched.wake_net_poller(self.0.when);
+        true
+    }
+
+    fn arm_on_process(&self) {
+        self.arm(Home::Process);
+        let mut ringer = PROCESS_RINGER.lock();
+        match &*ringer {
+            Some(thread) => thread.unpark(),
+            None => match thread::Builder::new().name("gopark-alarms".into()).spawn(ring_process_alarms) {
+                Ok(started) => *ringer = Some(started.thread().clone()),
+                Err(error) => crate::report(format_args!("a deadline will be late: no thread to wait for it: {error}")),
+            },
+        }
+    }
+
+    /// Returns whether that was in time to stop it.
+    pub(crate) fn cancel(&self) -> bool {
+        let Some(pending) = self.0.pending.lock().take() else { return false };
+        if let Some((home, key)) = &pending.place {
+            home.timers().change(|heap| heap.remove(*key));
+        }
+        true
+    }
+
+    fn ring(self) {
+        let pending = self.0.pending.lock().take();
+        pending.into_iter().for_each(|pending| (pending.action)());
+    }
+
+    pub(super) fn into_spawn(self) -> Spawn {
+        Spawn { site: self.0.site, task: Task::new(move || self.ring()), options: None, hook: ptr::null() }
+    }
+}
+
+impl Home {
+    fn timers(&self) -> &Timers {
+        match self {
+            Home::P(sched, p) => &sched.ps[*p].timers,
+            Home::Process => &PROCESS_TIMERS,
+        }
+    }
+}
+
+static PROCESS_TIMERS: Lazy<Timers> = Lazy::new(Timers::new);
+static PROCESS_RINGER: Lazy<Lock<Option<thread::Thread>>> = Lazy::new(Lock::default);
+
+fn ring_process_alarms() {
+    loop {
+        while let Some(Target::Alarm(alarm)) = PROCESS_TIMERS.change(|heap| heap.pop_due(Moment::now())) {
+            crate::panic::contain(|| alarm.ring());
+        }
+        let mut ringer = PROCESS_RINGER.lock();
+        let Some(remaining) = PROCESS_TIMERS.earliest().remaining() else {
+            *ringer = None;
+            return;
+        };
+        drop(ringer);
+        thread::park_timeout(remaining);
+    }
+}
+
+impl Sched {
+    /// Makes sure that some M will notice a timer that was set by someone who is not about to park.
+    fn wake_net_poller(&self, when: Moment) {
+        match self.idle.poller_wakes_at() {
+            Some(wakes_at) if when < wakes_at => self.poller.interrupt(),
+            Some(_) => {}
+            None => self.wake_p(),
+        }
+    }
+
+    /// Empties the heaps of a runtime that has stopped.
+    pub(super) fn release_alarms(&self) {
+        for p in &self.ps {
+            while let Some(target) = p.timers.change(|heap| heap.pop()) {
+                match target {
+                    Target::Alarm(alarm) if alarm.0.outlives_runtime => alarm.arm_on_process(),
+                    // As for a goroutine that never started, no destructor runs.
+                    Target::Alarm(alarm) => {
+                        alarm.0.pending.lock().take().into_iter().for_each(|pending| std::mem::forget(pending.action));
+                    }
+                    Target::Slot(_) => {}
+                }
+            }
+        }
+    }
+}

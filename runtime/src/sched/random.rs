@@ -1,0 +1,25 @@
+//! Cheap random numbers, for fairness and not for secrets.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+
+thread_local! {
+    static STATE: Cell<u64> = const { Cell::new(0) };
+}
+
+/// A generator for one decision. Never inlined, because it uses a thread-local and its callers park.
+#[inline(never)]
+pub(crate) fn random() -> fastrand::Rng {
+    // loom replays a test many times, and needs the same choices each time.
+    if cfg!(loom) {
+        return fastrand::Rng::with_seed(0);
+    }
+    let seed = match STATE.get() {
+        0 => RandomState::new().hash_one(0),
+        seed => seed,
+    };
+    let mut source = fastrand::Rng::with_seed(seed);
+    let fork = source.fork();
+    STATE.set(source.get_seed());
+    fork
+}

@@ -1,0 +1,77 @@
+//! A timer that starts a goroutine.
+
+use crate::api::spawn::with_runtime;
+use crate::clock::Moment;
+use crate::sched::{Action, Alarm, Sched};
+use crate::shim::Lock;
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Runs `f` on a new goroutine after `duration`. Until then there is no goroutine. Never parks.
+///
+/// ```
+/// use gopark::{Chan, time};
+///
+/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// let rang = Chan::<()>::new(0);
+/// let bell = rang.sender();
+/// time::after_func(time::Duration::from_millis(1), move || bell.close());
+/// rang.recv();
+/// # });
+/// # std::io::Result::Ok(())
+/// ```
+///
+/// # Panics
+/// If the caller is not a goroutine.
+#[track_caller]
+#[doc(alias = "AfterFunc")]
+pub fn after_func(duration: Duration, f: impl FnOnce() + Send + 'static) -> AfterFunc {
+    let timer = AfterFunc {
+        sched: with_runtime(Arc::clone),
+        site: Location::caller(),
+        function: Arc::new(Lock::new(Some(Box::new(f)))),
+        alarm: Lock::new(None),
+    };
+    timer.reset(duration);
+    timer
+}
+
+/// The timer of [`after_func`]. Dropping it does not stop it.
+pub struct AfterFunc {
+    sched: Arc<Sched>,
+    site: &'static Location<'static>,
+    function: Arc<Lock<Option<Action>>>,
+    alarm: Lock<Option<Alarm>>,
+}
+
+impl AfterFunc {
+    /// Returns true if that kept the function from starting, and false if it had started or been
+    /// stopped. Never parks.
+    pub fn stop(&self) -> bool {
+        self.alarm.lock().take().is_some_and(|alarm| alarm.cancel())
+    }
+
+    /// Sets it to `duration` from now, and returns what [`AfterFunc::stop`] would have. Unlike Go's,
+    /// it never runs the function a second time. Never parks.
+    pub fn reset(&self, duration: Duration) -> bool {
+        let mut alarm = self.alarm.lock();
+        let was_pending = alarm.take().is_some_and(|alarm| alarm.cancel());
+        if self.function.lock().is_some() {
+            let function = self.function.clone();
+            let run = move || {
+                let function = function.lock().take();
+                function.into_iter().for_each(|function| function());
+            };
+            *alarm = Some(Alarm::on_runtime(&self.sched, Moment::after(duration), self.site, Box::new(run)));
+        }
+        was_pending
+    }
+}
+
+impl fmt::Debug for AfterFunc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AfterFunc").field("set_at", &self.site).finish_non_exhaustive()
+    }
+}
