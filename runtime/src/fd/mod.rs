@@ -57,10 +57,9 @@ impl<T: AsFd> Clone for PollFd<T> {
 
 impl<T: AsFd + std::fmt::Debug> std::fmt::Debug for PollFd<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.0.gate.enter() {
-            Some(item) => item.fmt(f),
-            None => f.write_str("Closed"),
-        }
+        // Made first and written afterwards, since the formatter may park.
+        let text = self.0.attempt(|item| Ok(format!("{item:?}")));
+        f.write_str(text.as_deref().unwrap_or("Closed"))
     }
 }
 

@@ -20,7 +20,13 @@ impl<T: AsFd> PollFd<T> {
     /// Repeats `call` until it gives something other than `WouldBlock` or `Interrupted`. Parks.
     #[inline]
     pub fn retry<R>(&self, direction: Direction, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.with_turn(direction, |turn| turn.retry(call))
+        self.with_turn(direction, |turn| {
+            if direction == Direction::Read {
+                // This call may use up an edge and leave data behind, as `peek` does.
+                turn.fd.drained.store(false, Relaxed);
+            }
+            turn.retry(call)
+        })
     }
 
     /// Like [`PollFd::retry`], for a `read` of up to `capacity` bytes from a TCP stream.
@@ -34,8 +40,10 @@ impl<T: AsFd> PollFd<T> {
         self.with_turn(Direction::Read, |turn| {
             let fd = turn.fd;
             // Whoever has the number could have changed what a short read means, as kernel TLS does.
-            let must_try = fd.desc.is_exceptional() || fd.exposed.load(Relaxed) || fd.nonblocking.load(Relaxed);
+            let is_only_ours = !fd.exposed.load(Relaxed) && !fd.adopted.load(Relaxed);
+            let must_try = fd.desc.is_exceptional() || !is_only_ours || fd.nonblocking.load(Relaxed);
             if fd.drained.load(Relaxed) && !must_try && capacity > 0 {
+                fd.drained.store(false, Relaxed);
                 // On a time-out the call is still made once: the edge may be there and not yet polled.
                 turn.wait().or_else(|error| if error.kind() == ErrorKind::TimedOut { Ok(()) } else { Err(error) })?;
             }
