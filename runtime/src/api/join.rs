@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::clock::Moment;
-use crate::sched::{self, Hook, Options, Sched, Spawn, Task};
+use crate::sched::{self, FirstHook, Hook, Options, Sched, Spawn, Task};
 use crate::wait::{Slot, WaitReason, park_on};
 use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
@@ -107,7 +107,9 @@ unsafe fn spawn_packet<T: Send, F: FnOnce() -> T + Send>(
         result: UnsafeCell::new(None),
         function: UnsafeCell::new(ManuallyDrop::new(f)),
     });
-    let (hook, shared) = (Arc::as_ptr(&packet).cast(), packet.clone());
+    let shared = packet.clone();
+    // SAFETY: the goroutine keeps `shared` until it has disarmed the hook.
+    let hook = unsafe { FirstHook::new(Arc::as_ptr(&shared).cast()) };
     let run = move || {
         // SAFETY: this runs once, and both fields are the goroutine's until `ended` is ready.
         unsafe { *shared.result.get() = Some(crate::panic::catch(ManuallyDrop::take(&mut *shared.function.get()))) };

@@ -2,11 +2,11 @@
 
 use super::join::{self, JoinHandle, LARGEST_MOVED_CLOSURE};
 use super::runtime::Handle;
-use crate::sched::{self, Options, Sched, Spawn, Task};
+use crate::sched::{self, FirstHook, Options, Sched, Spawn, Task};
 use crate::stack;
 use std::panic::Location;
 use std::sync::Arc;
-use std::{io, ptr, thread};
+use std::{io, thread};
 
 /// Starts a goroutine on the caller's runtime. Never parks.
 ///
@@ -53,7 +53,7 @@ pub(crate) fn detached<T: 'static, F: FnOnce() -> T + Send + 'static>(
     } else {
         Task::new(move || then(crate::panic::catch(f)))
     };
-    sched.spawn(Spawn { task, site, options: None, hook: ptr::null() });
+    sched.spawn(Spawn { task, site, options: None, hook: FirstHook::NONE });
 }
 
 /// The options of one goroutine.

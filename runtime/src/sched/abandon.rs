@@ -34,8 +34,24 @@ pub(crate) struct Hook {
     outer: *const Hook,
 }
 
+/// The hook that a goroutine is born with, if any.
+pub(crate) struct FirstHook(*const Hook);
+
+impl FirstHook {
+    pub(crate) const NONE: FirstHook = FirstHook(ptr::null());
+
+    /// # Safety
+    /// `hook` may be run from any thread, and stays valid until the goroutine calls [`Hook::disarm_all`].
+    pub(crate) unsafe fn new(hook: *const Hook) -> FirstHook {
+        FirstHook(hook)
+    }
+
+    pub(super) fn into_raw(self) -> *mut Hook {
+        self.0.cast_mut()
+    }
+}
+
 impl Hook {
-    /// The hook that a goroutine is born with.
     pub(crate) const fn outermost(run: unsafe fn(*const Hook)) -> Hook {
         Hook { run, outer: ptr::null() }
     }

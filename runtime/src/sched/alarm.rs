@@ -6,13 +6,13 @@
 use super::m::CurrentM;
 use super::timer_heap::Key;
 use super::timers::{Target, Timers};
-use super::{Sched, Spawn, Task};
+use super::{FirstHook, Sched, Spawn, Task};
 use crate::clock::Moment;
 use crate::shim::Lock;
 use once_cell::sync::Lazy;
 use std::panic::Location;
 use std::sync::Arc;
-use std::{ptr, thread};
+use std::thread;
 
 pub(crate) type Action = Box<dyn FnOnce() + Send>;
 
@@ -119,7 +119,7 @@ impl Alarm {
     }
 
     pub(super) fn into_spawn(self) -> Spawn {
-        Spawn { site: self.0.site, task: Task::new(move || self.ring()), options: None, hook: ptr::null() }
+        Spawn { site: self.0.site, task: Task::new(move || self.ring()), options: None, hook: FirstHook::NONE }
     }
 }
 

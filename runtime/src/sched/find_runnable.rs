@@ -93,11 +93,14 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn global_tick(&self, p: &mut P) -> Option<G> {
+    fn global_tick(&mut self, p: &mut P) -> Option<G> {
         if !count_down(&mut p.until_global) {
             return None;
         }
         p.until_global = GLOBAL_TICK;
+        if self.sched.idle.is_short_of_ms() {
+            self.help_out(p);
+        }
         self.sched.global.pop()
     }
 

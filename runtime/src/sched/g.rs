@@ -164,7 +164,7 @@ impl G {
         self.id.set(id);
         self.spawn_site.set(spawn.site);
         self.thread_locks.set(0);
-        self.hooks.store(spawn.hook.cast_mut(), Relaxed);
+        self.hooks.store(spawn.hook.into_raw(), Relaxed);
         // SAFETY: the goroutine is not running, and we have the token by `&mut`.
         unsafe { *self.options.get() = spawn.options };
         *self.body() = Body::Unstarted(spawn.task);

@@ -93,6 +93,12 @@ impl<P, M> Idle<P, M> {
         self.has_poller.load(Relaxed)
     }
 
+    /// Whether an idle P has been asked to search, and no M has come for it yet.
+    #[inline]
+    pub(super) fn is_short_of_ms(&self) -> bool {
+        self.m_wanted.load(Relaxed)
+    }
+
     #[inline]
     fn needs_spinner(&self) -> bool {
         self.idle_ps() > 0 && self.spinners() == 0

@@ -13,7 +13,7 @@
 //! The word has to name the M. Were it a flag, an M that had lost the P could claim it back from
 //! under the M that has it now.
 //!
-//! Nothing can take a `Held`, so no user code runs and nothing blocks while one is in hand.
+//! Nothing can take a `Held`, so whoever has one runs no user code, and makes no wait that has no end.
 #![allow(unsafe_code)]
 
 use crate::shim::AtomicUsize;

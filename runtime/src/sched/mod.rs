@@ -50,7 +50,7 @@ mod worker;
 #[cfg(all(test, loom))]
 mod loom_tests;
 
-pub(crate) use abandon::{Hook, Lifeline, on_abandon};
+pub(crate) use abandon::{FirstHook, Hook, Lifeline, on_abandon};
 pub(crate) use alarm::{Action, Alarm};
 pub(crate) use g::{G, Goroutine};
 pub(crate) use m::{with_current_g, with_current_sched};

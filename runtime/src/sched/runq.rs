@@ -174,6 +174,17 @@ impl<T: Word> Victim<T> {
         self.0.runnext.load(Acquire) != EMPTY
     }
 
+    /// Takes the oldest entry, for a thief whose own queue is not empty. It may miss in a race.
+    pub(super) fn steal_one(&self) -> Option<T> {
+        let head = self.0.head.load(Acquire);
+        if self.0.tail.load(Acquire) == head {
+            return self.steal_runnext();
+        }
+        let word = self.0.slot(head).load(Relaxed);
+        // SAFETY: we consumed this entry, so what we read before was current.
+        self.0.consume(head, 1).then(|| unsafe { T::from_word(word) })
+    }
+
     pub(super) fn steal_runnext(&self) -> Option<T> {
         self.0.take_runnext()
     }

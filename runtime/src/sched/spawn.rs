@@ -1,6 +1,6 @@
 //! Starting a goroutine: Go's `newproc`. It gets a G now, and a stack when it first runs.
 
-use super::abandon::Hook;
+use super::abandon::FirstHook;
 use super::m::CurrentM;
 use super::p::P;
 use super::{G, Sched, Task};
@@ -20,8 +20,7 @@ pub(crate) struct Spawn {
     pub(crate) task: Task,
     pub(crate) site: &'static Location<'static>,
     pub(crate) options: Option<Box<Options>>,
-    /// Null, or a hook that stays valid until the task calls [`Hook::disarm_all`].
-    pub(crate) hook: *const Hook,
+    pub(crate) hook: FirstHook,
 }
 
 impl Sched {

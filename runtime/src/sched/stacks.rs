@@ -4,6 +4,7 @@ use super::p::P;
 use super::{G, Sched};
 use crate::stack::Stack;
 use crossbeam_queue::SegQueue;
+use once_cell::sync::OnceCell;
 use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,6 +16,7 @@ const BATCH: usize = 16;
 #[derive(Default)]
 pub(super) struct Stackless {
     waiting: SegQueue<G>,
+    first_cause: OnceCell<String>,
     has_reported: AtomicBool,
 }
 
@@ -48,10 +50,18 @@ impl Sched {
 
     #[cold]
     fn wait_for_stack(&self, g: G, error: &io::Error) {
-        if !self.stackless.has_reported.swap(true, Relaxed) {
-            crate::report(format_args!("new goroutines are waiting for stacks: {error}"));
-        }
+        self.stackless.first_cause.get_or_init(|| error.to_string());
         self.stackless.waiting.push(g);
+        self.sysmon.ring();
+    }
+
+    /// Says once why goroutines are waiting. It is for sysmon, since a write can block.
+    pub(super) fn report_stackless(&self) {
+        if let Some(cause) = self.stackless.first_cause.get()
+            && !self.stackless.has_reported.swap(true, Relaxed)
+        {
+            crate::report(format_args!("new goroutines are waiting for stacks: {cause}"));
+        }
     }
 
     #[inline]

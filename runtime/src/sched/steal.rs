@@ -61,6 +61,17 @@ impl Worker<'_> {
         None
     }
 
+    /// Does a little of the other Ps' work, when there is no thread to be had for an idle one.
+    #[cold]
+    pub(super) fn help_out(&mut self, p: &mut P) {
+        for (id, other) in self.sched.ps.iter().enumerate() {
+            if id != p.id && other.loan.borrower().is_none() {
+                self.run_timers(p, id);
+                other.runq.steal_one().into_iter().for_each(|g| self.sched.runq_put(p, g));
+            }
+        }
+    }
+
     /// How many goroutines have been run from `runnext`, on all Ps.
     fn handovers(&self) -> u64 {
         self.sched.ps.iter().fold(0, |sum, p| sum.wrapping_add(p.runs.get()).wrapping_sub(p.slices.get()))

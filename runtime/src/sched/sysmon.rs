@@ -180,6 +180,7 @@ impl Sysmon {
         let needs_thread =
             sched.threads.starting.load(SeqCst) == 0 && sched.idle.wants_thread() && sched.is_below_thread_cap();
         let needs_stack = sched.has_stackless();
+        sched.report_stackless();
         if !(needs_thread || needs_stack) {
             return Moment::NEVER;
         }

@@ -58,14 +58,14 @@ impl Timers {
     }
 }
 
-/// Calls `park`, which must not unwind, with a timer set to interrupt `slot` at `deadline`.
+/// Calls `park` with a timer set to interrupt `slot` at `deadline`.
 #[inline]
 pub(crate) fn with_timer(slot: &Slot, deadline: Moment, park: impl FnOnce()) {
     let m = CurrentM::get().expect("only a goroutine parks");
     let timers = &m.sched.ps[m.last_p()].timers;
     let key = timers.change(|heap| heap.insert(deadline, Target::Slot(slot)));
+    crate::defer!(timers.change(|heap| heap.remove(key)));
     park();
-    timers.change(|heap| heap.remove(key));
 }
 
 impl Sched {
