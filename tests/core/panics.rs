@@ -6,6 +6,11 @@ use gopark::sync::WaitGroup;
 use gopark::{GoBuilder, Runtime, blocking, go, time, yield_now};
 use std::{panic, thread};
 
+#[inline(never)] // It reads a thread-local, and its callers park.
+fn is_panicking() -> bool {
+    thread::panicking()
+}
+
 #[test]
 fn join_returns_the_payload_after_destructors_have_run() {
     on_all_procs(|| {
@@ -70,7 +75,7 @@ fn a_panic_in_the_destructor_of_an_unclaimed_result_is_contained() {
         })));
         detached.add();
         support::wait_until(|| stats().goroutines == 1);
-        assert!(!join_all(go_many(50, |_| thread::panicking())).contains(&true));
+        assert!(!join_all(go_many(50, |_| is_panicking())).contains(&true));
     });
 }
 
@@ -94,10 +99,10 @@ fn a_destructor_that_parks_while_unwinding_shows_the_panic_to_nobody_else() {
             move |_| {
                 let _guard = OnDrop(|| {
                     for _ in 0..10 {
-                        assert!(!go(thread::panicking).join().unwrap());
+                        assert!(!go(is_panicking).join().unwrap());
                         time::sleep(MILLISECOND / 10);
                         yield_now();
-                        assert!(thread::panicking());
+                        assert!(is_panicking());
                         views.add();
                     }
                 });
@@ -105,7 +110,7 @@ fn a_destructor_that_parks_while_unwinding_shows_the_panic_to_nobody_else() {
             }
         });
         while !unwinders.iter().all(|unwinder| unwinder.is_finished()) {
-            assert!(!thread::panicking());
+            assert!(!is_panicking());
             yield_now();
         }
         assert_eq!(views.get(), 30);

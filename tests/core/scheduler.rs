@@ -3,7 +3,7 @@
 use crate::fixtures::*;
 use crate::support::{self, PROCS, on_all_procs, on_procs, watchdog};
 use gopark::sync::WaitGroup;
-use gopark::{Handle, blocking, go, time, yield_now};
+use gopark::{blocking, go, time, yield_now};
 use std::io::Write;
 use std::sync::{Arc, Barrier, Condvar, Mutex, mpsc};
 use std::thread;
@@ -224,7 +224,27 @@ fn a_mix_of_every_way_to_wait_loses_no_goroutine() {
             (0..50).map(step).count()
         }));
         assert_eq!(steps, [50; 24]);
-        support::settle(&Handle::current().unwrap());
         support::wait_until(|| stats().goroutines == 1);
+    });
+}
+
+#[test]
+fn at_the_thread_cap_the_work_of_a_p_with_no_thread_is_not_stranded() {
+    watchdog(|| {
+        capped(2).run(|| {
+            let (started, finished) = (Count::default(), Count::default());
+            let yielder = go(with!(started, finished => {
+                started.add();
+                while finished.get() == 0 {
+                    yield_now();
+                }
+            }));
+            started.spin_until(1);
+            let sleeper = go(move || {
+                time::sleep(MILLISECOND);
+                finished.add();
+            });
+            blocking(|| join_all([sleeper, yielder]));
+        });
     });
 }

@@ -6,7 +6,8 @@ use gopark::net::{TcpListener, TcpStream};
 use gopark::sync::WaitGroup;
 use gopark::{GoBuilder, Runtime, blocking, go, goroutine_id, lock_os_thread, time, yield_now};
 use std::cell::Cell;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsRawFd, RawFd};
 use std::sync::{Arc, Barrier};
 use std::{fs, thread};
 
@@ -38,6 +39,32 @@ fn ids_and_os_errors_are_right_on_each_side_of_a_park() {
         }));
     });
     assert!(moves.get() > 0, "no goroutine changed threads, so nothing was tested");
+}
+
+/// Straight-line code is where the compiler most readily keeps the address of errno across a park.
+#[test]
+fn errno_is_right_inside_blocking_and_in_socket_calls() {
+    #[inline(always)]
+    fn errno_of_seek(fd: RawFd) -> Option<i32> {
+        // SAFETY: it takes no pointer, and a seek by nothing changes nothing.
+        unsafe { libc::lseek(fd, 0, libc::SEEK_CUR) };
+        io::Error::last_os_error().raw_os_error()
+    }
+    on_all_procs(|| {
+        join_all(go_many(16, |_| {
+            let (mut unwritable, _peer) = pair();
+            unwritable.shutdown(gopark::net::Shutdown::Write).unwrap();
+            let socket = unwritable.as_raw_fd();
+            for _ in 0..50 {
+                assert_eq!(blocking(|| errno_of_seek(-1)), Some(libc::EBADF));
+                time::sleep(MILLISECOND / 20);
+                assert_eq!(unwritable.write(b"x").unwrap_err().raw_os_error(), Some(libc::EPIPE));
+                time::sleep(MILLISECOND / 20);
+                assert_eq!(blocking(|| errno_of_seek(socket)), Some(libc::ESPIPE));
+                time::sleep(MILLISECOND / 20);
+            }
+        }));
+    });
 }
 
 /// Parks in several ways, and checks that the thread stays the caller's alone.
@@ -109,11 +136,11 @@ fn inside_blocking_waits_keep_the_thread_and_go_works() {
             time::sleep(MILLISECOND);
             blocking(yield_now);
             near.write_all(&[1]).unwrap();
-            let (byte, mut far) = reader.join().unwrap();
-            go(move || far.write_all(&[byte + 1]));
+            let (byte, far) = reader.join().unwrap();
+            go(with!(far => (&far).write_all(&[byte + 1])));
             assert_eq!(read_byte(&near).unwrap(), 2);
             near.set_read_timeout(Some(MILLISECOND)).unwrap();
-            assert!(matches!(read_byte(&near).unwrap_err().kind(), ErrorKind::TimedOut | ErrorKind::UnexpectedEof));
+            assert_eq!(read_byte(&near).unwrap_err().kind(), ErrorKind::TimedOut);
             assert_eq!((thread_id(), goroutine_id()), (home, id));
         });
     });
