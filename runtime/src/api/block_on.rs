@@ -2,23 +2,10 @@
 
 use crate::clock::Moment;
 use crate::sched;
-use crate::wait::{Slot, WaitReason, park_on};
+use crate::wait::{Slot, WaitReason, park_on, slot_waker};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-
-/// The waker owns this and not the goroutine, since it may fire long after `block_on` has returned.
-struct Token(Slot);
-
-impl Wake for Token {
-    fn wake(self: Arc<Self>) {
-        self.0.notify();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.0.notify();
-    }
-}
+use std::task::{Context, Poll, Waker};
 
 /// Runs `future` to its end. Parks between polls.
 ///
@@ -30,16 +17,16 @@ impl Wake for Token {
 /// ```
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     sched::checkpoint();
-    let token = Arc::new(Token(Slot::new()));
-    let waker = Waker::from(token.clone());
+    let token = Arc::new(Slot::new());
+    let waker = slot_waker(token.clone());
     let mut future = pin!(future.into_future());
     loop {
         if let Poll::Ready(output) = poll_apart(future.as_mut(), &waker) {
             return output;
         }
-        if token.0.prepare() {
-            park_on(&token.0, WaitReason::Future, Moment::NEVER);
-            token.0.finish();
+        if token.prepare() {
+            park_on(&token, WaitReason::Future, Moment::NEVER);
+            token.finish();
         } else {
             // A future that wakes itself is asking for the others to have a turn.
             sched::gosched();

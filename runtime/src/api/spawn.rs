@@ -61,11 +61,12 @@ pub(crate) fn detached<T: 'static, F: FnOnce() -> T + Send + 'static>(
 /// ```
 /// use gopark::GoBuilder;
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::Runtime::thread_per_goroutine()?.run(|| -> std::io::Result<()> {
 /// let parser = GoBuilder::new().name("parser").stack_size(4 << 20).go(|| 1 + 1)?;
 /// assert_eq!(parser.join().unwrap(), 2);
+/// # Ok(())
+/// # })?;
 /// # std::io::Result::Ok(())
-/// # })
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

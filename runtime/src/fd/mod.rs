@@ -5,6 +5,7 @@
 mod close;
 mod gate;
 mod operation;
+mod poll;
 
 #[cfg(all(test, loom))]
 mod loom_tests;

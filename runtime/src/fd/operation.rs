@@ -127,6 +127,6 @@ impl<T: AsFd> Turn<'_, T> {
 }
 
 #[cold]
-fn timed_out() -> io::Error {
+pub(super) fn timed_out() -> io::Error {
     io::Error::new(ErrorKind::TimedOut, "i/o timeout")
 }

@@ -15,6 +15,7 @@
 //! wake are two steps, so readiness can still be false, and every caller retries its system call.
 #![allow(unsafe_code)]
 
+use super::futures::Futures;
 use crate::clock::Moment;
 use crate::shim::{AtomicBool, AtomicU32, AtomicU64, fence};
 use crate::sys::Event;
@@ -47,7 +48,7 @@ pub(crate) enum Wakeup {
 }
 
 #[derive(Debug)]
-#[repr(align(64))]
+#[repr(C, align(64))]
 pub(crate) struct PollDesc {
     rg: Slot,
     wg: Slot,
@@ -56,6 +57,9 @@ pub(crate) struct PollDesc {
     closing: AtomicBool,
     /// Stays set after an end of file, an error or an urgent mark has been reported.
     exceptional: AtomicBool,
+    /// Set once a future has polled the descriptor.
+    has_futures: AtomicBool,
+    futures: [Futures; 2],
 }
 
 impl PollDesc {
@@ -67,6 +71,8 @@ impl PollDesc {
             tag: AtomicU32::new(0),
             closing: AtomicBool::new(false),
             exceptional: AtomicBool::new(false),
+            has_futures: AtomicBool::new(false),
+            futures: Default::default(),
         }
     }
 
@@ -82,6 +88,9 @@ impl PollDesc {
         self.deadlines.iter().for_each(|deadline| deadline.store(Moment::NEVER.0, Relaxed));
         self.closing.store(false, Relaxed);
         self.exceptional.store(false, Relaxed);
+        if self.has_futures.swap(false, Relaxed) {
+            self.futures.iter().for_each(Futures::interrupt);
+        }
         FREE.push(self);
     }
 
@@ -118,6 +127,24 @@ impl PollDesc {
                 wake(waiter);
             }
         }
+        // A future's flag is set before its system call, and the kernel orders that before the edge.
+        if self.has_futures.load(Relaxed) {
+            for (has_edge, futures) in [event.readable, event.writable].into_iter().zip(&self.futures) {
+                if has_edge {
+                    futures.set_ready(&mut wake);
+                }
+            }
+        }
+    }
+
+    /// Where futures wait. From now on, edges and interrupts go there too.
+    pub(crate) fn futures(&self, direction: Direction) -> &Futures {
+        if !self.has_futures.load(Relaxed) {
+            self.has_futures.store(true, Relaxed);
+        }
+        // Pairs with the fence in `interrupt`.
+        fence(SeqCst);
+        &self.futures[direction as usize]
     }
 
     /// Forgets past edges. Do it only just before a system call, which sees whatever they announced.
@@ -164,6 +191,9 @@ impl PollDesc {
     pub(crate) fn set_deadline(&self, direction: Direction, deadline: Moment) {
         self.deadlines[direction as usize].store(deadline.0, Relaxed);
         self.interrupt(direction);
+        if self.has_futures.load(Relaxed) {
+            self.futures[direction as usize].notice_deadline(deadline);
+        }
     }
 
     /// Ends both waits, and every later one.
@@ -171,6 +201,9 @@ impl PollDesc {
         self.closing.store(true, Relaxed);
         self.interrupt(Direction::Read);
         self.interrupt(Direction::Write);
+        if self.has_futures.load(Relaxed) {
+            self.futures.iter().for_each(Futures::interrupt);
+        }
     }
 
     fn interrupt(&self, direction: Direction) {

@@ -6,6 +6,7 @@
 
 mod background;
 mod desc;
+mod futures;
 
 pub use desc::Direction;
 pub(crate) use desc::{PollDesc, Wakeup};

@@ -4,8 +4,9 @@ use super::g::Status;
 use super::idle::Wake;
 use super::m::{CurrentM, M, Message};
 use super::p::{HeldP, P};
-use super::{G, Sched};
+use super::{FirstHook, G, Sched, Spawn, Task};
 use crate::wait::Waiter;
+use std::panic::Location;
 use std::ptr;
 use std::sync::Arc;
 
@@ -45,6 +46,12 @@ impl Sched {
             Waiter::Goroutine(g) if ptr::eq(g.sched(), self) => {
                 g.set_status(Status::Runnable);
                 Some(g)
+            }
+            Waiter::Future(waker) => {
+                // Its `wake` is user code, so it gets a goroutine.
+                let (task, site) = (Task::new(|| waker.wake()), Location::caller());
+                self.spawn(Spawn { task, site, options: None, hook: FirstHook::NONE });
+                None
             }
             stranger => {
                 stranger.wake();

@@ -1,9 +1,11 @@
 //! The clock, and waiting for it.
 
 mod after_func;
+mod future;
 mod timer;
 
 pub use after_func::{AfterFunc, after_func};
+pub use future::Sleep;
 pub use std::time::{Duration, Instant};
 pub use timer::{Ticker, Timer, after, tick};
 

@@ -1,6 +1,6 @@
 //! Waiting, for goroutines and plain threads alike.
 //!
-//! - A [`Waiter`] is the right to wake one goroutine or thread, once.
+//! - A [`Waiter`] is the right to wake one goroutine, thread or future, once.
 //! - A [`Slot`] is the word through which a waiter meets its waker. Every wait goes through one.
 //! - A [`WaitList`] lines up waits, and a [`Monitor`] is such a line behind a lock.
 //!
@@ -10,11 +10,13 @@ mod list;
 mod monitor;
 mod slot;
 mod waiter;
+mod waker;
 
 pub(crate) use list::{Claimed, Crowd, Node, Wait, WaitList};
 pub(crate) use monitor::{Monitor, MonitorGuard, Place};
 pub(crate) use slot::Slot;
 pub(crate) use waiter::{Until, Waiter, park_on};
+pub(crate) use waker::slot_waker;
 
 /// Why a goroutine is parked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,6 +16,8 @@ const THREAD_TAG: usize = 1;
 pub(crate) enum Waiter {
     Goroutine(G),
     Thread(BlockedThread),
+    /// Never stored in a slot, and never woken inside the scheduler.
+    Future(Box<std::task::Waker>),
 }
 
 /// Points to the [`Sleeper`] on the stack of a thread that waits for [`Waiter::wake`].
@@ -27,6 +29,7 @@ impl Waiter {
         match self {
             Waiter::Goroutine(g) => sched::goready(g),
             Waiter::Thread(thread) => thread.unblock(),
+            Waiter::Future(waker) => waker.wake(),
         }
     }
 
@@ -35,6 +38,7 @@ impl Waiter {
         match self {
             Waiter::Goroutine(g) => g.into_word(),
             Waiter::Thread(BlockedThread(sleeper)) => sleeper.expose_provenance() | THREAD_TAG,
+            Waiter::Future(_) => unreachable!("a future does not park"),
         }
     }
 
