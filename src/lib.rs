@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 #[doc(inline)]
+pub use gopark_fs::{fs, process};
+#[doc(inline)]
 pub use gopark_net as net;
 pub use gopark_runtime::{
     Builder, Chan, GoBuilder, Handle, JoinHandle, LocalKey, OsThreadLock, Receiver, Runtime, Scope, ScopedJoinHandle,

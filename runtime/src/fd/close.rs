@@ -3,6 +3,7 @@
 //! A `BorrowedFd` may name the number for as long as any handle lives. If `close` freed the number,
 //! the next `open` would take it, and that borrower would write into a stranger's file. So once the
 //! number has been given out, `close` puts a dead placeholder over it, and the last handle frees it.
+//! The same keeps the number taken for a system call that `close` cannot wait for.
 #![allow(unsafe_code)]
 
 use super::{Inner, PollFd};
@@ -61,17 +62,31 @@ impl<T: AsFd> PollFd<T> {
         let fd = &*self.0;
         let closer = fd.gate.shut().ok_or_else(closed)?;
         fd.desc.evict();
-        let item = closer.take();
-        fd.deregister(&item);
-        let mut result = Ok(());
-        if fd.exposed.load(Relaxed) {
-            result = sys::bury(item.as_fd());
-            *fd.remains.lock() = Some(item);
-        } else {
-            drop(item);
-        }
+        let result = fd.release(closer.take(), |_item| Ok(()));
         sched::checkpoint();
         result
+    }
+
+    /// Like [`PollFd::close`], where a system call may block for ever: it waits for none. The kernel
+    /// releases the file when the last of them returns. `close` is given the item if its number may be
+    /// freed now. Parks.
+    pub fn close_without_waiting(&self, close: impl FnOnce(T) -> io::Result<()>) -> io::Result<()> {
+        let fd = &*self.0;
+        let closer = fd.gate.shut().ok_or_else(closed)?;
+        fd.desc.evict();
+        crate::blocking(|| match closer.in_use() {
+            Some(item) => {
+                fd.deregister(item);
+                sys::bury(item.as_fd())
+            }
+            None => fd.release(closer.take(), close),
+        })
+    }
+
+    /// Replaces the `EBADF` of a call that met the placeholder of [`PollFd::close_without_waiting`].
+    #[cold]
+    pub fn explain(&self, error: io::Error) -> io::Error {
+        self.0.check_open().err().unwrap_or(error)
     }
 
     /// Takes the `T` out of the last handle.
@@ -100,6 +115,16 @@ impl<T: AsFd> AsFd for PollFd<T> {
 }
 
 impl<T: AsFd> Inner<T> {
+    fn release(&self, item: T, close: impl FnOnce(T) -> io::Result<()>) -> io::Result<()> {
+        self.deregister(&item);
+        if !self.exposed.load(Relaxed) {
+            return close(item);
+        }
+        let result = sys::bury(item.as_fd());
+        *self.remains.lock() = Some(item);
+        result
+    }
+
     fn deregister(&self, item: &T) {
         let may_have_duplicates = self.exposed.load(Relaxed) || self.adopted.load(Relaxed);
         for poller in self.pollers.lock().drain(..) {

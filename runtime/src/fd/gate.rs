@@ -63,6 +63,12 @@ impl<T> Gate<T> {
 }
 
 impl<T> Closer<'_, T> {
+    /// The item, if [`Closer::take`] might have to wait for it. Without a `take` it stays in the gate.
+    pub(super) fn in_use(&self) -> Option<&T> {
+        // SAFETY: only `take` changes the item, and it needs this closer.
+        unsafe { &*self.gate.item.get() }.as_ref().filter(|_| !self.was_empty)
+    }
+
     /// Parks until those inside have left.
     pub(super) fn take(self) -> T {
         if !self.was_empty && self.gate.emptied.prepare() {

@@ -1,9 +1,11 @@
 //! The polled descriptor, Go's `poll.FD`: try the system call, wait on `EAGAIN`, and try again.
 //!
-//! Every socket is one of these, so closing, deadlines and taking turns are written once.
+//! Every socket and file is one of these, so closing, deadlines and taking turns are written once.
 
+mod blocking;
 mod close;
 mod gate;
+mod limit;
 mod operation;
 mod poll;
 
@@ -11,7 +13,9 @@ mod poll;
 mod loom_tests;
 
 pub use crate::netpoll::Direction;
+pub use blocking::may_block;
 pub use close::is_closed;
+pub use limit::RaisedLimit;
 
 use crate::clock::{self, Moment};
 use crate::netpoll::{PollDesc, Poller};
@@ -25,7 +29,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::time::{Duration, Instant};
 
-/// A shared handle to a `T` whose descriptor is in non-blocking mode.
+/// A shared handle to a `T` that has a descriptor. Calls on it must not block, unless they say so.
 pub struct PollFd<T: AsFd>(Arc<Inner<T>>);
 
 struct Inner<T: AsFd> {

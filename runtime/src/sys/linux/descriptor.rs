@@ -1,5 +1,6 @@
 //! Descriptor numbers: how many there may be, and closing a file while keeping its number.
 
+use crate::fd::RaisedLimit;
 use crate::sys::check;
 use once_cell::sync::OnceCell;
 use std::fs::{File, OpenOptions};
@@ -13,6 +14,8 @@ pub(crate) fn raise_open_file_limit() {
     // SAFETY: `limit` outlives both calls.
     unsafe {
         if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < limit.rlim_max {
+            // First, so that no child starts between the two with the raised limit.
+            RaisedLimit { from: limit.rlim_cur as _, to: limit.rlim_max as _ }.remember();
             limit.rlim_cur = limit.rlim_max;
             libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
         }

@@ -1,0 +1,100 @@
+//! What is behind a `File`: the open file, which path it takes, and whose its flags are.
+
+use crate::sys;
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileTypeExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, io};
+
+/// The two paths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// No poller can wait for it, so its calls block. See `regular.rs`.
+    Regular,
+    /// It can be polled. See `stream.rs`.
+    Stream,
+}
+
+impl Kind {
+    /// Where the kernel will not say, it is `Regular`: blocking calls work on anything.
+    pub(super) fn of(file: &File) -> Kind {
+        let is_stream = file.metadata().map(|metadata| metadata.file_type()).is_ok_and(|kind| {
+            let is_stored = kind.is_file() || kind.is_dir() || kind.is_block_device();
+            kind.is_fifo() || kind.is_socket() || (!is_stored && sys::is_pollable(file.as_fd()))
+        });
+        if is_stream { Kind::Stream } else { Kind::Regular }
+    }
+}
+
+pub(super) struct Descriptor {
+    pub(super) file: File,
+    /// It was we who set `O_NONBLOCK`.
+    made_nonblocking: bool,
+    /// We may count on `O_NONBLOCK`. Otherwise the flag is shared with someone else, who may
+    /// need it as it is and may change it at any time.
+    owns_flags: AtomicBool,
+    pub(super) no_wait: Feature,
+    pub(super) no_signal: Feature,
+}
+
+impl Descriptor {
+    pub(super) fn new(file: File) -> Descriptor {
+        let (no_wait, no_signal) = (Feature::new(), Feature::new());
+        Descriptor { file, made_nonblocking: false, owns_flags: false.into(), no_wait, no_signal }
+    }
+
+    pub(super) fn owns_flags(&self) -> bool {
+        self.owns_flags.load(Relaxed)
+    }
+
+    /// For a stream that nobody else has.
+    pub(super) fn take_flags(self) -> io::Result<Descriptor> {
+        rustix::io::ioctl_fionbio(&self.file, true)?;
+        Ok(Descriptor { made_nonblocking: true, owns_flags: true.into(), ..self })
+    }
+
+    /// Undoes [`Descriptor::take_flags`], before the file goes to code that expects it to block.
+    pub(super) fn give_up_flags(&self) -> io::Result<()> {
+        if self.made_nonblocking {
+            self.owns_flags.store(false, Relaxed);
+            rustix::io::ioctl_fionbio(&self.file, false)?;
+        }
+        Ok(())
+    }
+}
+
+impl AsFd for Descriptor {
+    #[inline]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+impl fmt::Debug for Descriptor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.file.fmt(f)
+    }
+}
+
+/// Something that depends on the kernel and the kind of file. It is taken to be there until it is refused.
+pub(super) struct Feature(AtomicBool);
+
+impl Feature {
+    fn new() -> Feature {
+        Feature(AtomicBool::new(true))
+    }
+
+    /// The result of `call`, or `None` if the feature that it uses is missing.
+    pub(super) fn attempt(&self, call: impl FnOnce() -> io::Result<usize>) -> Option<io::Result<usize>> {
+        match self.0.load(Relaxed).then(call)? {
+            // Some container filters answer EPERM for a call that they do not know.
+            Err(error) if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::PermissionDenied) => {
+                self.0.store(false, Relaxed);
+                None
+            }
+            result => Some(result),
+        }
+    }
+}

@@ -1,0 +1,288 @@
+//! `File`, which sends each call down the path that its kind takes.
+
+use super::descriptor::{Descriptor, Kind};
+use super::{FileTimes, Metadata, OpenOptions, Permissions, TryLockError, regular, stream};
+use crate::sys;
+use gopark_runtime::fd::{Direction, PollFd};
+use std::io::{self, IoSlice, IoSliceMut, IsTerminal, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::{Instant, SystemTime};
+use std::{fmt, fs};
+
+/// An open file, pipe or device. Reading, writing and seeking park.
+///
+/// A clone is another handle to the same descriptor, with the same position and deadlines. On a pipe or
+/// a terminal, readers take turns and so do writers, and a write is short only if an error or the deadline
+/// ends it. On a regular file each call is one system call, as in std.
+///
+/// ```
+/// use gopark::fs::File;
+/// use std::os::unix::fs::FileExt;
+///
+/// let program = File::open(std::env::current_exe()?)?;
+/// let mut magic = [0; 3];
+/// program.read_exact_at(&mut magic, 1)?;
+/// assert_eq!(&magic, b"ELF");
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct File {
+    pub(super) fd: PollFd<Descriptor>,
+    pub(super) kind: Kind,
+}
+
+impl File {
+    /// Opens a file for reading. Parks.
+    pub fn open<P: AsRef<Path>>(path: P) -> io::Result<File> {
+        File::options().read(true).open(path)
+    }
+
+    /// Opens a file for writing, and creates or empties it. Parks.
+    pub fn create<P: AsRef<Path>>(path: P) -> io::Result<File> {
+        File::options().write(true).create(true).truncate(true).open(path)
+    }
+
+    /// Creates a file for reading and writing, or gives `AlreadyExists`. Parks.
+    pub fn create_new<P: AsRef<Path>>(path: P) -> io::Result<File> {
+        File::options().read(true).write(true).create_new(true).open(path)
+    }
+
+    /// The same as [`OpenOptions::new`].
+    #[must_use]
+    pub fn options() -> OpenOptions {
+        OpenOptions::new()
+    }
+
+    /// Closes the file for every handle. Each call that is parked on it, and every later one, gives an
+    /// error for which [`is_closed`](super::is_closed) is true. Parks.
+    ///
+    /// A call that is blocked in the kernel, as on a slow disk, is not waited for and runs to its end.
+    /// Dropping the last handle closes the file too, but reports no error.
+    pub fn close(&self) -> io::Result<()> {
+        if self.fd.control(|open| Ok(open.owns_flags()))? {
+            self.fd.close()
+        } else {
+            self.fd.close_without_waiting(|open| sys::close(open.file.into()))
+        }
+    }
+
+    /// Sets the read and the write deadline.
+    pub fn set_deadline(&self, at: Option<Instant>) -> io::Result<()> {
+        self.set_read_deadline(at).and_then(|()| self.set_write_deadline(at))
+    }
+
+    /// Sets the moment after which every read gives `TimedOut`, one that is parked included, until the
+    /// deadline is set again. `None` removes it. Gives `Unsupported` if the file cannot be polled.
+    pub fn set_read_deadline(&self, at: Option<Instant>) -> io::Result<()> {
+        self.pollable()?.set_deadline(Direction::Read, at)
+    }
+
+    /// Sets the moment after which every write gives `TimedOut`, or a short count if it has written
+    /// something. `None` removes it. Gives `Unsupported` if the file cannot be polled.
+    pub fn set_write_deadline(&self, at: Option<Instant>) -> io::Result<()> {
+        self.pollable()?.set_deadline(Direction::Write, at)
+    }
+
+    /// Waits until the file's data and metadata are on the disk. Parks.
+    #[doc(alias = "fsync")]
+    pub fn sync_all(&self) -> io::Result<()> {
+        regular::sync_all(&self.fd)
+    }
+
+    /// Waits until the file's data is on the disk. Parks.
+    #[doc(alias = "fdatasync")]
+    pub fn sync_data(&self) -> io::Result<()> {
+        regular::sync_data(&self.fd)
+    }
+
+    /// Cuts the file to `size` bytes, or lengthens it with zeros. Parks.
+    #[doc(alias = "Truncate")]
+    pub fn set_len(&self, size: u64) -> io::Result<()> {
+        regular::set_len(&self.fd, size)
+    }
+
+    /// The file's type, size, permissions and times. Parks.
+    #[doc(alias = "Stat")]
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        self.blocking(fs::File::metadata)
+    }
+
+    /// Changes the file's permissions. Parks.
+    #[doc(alias = "Chmod")]
+    pub fn set_permissions(&self, perm: Permissions) -> io::Result<()> {
+        self.blocking(|file| file.set_permissions(perm))
+    }
+
+    /// Changes the file's times. Parks.
+    pub fn set_times(&self, times: FileTimes) -> io::Result<()> {
+        self.blocking(|file| file.set_times(times))
+    }
+
+    /// Changes the time of the file's last modification. Parks.
+    pub fn set_modified(&self, time: SystemTime) -> io::Result<()> {
+        self.blocking(|file| file.set_modified(time))
+    }
+
+    /// Takes the file's advisory lock for this open file alone. Parks, and holds a thread while it waits.
+    #[doc(alias = "flock")]
+    pub fn lock(&self) -> io::Result<()> {
+        self.blocking(fs::File::lock)
+    }
+
+    /// Takes a share of the file's advisory lock. Parks, and holds a thread while it waits.
+    pub fn lock_shared(&self) -> io::Result<()> {
+        self.blocking(fs::File::lock_shared)
+    }
+
+    /// Like [`File::lock`], but gives [`TryLockError::WouldBlock`] where that would wait.
+    pub fn try_lock(&self) -> Result<(), TryLockError> {
+        self.fd.control(|open| Ok(open.file.try_lock())).map_err(TryLockError::Error)?
+    }
+
+    /// Like [`File::lock_shared`], but gives [`TryLockError::WouldBlock`] where that would wait.
+    pub fn try_lock_shared(&self) -> Result<(), TryLockError> {
+        self.fd.control(|open| Ok(open.file.try_lock_shared())).map_err(TryLockError::Error)?
+    }
+
+    /// Releases the advisory lock, as closing does.
+    pub fn unlock(&self) -> io::Result<()> {
+        self.fd.control(|open| open.file.unlock())
+    }
+
+    /// Another handle to the same descriptor, as from `clone`.
+    pub fn try_clone(&self) -> io::Result<File> {
+        self.fd.control(|_| Ok(self.clone()))
+    }
+
+    /// Whether this is an open terminal.
+    pub fn is_terminal(&self) -> bool {
+        self.fd.control(|open| Ok(open.file.is_terminal())).unwrap_or(false)
+    }
+
+    fn blocking<R>(&self, call: impl FnOnce(&fs::File) -> io::Result<R>) -> io::Result<R> {
+        self.fd.blocking(|open| call(&open.file))
+    }
+
+    fn pollable(&self) -> io::Result<&PollFd<Descriptor>> {
+        let unsupported = || io::Error::new(io::ErrorKind::Unsupported, "a file that cannot be polled has no deadline");
+        if self.kind == Kind::Stream { Ok(&self.fd) } else { Err(self.fd.explain(unsupported())) }
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fd.fmt(f)
+    }
+}
+
+impl Read for &File {
+    #[inline]
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        match self.kind {
+            Kind::Regular => regular::read(&self.fd, buf),
+            Kind::Stream => stream::read(&self.fd, &mut [IoSliceMut::new(buf)]),
+        }
+    }
+
+    fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        match self.kind {
+            Kind::Regular => regular::read_vectored(&self.fd, bufs),
+            Kind::Stream => stream::read(&self.fd, bufs),
+        }
+    }
+
+    // A regular file knows its size, so std makes room once. `take` brings back the trait's own loop.
+    fn read_to_end(&mut self, buf: &mut Vec<u8>) -> io::Result<usize> {
+        match self.kind {
+            Kind::Regular => regular::read_to_end(&self.fd, buf),
+            Kind::Stream => self.take(u64::MAX).read_to_end(buf),
+        }
+    }
+
+    fn read_to_string(&mut self, buf: &mut String) -> io::Result<usize> {
+        match self.kind {
+            Kind::Regular => regular::read_to_string(&self.fd, buf),
+            Kind::Stream => self.take(u64::MAX).read_to_string(buf),
+        }
+    }
+}
+
+impl Write for &File {
+    #[inline]
+    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        match self.kind {
+            Kind::Regular => regular::write(&self.fd, buf),
+            Kind::Stream => stream::write(&self.fd, &[IoSlice::new(buf)]),
+        }
+    }
+
+    fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        match self.kind {
+            Kind::Regular => regular::write_vectored(&self.fd, bufs),
+            Kind::Stream => stream::write(&self.fd, bufs),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.fd.control(|_| Ok(()))
+    }
+}
+
+impl Seek for &File {
+    fn seek(&mut self, pos: SeekFrom) -> io::Result<u64> {
+        self.blocking(|mut file| file.seek(pos))
+    }
+}
+
+impl FileExt for File {
+    #[inline]
+    fn read_at(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
+        regular::read_at(&self.fd, buf, offset)
+    }
+
+    #[inline]
+    fn write_at(&self, buf: &[u8], offset: u64) -> io::Result<usize> {
+        regular::write_at(&self.fd, buf, offset)
+    }
+}
+
+impl Read for File {
+    #[inline]
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        (&*self).read(buf)
+    }
+
+    fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        (&*self).read_vectored(bufs)
+    }
+
+    fn read_to_end(&mut self, buf: &mut Vec<u8>) -> io::Result<usize> {
+        (&*self).read_to_end(buf)
+    }
+
+    fn read_to_string(&mut self, buf: &mut String) -> io::Result<usize> {
+        (&*self).read_to_string(buf)
+    }
+}
+
+impl Write for File {
+    #[inline]
+    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        (&*self).write(buf)
+    }
+
+    fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        (&*self).write_vectored(bufs)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        (&*self).flush()
+    }
+}
+
+impl Seek for File {
+    fn seek(&mut self, pos: SeekFrom) -> io::Result<u64> {
+        (&*self).seek(pos)
+    }
+}

@@ -1,0 +1,115 @@
+//! Opening files and making pipes.
+
+use super::File;
+use super::descriptor::Kind;
+use gopark_runtime::blocking;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::{fs, io};
+
+/// How to open a file, as [`std::fs::OpenOptions`]. It implements [`OpenOptionsExt`].
+///
+/// ```no_run
+/// use gopark::fs::OpenOptions;
+/// use std::os::unix::fs::OpenOptionsExt;
+///
+/// let log = OpenOptions::new().append(true).create(true).mode(0o600).open("server.log")?;
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct OpenOptions(fs::OpenOptions);
+
+macro_rules! switches {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&mut self, $name: bool) -> &mut Self {
+            self.0.$name($name);
+            self
+        }
+    )*};
+}
+
+impl OpenOptions {
+    /// Options with everything off.
+    #[must_use]
+    pub fn new() -> Self {
+        OpenOptions(fs::OpenOptions::new())
+    }
+
+    switches! {
+        /// Allows reading.
+        read;
+        /// Allows writing.
+        write;
+        /// Allows writing, and sends each write to the end of the file.
+        append;
+        /// Empties the file.
+        truncate;
+        /// Creates the file if it is missing.
+        create;
+        /// Creates the file, and fails if it exists.
+        create_new;
+    }
+
+    /// Opens the file at `path`. Parks.
+    ///
+    /// Opening a FIFO holds a thread until its other end is open, unless `O_NONBLOCK` is among the custom
+    /// flags. Reads and writes park with that flag or without it.
+    #[doc(alias = "OpenFile")]
+    pub fn open<P: AsRef<Path>>(&self, path: P) -> io::Result<File> {
+        let path = path.as_ref();
+        blocking(|| {
+            let file = self.0.open(path)?;
+            let kind = Kind::of(&file);
+            File::own(file, kind)
+        })
+    }
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        OpenOptions::new()
+    }
+}
+
+impl From<fs::OpenOptions> for OpenOptions {
+    fn from(options: fs::OpenOptions) -> Self {
+        OpenOptions(options)
+    }
+}
+
+impl OpenOptionsExt for OpenOptions {
+    fn mode(&mut self, mode: u32) -> &mut Self {
+        self.0.mode(mode);
+        self
+    }
+
+    fn custom_flags(&mut self, flags: i32) -> &mut Self {
+        self.0.custom_flags(flags);
+        self
+    }
+}
+
+/// Makes a pipe, and gives its read end and its write end.
+///
+/// Once the read end is closed, a write gives `BrokenPipe` and raises no `SIGPIPE`.
+///
+/// ```
+/// use std::io::Write;
+///
+/// let (reader, mut writer) = gopark::fs::pipe()?;
+/// writer.write_all(b"through")?;
+/// writer.close()?;
+/// assert_eq!(std::io::read_to_string(reader)?, "through");
+/// # std::io::Result::Ok(())
+/// ```
+pub fn pipe() -> io::Result<(File, File)> {
+    let (reader, writer) = new_pipe()?;
+    Ok((File::own_pipe(reader)?, File::own_pipe(writer)?))
+}
+
+/// Never inlined, because it reads errno.
+#[inline(never)]
+fn new_pipe() -> io::Result<(io::PipeReader, io::PipeWriter)> {
+    io::pipe()
+}

@@ -1,0 +1,44 @@
+//! The three standard descriptors. Their flags are shared with the parent, and are never changed.
+
+use super::File;
+use std::os::fd::{AsFd, FromRawFd, RawFd};
+use std::sync::OnceLock;
+
+/// Standard input, with no buffer. Every call gives a handle to the same [`File`].
+///
+/// ```no_run
+/// use std::io::{BufRead, BufReader};
+///
+/// for line in BufReader::new(gopark::fs::stdin()).lines() {
+///     println!("{}", line?.to_uppercase());
+/// }
+/// # std::io::Result::Ok(())
+/// ```
+pub fn stdin() -> File {
+    standard(libc::STDIN_FILENO)
+}
+
+/// Standard output, with no buffer. Every call gives a handle to the same [`File`].
+///
+/// It shares neither a lock nor a buffer with `println!`.
+pub fn stdout() -> File {
+    standard(libc::STDOUT_FILENO)
+}
+
+/// Standard error, with no buffer. Every call gives a handle to the same [`File`].
+pub fn stderr() -> File {
+    standard(libc::STDERR_FILENO)
+}
+
+#[allow(unsafe_code)]
+fn standard(number: RawFd) -> File {
+    static FILES: [OnceLock<File>; 3] = [const { OnceLock::new() }; 3];
+    let adopt = || {
+        // SAFETY: std keeps these three open, and we never free the number: this handle is never dropped,
+        // and `close` leaves a placeholder on a descriptor that has been borrowed.
+        let file = unsafe { File::from_raw_fd(number) };
+        let _borrowed = file.as_fd();
+        file
+    };
+    FILES[number as usize].get_or_init(adopt).clone()
+}

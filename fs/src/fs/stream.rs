@@ -1,0 +1,78 @@
+//! Reading and writing what can be polled. Each call gives `WouldBlock` where it would wait, and
+//! `PollFd` parks, as for a socket.
+//!
+//! `O_NONBLOCK` belongs to the open file, and so to every process that has it. Set on an inherited
+//! terminal or pipe, it would break the shell's reads and `println!`. So there are three ways not to wait:
+//!
+//! 1. `O_NONBLOCK`, on a file that we opened and have not passed on.
+//! 2. A flag on the call itself, where the kernel has one for that kind of file.
+//! 3. Asking `poll` first. The call can still block, if another process takes the data or the room, or
+//!    if a terminal has less room than the write needs. So it is announced as one that may.
+
+use super::descriptor::Descriptor;
+use crate::sys::{self, Flags};
+use gopark_runtime::fd::{Direction, PollFd, may_block};
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+
+/// The most slices that one system call takes.
+const IOV_MAX: usize = 1024;
+const NO_WAIT: Flags = Flags { no_wait: true, no_signal: false };
+
+pub(super) fn read(fd: &PollFd<Descriptor>, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+    fd.retry(Direction::Read, |open| open.try_read(bufs)).map_err(|error| fd.explain(error))
+}
+
+/// Writes all of `bufs` in one turn, unless an error or the deadline cuts it short.
+pub(super) fn write(fd: &PollFd<Descriptor>, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+    let bufs = &bufs[bufs.iter().take_while(|buf| buf.is_empty()).count()..];
+    let bufs = &bufs[..bufs.len().min(IOV_MAX)];
+    let result = fd.write_whole(bufs.iter().map(|buf| buf.len()).sum(), |open, written| match bufs {
+        [] => Ok(0),
+        [buf] => open.try_write(&[IoSlice::new(&buf[written..])]),
+        _ if written == 0 => open.try_write(bufs),
+        _ => {
+            let mut unwritten = &mut bufs.to_vec()[..];
+            IoSlice::advance_slices(&mut unwritten, written);
+            open.try_write(unwritten)
+        }
+    });
+    result.map_err(|error| fd.explain(error))
+}
+
+impl Descriptor {
+    fn try_read(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        if self.owns_flags() || bufs.iter().all(|buf| buf.is_empty()) {
+            return sys::read_with(self.as_fd(), bufs, Flags::default());
+        }
+        self.no_wait.attempt(|| sys::read_with(self.as_fd(), bufs, NO_WAIT)).unwrap_or_else(|| {
+            self.check_ready(Direction::Read)?;
+            may_block(|| sys::read_with(self.as_fd(), bufs, Flags::default()))
+        })
+    }
+
+    fn try_write(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        if self.owns_flags() {
+            return self.write_without_signal(bufs, Flags::default());
+        }
+        self.no_wait.attempt(|| self.write_without_signal(bufs, NO_WAIT)).unwrap_or_else(|| {
+            self.check_ready(Direction::Write)?;
+            // A pipe that is ready is sure to have room for `PIPE_BUF` bytes, and no more.
+            let is_long = bufs.iter().map(|buf| buf.len()).sum::<usize>() > libc::PIPE_BUF;
+            let start = [IoSlice::new(&bufs[0][..bufs[0].len().min(libc::PIPE_BUF)])];
+            let bufs = if is_long && self.file.metadata()?.file_type().is_fifo() { &start } else { bufs };
+            may_block(|| self.write_without_signal(bufs, Flags::default()))
+        })
+    }
+
+    fn write_without_signal(&self, bufs: &[IoSlice<'_>], flags: Flags) -> io::Result<usize> {
+        self.no_signal
+            .attempt(|| sys::write_with(self.as_fd(), bufs, Flags { no_signal: true, ..flags }))
+            .unwrap_or_else(|| sys::without_sigpipe(|| sys::write_with(self.as_fd(), bufs, flags)))
+    }
+
+    fn check_ready(&self, direction: Direction) -> io::Result<()> {
+        if sys::would_block(self.as_fd(), direction)? { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,6 @@
+//! The files, processes and signals of gopark. Programs depend on the `gopark` crate, which re-exports them.
+#![deny(unsafe_code)]
+
+pub mod fs;
+pub mod process;
+mod sys;

@@ -1,0 +1,19 @@
+//! Child processes, with the types of `std::process`. Their pipes and their `wait` park.
+//!
+//! ```
+//! use gopark::process::Command;
+//!
+//! let output = Command::new("echo").arg("hello").output()?;
+//! assert!(output.status.success());
+//! assert_eq!(output.stdout, b"hello\n");
+//! # std::io::Result::Ok(())
+//! ```
+
+mod child;
+mod command;
+mod stdio;
+
+pub use child::{Child, ChildStderr, ChildStdin, ChildStdout};
+pub use command::Command;
+pub use std::process::{CommandArgs, CommandEnvs, ExitCode, ExitStatus, Output, Termination, abort, exit, id};
+pub use stdio::Stdio;

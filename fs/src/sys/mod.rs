@@ -1,0 +1,49 @@
+//! The system calls that std lacks. A port supplies the names that are re-exported from `linux`.
+#![allow(unsafe_code)]
+
+mod linux;
+
+pub(crate) use linux::{Flags, is_pollable, open_process, read_with, without_sigpipe, write_with};
+
+use gopark_runtime::fd::{Direction, RaisedLimit};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::OFlags;
+use rustix::process::{Resource, Rlimit};
+use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd};
+use std::{io, mem, ptr};
+
+/// Closes `fd`, and reports what a drop would hide: some file systems write only now.
+pub(crate) fn close(fd: OwnedFd) -> io::Result<()> {
+    // SAFETY: the descriptor is ours, and is not used again.
+    if unsafe { libc::close(fd.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Whether a read or a write would have to wait now.
+pub(crate) fn would_block(fd: BorrowedFd<'_>, direction: Direction) -> io::Result<bool> {
+    let (event, wrong_end) = match direction {
+        Direction::Read => (PollFlags::IN, OFlags::WRONLY),
+        Direction::Write => (PollFlags::OUT, OFlags::RDONLY),
+    };
+    let is_ready = rustix::event::poll(&mut [PollFd::new(&fd, event)], Some(&Timespec::default()))? > 0;
+    // The wrong end of a pipe is never ready, and yet the call fails at once.
+    Ok(!is_ready && rustix::fs::fcntl_getfl(fd)? & OFlags::ACCMODE != wrong_end)
+}
+
+/// Whether nothing handles or ignores `signal`.
+pub(crate) fn has_default_action(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_DFL
+    }
+}
+
+/// Undoes a runtime's raising of the limit on open files, unless the program has set another since.
+/// It allocates nothing and takes no lock, so it may run between `fork` and `exec`.
+pub(crate) fn restore_open_file_limit() -> io::Result<()> {
+    let limit = rustix::process::getrlimit(Resource::Nofile);
+    if let Some(raised) = RaisedLimit::get().filter(|raised| limit.current == Some(raised.to)) {
+        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(raised.from), ..limit })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! System calls that have no `EAGAIN` to give, such as those on a regular file.
+
+use super::PollFd;
+use crate::sched;
+use std::io;
+use std::os::fd::AsFd;
+
+impl<T: AsFd> PollFd<T> {
+    /// Makes `call` under [`blocking`](crate::blocking), with the descriptor held open. It takes no
+    /// turn and heeds no deadline. Whoever uses this closes with [`PollFd::close_without_waiting`]. Parks.
+    #[inline]
+    pub fn blocking<R>(&self, call: impl FnOnce(&T) -> io::Result<R>) -> io::Result<R> {
+        let syscall = sched::enter_syscall();
+        let result = self.0.attempt(call);
+        sched::exit_syscall(syscall);
+        result.map_err(|error| self.explain(error))
+    }
+}
+
+/// [`blocking`](crate::blocking) for use inside a closure given to [`PollFd`], where nothing may park.
+/// If the P is taken meanwhile, the goroutine gets another at its next call that parks.
+pub fn may_block<R>(call: impl FnOnce() -> R) -> R {
+    let _syscall = sched::enter_syscall();
+    call()
+}
