@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 #[doc(inline)]
-pub use gopark_fs::{fs, process};
+pub use gopark_fs::{fs, process, signal};
 #[doc(inline)]
 pub use gopark_net as net;
 pub use gopark_runtime::{

@@ -3,4 +3,5 @@
 
 pub mod fs;
 pub mod process;
+pub mod signal;
 mod sys;

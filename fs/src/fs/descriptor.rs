@@ -19,6 +19,7 @@ pub(super) enum Kind {
 
 impl Kind {
     /// Where the kernel will not say, it is `Regular`: blocking calls work on anything.
+    #[inline(never)] // It reads errno.
     pub(super) fn of(file: &File) -> Kind {
         let is_stream = file.metadata().map(|metadata| metadata.file_type()).is_ok_and(|kind| {
             let is_stored = kind.is_file() || kind.is_dir() || kind.is_block_device();
@@ -50,12 +51,14 @@ impl Descriptor {
     }
 
     /// For a stream that nobody else has.
+    #[inline(never)] // It may read errno.
     pub(super) fn take_flags(self) -> io::Result<Descriptor> {
         rustix::io::ioctl_fionbio(&self.file, true)?;
         Ok(Descriptor { made_nonblocking: true, owns_flags: true.into(), ..self })
     }
 
     /// Undoes [`Descriptor::take_flags`], before the file goes to code that expects it to block.
+    #[inline(never)] // It may read errno.
     pub(super) fn give_up_flags(&self) -> io::Result<()> {
         if self.made_nonblocking {
             self.owns_flags.store(false, Relaxed);

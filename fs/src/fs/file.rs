@@ -3,6 +3,7 @@
 use super::descriptor::{Descriptor, Kind};
 use super::{FileTimes, Metadata, OpenOptions, Permissions, TryLockError, regular, stream};
 use crate::sys;
+use gopark_runtime::context::Close;
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io::{self, IoSlice, IoSliceMut, IsTerminal, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
@@ -167,6 +168,12 @@ impl File {
     fn pollable(&self) -> io::Result<&PollFd<Descriptor>> {
         let unsupported = || io::Error::new(io::ErrorKind::Unsupported, "a file that cannot be polled has no deadline");
         if self.kind == Kind::Stream { Ok(&self.fd) } else { Err(self.fd.explain(unsupported())) }
+    }
+}
+
+impl Close for File {
+    fn close(&self) -> io::Result<()> {
+        File::close(self)
     }
 }
 

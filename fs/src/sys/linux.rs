@@ -67,6 +67,7 @@ pub(crate) fn is_pollable(fd: BorrowedFd<'_>) -> bool {
 }
 
 /// A descriptor that becomes readable when `child`, which has not been reaped, ends. From Linux 5.3.
+#[inline(never)] // It may read errno.
 pub(crate) fn open_process(child: &process::Child) -> io::Result<OwnedFd> {
     Ok(rustix::process::pidfd_open(Pid::from_child(child), PidfdFlags::empty())?)
 }
