@@ -7,6 +7,8 @@
 #[macro_use]
 mod common;
 mod connect;
+#[cfg(feature = "futures-io")]
+mod futures;
 mod resolve;
 mod tcp_listener;
 mod tcp_stream;
