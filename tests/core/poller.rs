@@ -101,10 +101,17 @@ fn many_conversations_lose_no_wake_up() {
 #[test]
 fn sysmon_polls_while_every_p_is_busy() {
     for procs in PROCS {
-        // With no spare thread, no P is retaken and no M is free to poll.
-        let (runtime, spinning, (mut near, far)) = (capped(procs), Count::default(), pair());
         watchdog(|| {
-            let reader = go_parked_on(&runtime.handle(), move || read_byte(&far));
+            let (runtime, reader, mut near) = loop {
+                let (runtime, (near, far)) = (capped(procs), pair());
+                let reader = go_parked_on(&runtime.handle(), move || read_byte(&far));
+                // A reader that lost its P on a loaded machine looks parked, and may not be.
+                if runtime.stats().retakes == 0 {
+                    break (runtime, reader, near);
+                }
+            };
+            // Once every thread that is allowed spins, no P is retaken and no M is free to poll.
+            let spinning = Count::default();
             let spin = with!(spinning => {
                 spinning.add();
                 spinning.spin_until(procs + 1);
