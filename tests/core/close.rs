@@ -4,7 +4,6 @@ use crate::fixtures::*;
 use crate::support::{alone, on_all_procs, process};
 use gopark::net::{Shutdown, TcpListener, TcpStream, is_closed};
 use gopark::{go, yield_now};
-use socket2::SockRef;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::thread;
@@ -123,9 +122,7 @@ fn close_races_with_traffic_and_with_another_close() {
         let listener = listener();
         for round in 0..100 {
             let (near, far) = pair_on(&listener);
-            // No port is left in TIME_WAIT.
-            SockRef::from(&far).set_linger(Some(std::time::Duration::ZERO)).unwrap();
-            go(with!(far => io::copy(&mut &far, &mut &far)));
+            go(move || (io::copy(&mut &far, &mut &far), reset(far)));
             let reader = go(with!(near => io::copy(&mut &near, &mut io::sink())));
             let writer = go(with!(near => (0..20).try_for_each(|_| (&near).write_all(b"traffic"))));
             (0..round % 4).for_each(|_| yield_now());

@@ -119,6 +119,11 @@ pub fn pair_on(listener: &TcpListener) -> (TcpStream, TcpStream) {
     (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0)
 }
 
+/// Closes with a reset. That leaves no port in TIME_WAIT, of which repeated runs would use up the supply.
+pub fn reset(stream: TcpStream) {
+    socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO)).unwrap();
+}
+
 pub fn read_byte(mut stream: &TcpStream) -> io::Result<u8> {
     let mut byte = [0];
     stream.read_exact(&mut byte).map(|()| byte[0])

@@ -48,8 +48,7 @@ fn data_and_fin_that_arrive_together_are_both_read() {
 fn data_and_a_reset_that_arrive_together_are_both_read() {
     in_every_state(|mut near, far, pause| {
         near.write_all(b"last").unwrap();
-        SockRef::from(&near).set_linger(Some(Duration::ZERO)).unwrap();
-        drop(near);
+        reset(near);
         pause();
         assert_eq!(read_some(&far).unwrap(), b"last");
         assert_eq!(read_some(&far).unwrap_err().kind(), ErrorKind::ConnectionReset);
@@ -156,7 +155,7 @@ fn a_reused_descriptor_sees_nothing_of_its_last_owner() {
                 assert_eq!(reader.join().unwrap().unwrap(), [round]);
                 // This leaves events on their way as the descriptors close.
                 near.write_all(b"stale").unwrap();
-                drop(near);
+                reset(near);
                 far.close().unwrap();
             }
         }));
@@ -170,7 +169,9 @@ fn amid_churn_a_connect_has_a_peer_or_is_refused() {
         join_all(go_many(6, move |_| {
             let listener = listener();
             for _ in 0..50 {
-                assert_eq!(pair_on(&listener).0.peer_addr().unwrap(), listener.local_addr().unwrap());
+                let (near, _far) = pair_on(&listener);
+                assert_eq!(near.peer_addr().unwrap(), listener.local_addr().unwrap());
+                reset(near);
                 assert_eq!(TcpStream::connect(refusing).unwrap_err().kind(), ErrorKind::ConnectionRefused);
             }
         }));

@@ -123,8 +123,7 @@ fn a_reset_wakes_a_reader_and_fails_a_writer() {
     on_all_procs(|| {
         let (near, mut far) = pair();
         let reader = go_parked(with!(far => read_byte(&far)));
-        SockRef::from(&near).set_linger(Some(std::time::Duration::ZERO)).unwrap();
-        drop(near);
+        reset(near);
         assert_eq!(reader.join().unwrap().unwrap_err().kind(), ErrorKind::ConnectionReset);
         assert_eq!(far.write(b"x").unwrap_err().kind(), ErrorKind::BrokenPipe);
     });
