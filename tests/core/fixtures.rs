@@ -64,6 +64,12 @@ pub fn stats() -> Stats {
     Handle::current().unwrap().stats()
 }
 
+/// The number of Ms, once it has reached `least`. An M may run goroutines just before sysmon counts it.
+pub fn threads_from(least: usize, runtime: &Runtime) -> usize {
+    support::watchdog(|| support::wait_until(|| runtime.stats().threads >= least));
+    runtime.stats().threads
+}
+
 /// A runtime with no thread to spare, in which sysmon cannot hide a fault by retaking a P.
 pub fn capped(procs: usize) -> Runtime {
     support::build(Runtime::builder().procs(procs).max_threads(procs))

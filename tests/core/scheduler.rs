@@ -25,7 +25,7 @@ fn goroutines_run_in_parallel_on_every_p() {
         let runtime = capped(procs);
         let threads = watchdog(|| runtime.run(|| meet_spinning(procs)));
         assert!(threads.iter().enumerate().all(|(index, thread)| !threads[..index].contains(thread)));
-        assert_eq!(runtime.stats().threads, procs);
+        assert_eq!(threads_from(procs, &runtime), procs);
     }
 }
 

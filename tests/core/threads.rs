@@ -163,7 +163,7 @@ fn at_the_thread_cap_work_waits() {
             blocking(|| barrier.wait());
         };
         watchdog(|| runtime.run(|| join_all(go_many(30, meet))));
-        assert_eq!(runtime.stats().threads, 3);
+        assert_eq!(threads_from(3, &runtime), 3);
     }
 }
 
