@@ -18,16 +18,21 @@ pub trait Close {
     fn close(&self) -> io::Result<()>;
 }
 
-pub(super) struct Callback {
-    function: Lock<Option<Action>>,
-    alarm: Lock<Option<Alarm>>,
+/// `None` once it has started or been called off.
+pub(super) struct Callback(Lock<Option<Waiting>>);
+
+struct Waiting {
+    function: Action,
+    alarm: Option<Alarm>,
+    /// Keeps the node in its tree once the [`OnDone`] is gone. The ending breaks the cycle.
+    detached_from: Option<Arc<Node>>,
 }
 
 impl Callback {
     fn take(&self) -> Option<Action> {
-        let (function, alarm) = (self.function.lock().take(), self.alarm.lock().take());
-        alarm.as_ref().map(Alarm::cancel);
-        function
+        let waiting = self.0.lock().take()?;
+        waiting.alarm.as_ref().map(Alarm::cancel);
+        Some(waiting.function)
     }
 
     pub(super) fn run(&self) {
@@ -56,10 +61,10 @@ impl OnDone {
 
     /// Leaves the function in place until the context ends.
     pub fn detach(mut self) {
-        // Something must keep the node in its tree. The ending drops the function, and so the cycle.
         let Some(Registration { callback, place: Some((node, _)) }) = self.0.take() else { return };
-        let mut function = callback.function.lock();
-        *function = function.take().map(|function| Box::new(move || (function(), node).0) as _);
+        if let Some(waiting) = &mut *callback.0.lock() {
+            waiting.detached_from = Some(node);
+        }
     }
 
     fn unregister(&mut self) -> bool {
@@ -84,27 +89,25 @@ impl fmt::Debug for OnDone {
 impl Context {
     /// Calls `f` when the context ends, or now if it has. It needs no runtime.
     ///
-    /// `f` runs inside the call that ends the context, as if in [`blocking`](crate::blocking), so it
-    /// should be brief. [`Context::after_func`] is for anything longer.
+    /// `f` runs inside the call that cancels the context, or on a goroutine or thread of gopark's at a
+    /// deadline. It runs as if in [`blocking`](crate::blocking), so it should be brief.
+    /// [`Context::after_func`] is for anything longer.
     #[track_caller]
     pub fn on_done(&self, f: impl FnOnce() + Send + 'static) -> OnDone {
+        // Looking is what ends a context whose deadline has passed.
+        self.err();
         let registration = self.register(Box::new(f));
-        if let Some((node, _)) = registration.place.as_ref().filter(|(node, _)| node.deadline != Moment::NEVER) {
-            let looker = node.clone();
-            if node.ending().is_none() {
-                let mut alarm = registration.callback.alarm.lock();
-                // Looking at a node whose deadline has passed is what ends it.
-                *alarm = Some(Alarm::anywhere(node.deadline, Box::new(move || drop(looker.ending()))));
-                if registration.callback.function.lock().is_none() {
-                    alarm.take().as_ref().map(Alarm::cancel);
-                }
-            }
+        if let Some((node, _)) = registration.place.as_ref().filter(|(node, _)| node.deadline != Moment::NEVER)
+            && let Some(waiting) = &mut *registration.callback.0.lock()
+        {
+            let node = node.clone();
+            waiting.alarm = Some(Alarm::anywhere(node.deadline, Box::new(move || node.end(node.expiry()))));
         }
         OnDone(Some(registration))
     }
 
     fn register(&self, function: Action) -> Registration {
-        let callback = Arc::new(Callback { function: Lock::new(Some(function)), alarm: Lock::new(None) });
+        let callback = Arc::new(Callback(Lock::new(Some(Waiting { function, alarm: None, detached_from: None }))));
         let place = self.node.as_ref().and_then(|node| {
             let key = node.add(Dependant::Callback(callback.clone())).inspect_err(|_| callback.run()).ok()?;
             Some((node.clone(), key))

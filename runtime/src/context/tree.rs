@@ -4,7 +4,11 @@
 //! ends or is dropped, so a long-lived parent holds only what is still in use.
 //!
 //! A deadline needs no timer. Each node has the earliest of its ancestors', and whoever looks at a
-//! node compares that with the clock. Only a callback, which nobody looks at, sets an alarm.
+//! node compares that with the clock. Only a callback, which nobody looks at, sets an alarm. So
+//! looking ends that node alone, and runs no callback.
+//!
+//! A node lets go of its children only after they have all ended. So a canceller that comes second
+//! walks the tree too, and does not return while a descendant is still live.
 
 use super::callback::Callback;
 use super::{Cause, Error};
@@ -32,7 +36,7 @@ pub(super) struct Node {
 #[derive(Default)]
 struct State {
     ending: Option<Ending>,
-    /// Emptied for good at the ending, so no key is used twice.
+    /// Nothing is added after the ending, so a key that is left over then names nothing else.
     dependants: Slab<Dependant>,
     key_in_parent: Option<usize>,
 }
@@ -40,6 +44,14 @@ struct State {
 pub(super) enum Dependant {
     Child(Weak<Node>),
     Callback(Arc<Callback>),
+}
+
+/// What an ending has yet to reach.
+#[derive(Default)]
+struct Walk {
+    /// Each with its parent's ending.
+    children: Vec<(Arc<Node>, Ending)>,
+    callbacks: Vec<Arc<Callback>>,
 }
 
 impl Node {
@@ -71,15 +83,14 @@ impl Node {
     }
 
     pub(super) fn ending(&self) -> Option<Ending> {
-        let recorded = self.state.lock().ending.clone();
-        if recorded.is_some() || !self.deadline.has_passed() {
-            return recorded;
+        let mut state = self.state.lock();
+        if state.ending.is_none() && self.deadline.has_passed() {
+            self.record(&mut state, self.expiry());
         }
-        self.end(self.expiry());
-        self.state.lock().ending.clone()
+        state.ending.clone()
     }
 
-    fn expiry(&self) -> Ending {
+    pub(super) fn expiry(&self) -> Ending {
         Ending { error: Error::DeadlineExceeded, cause: self.deadline_cause.clone() }
     }
 
@@ -91,36 +102,48 @@ impl Node {
 
     /// Ends this node and its descendants, and then runs their callbacks.
     pub(super) fn end(&self, ending: Ending) {
-        let mut pending = Vec::new();
-        if let Some((parent, key)) = self.parent.as_ref().zip(self.end_one(&ending, &mut pending)) {
-            parent.remove(key);
+        let (mut walk, mut descendants) = (Walk::default(), Vec::new());
+        self.end_one(&ending, &mut walk);
+        while let Some((child, ending)) = walk.children.pop() {
+            child.end_one(&ending, &mut walk);
+            descendants.push(child);
         }
-        let mut callbacks = Vec::new();
-        while let Some(dependant) = pending.pop() {
-            match dependant {
-                Dependant::Child(child) => drop(child.upgrade().map(|child| child.end_one(&ending, &mut pending))),
-                Dependant::Callback(callback) => callbacks.push(callback),
-            }
-        }
-        callbacks.iter().rev().for_each(|callback| callback.run());
+        descendants.iter().for_each(|descendant| descendant.state.lock().dependants = Slab::new());
+        self.unlink();
+        walk.callbacks.iter().for_each(|callback| callback.run());
     }
 
-    /// Moves this node's dependants to `pending`, and returns its key in its parent.
-    fn end_one(&self, ending: &Ending, pending: &mut Vec<Dependant>) -> Option<usize> {
+    /// Lists this node's children in `walk`, and moves its callbacks there.
+    fn end_one(&self, ending: &Ending, walk: &mut Walk) {
         let mut state = self.state.lock();
-        if state.ending.is_none() {
+        let ending = state.ending.clone().unwrap_or_else(|| {
             // A deadline that has passed came first, although nobody had looked.
             let ending = if self.deadline.has_passed() { self.expiry() } else { ending.clone() };
-            self.record(&mut state, ending);
-            pending.extend(mem::take(&mut state.dependants).into_iter().map(|(_, dependant)| dependant));
+            self.record(&mut state, ending.clone());
+            ending
+        });
+        state.dependants.retain(|_, dependant| {
+            match dependant {
+                Dependant::Child(child) => walk.children.extend(child.upgrade().map(|child| (child, ending.clone()))),
+                Dependant::Callback(callback) => walk.callbacks.push(callback.clone()),
+            }
+            matches!(dependant, Dependant::Child(_))
+        });
+    }
+
+    /// Forgets this node's children, and has its parent forget it.
+    fn unlink(&self) {
+        let mut state = self.state.lock();
+        let (_dependants, key) = (mem::take(&mut state.dependants), state.key_in_parent.take());
+        drop(state);
+        if let Some((parent, key)) = self.parent.as_ref().zip(key) {
+            parent.remove(key);
         }
-        state.key_in_parent.take()
     }
 
     fn leave_parent(&mut self) -> Option<Arc<Node>> {
-        let parent = self.parent.take()?;
-        self.state.lock().key_in_parent.take().inspect(|&key| parent.remove(key));
-        Some(parent)
+        self.unlink();
+        self.parent.take()
     }
 }
 
