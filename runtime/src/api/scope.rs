@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, thread};
 
 /// Calls `f`, and parks until every goroutine that it started through the [`Scope`] has ended. They
-/// may therefore borrow from the caller.
+/// may therefore borrow from the caller. If their runtime is dropped before they end, it never returns.
 ///
 /// ```
 /// # gopark::Runtime::thread_per_goroutine()?.run(|| {

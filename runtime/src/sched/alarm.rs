@@ -2,11 +2,12 @@
 //!
 //! User code cannot run inside the scheduler, so an alarm that is due starts a goroutine. One that is
 //! set with no runtime, or outlives its runtime, is rung by a thread that lasts while there are any.
+#![allow(unsafe_code)]
 
 use super::m::CurrentM;
 use super::timer_heap::Key;
 use super::timers::{Target, Timers};
-use super::{FirstHook, Sched, Spawn, Task};
+use super::{FirstHook, Hook, Sched, Spawn, Task};
 use crate::clock::Moment;
 use crate::shim::Lock;
 use once_cell::sync::Lazy;
@@ -38,6 +39,18 @@ enum Home {
     P(Arc<Sched>, usize),
     Process,
 }
+
+/// An alarm that has left its heap, and whose goroutine has yet to start.
+#[repr(C)]
+struct Due {
+    hook: Hook,
+    alarm: Alarm,
+}
+
+// SAFETY: an outermost hook's pointer is null.
+unsafe impl Send for Due {}
+// SAFETY: as above.
+unsafe impl Sync for Due {}
 
 impl Alarm {
     /// Starts a goroutine on `sched` at `when`, unless the runtime has been dropped by then.
@@ -113,13 +126,33 @@ impl Alarm {
         true
     }
 
-    fn ring(self) {
+    fn ring(&self) {
         let pending = self.0.pending.lock().take();
         pending.into_iter().for_each(|pending| (pending.action)());
     }
 
     pub(super) fn into_spawn(self) -> Spawn {
-        Spawn { site: self.0.site, task: Task::new(move || self.ring()), options: None, hook: FirstHook::NONE }
+        let site = self.0.site;
+        // SAFETY: the hook is the start of a `Due`, which an abandoned goroutine never lets go.
+        let rescue = |hook: *const Hook| unsafe { &*hook.cast::<Due>() }.alarm.leave_runtime();
+        let due = Arc::new(Due { hook: Hook::outermost(rescue), alarm: self });
+        // SAFETY: the goroutine keeps `due` until it has disarmed the hook.
+        let hook = unsafe { FirstHook::new(Arc::as_ptr(&due).cast()) };
+        let task = Task::new(move || {
+            Hook::disarm_all();
+            due.alarm.ring();
+        });
+        Spawn { site, task, options: None, hook }
+    }
+
+    /// Its runtime has stopped before it rang.
+    fn leave_runtime(&self) {
+        if self.0.outlives_runtime {
+            self.arm_on_process();
+        } else if let Some(pending) = self.0.pending.lock().take() {
+            // As for a goroutine that never started, no destructor runs.
+            std::mem::forget(pending.action);
+        }
     }
 }
 
@@ -164,13 +197,8 @@ impl Sched {
     pub(super) fn release_alarms(&self) {
         for p in &self.ps {
             while let Some(target) = p.timers.change(|heap| heap.pop()) {
-                match target {
-                    Target::Alarm(alarm) if alarm.0.outlives_runtime => alarm.arm_on_process(),
-                    // As for a goroutine that never started, no destructor runs.
-                    Target::Alarm(alarm) => {
-                        alarm.0.pending.lock().take().into_iter().for_each(|pending| std::mem::forget(pending.action));
-                    }
-                    Target::Slot(_) => {}
+                if let Target::Alarm(alarm) = target {
+                    alarm.leave_runtime();
                 }
             }
         }

@@ -43,6 +43,7 @@ pub struct AfterFunc {
     sched: Arc<Sched>,
     site: &'static Location<'static>,
     function: Arc<Lock<Option<Action>>>,
+    /// `None` while it is stopped. An alarm that has rung stays here, so that no other is ever set.
     alarm: Lock<Option<Alarm>>,
 }
 
@@ -50,15 +51,15 @@ impl AfterFunc {
     /// Returns true if that kept the function from starting, and false if it had started or been
     /// stopped. Never parks.
     pub fn stop(&self) -> bool {
-        self.alarm.lock().take().is_some_and(|alarm| alarm.cancel())
+        self.alarm.lock().take_if(|alarm| alarm.cancel()).is_some()
     }
 
     /// Sets it to `duration` from now, and returns what [`AfterFunc::stop`] would have. Unlike Go's,
     /// it never runs the function a second time. Never parks.
     pub fn reset(&self, duration: Duration) -> bool {
         let mut alarm = self.alarm.lock();
-        let was_pending = alarm.take().is_some_and(|alarm| alarm.cancel());
-        if self.function.lock().is_some() {
+        let was_pending = alarm.take_if(|alarm| alarm.cancel()).is_some();
+        if alarm.is_none() {
             let function = self.function.clone();
             let run = move || {
                 let function = function.lock().take();
