@@ -10,6 +10,9 @@ mod handles;
 mod macros;
 mod select;
 
+#[cfg(all(test, loom))]
+mod loom_tests;
+
 pub(crate) use self::core::{Core, Source};
 pub use dynamic::Select;
 pub use handles::{Chan, CloseGuard, IntoIter, Iter, Receiver, Sender, TryIter};

@@ -2,9 +2,9 @@
 //!
 //! Under loom a waiter is starving as soon as it has lost once, so the hand-over is reached too.
 
-use super::RawMutex;
 use crate::clock::Moment;
 use crate::shim::model::{Plain, check, spawn};
+use crate::sync::RawMutex;
 use crate::wait::{Monitor, WaitReason};
 use std::sync::Arc;
 
