@@ -119,6 +119,15 @@ fn values_that_race_with_close_are_received_or_handed_back() {
 }
 
 #[test]
+fn close_hands_every_waiting_sender_its_value_back() {
+    check_channels(3, &[0], |world| {
+        let senders = [1, 2].map(|n| spawn(world, move |world| handed_back(world.a.send(world.token(n)))));
+        world.a.close();
+        assert_eq!(senders.map(|sender| sender.join().unwrap()), [Some(1), Some(2)]);
+    });
+}
+
+#[test]
 fn close_wakes_a_receiver_and_a_select() {
     check_channels(3, &[0], |world| {
         let receiver = spawn(world, |world| world.a.recv().is_none());

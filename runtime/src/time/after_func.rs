@@ -76,3 +76,24 @@ impl fmt::Debug for AfterFunc {
         f.debug_struct("AfterFunc").field("set_at", &self.site).finish_non_exhaustive()
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::{Chan, Runtime};
+
+    #[test]
+    fn a_reset_just_after_the_alarm_has_rung_leaves_nothing_to_stop() {
+        let (runtime, ran) = (Runtime::thread_per_goroutine().unwrap(), Chan::<()>::new(0));
+        let bell = ran.sender();
+        let timer = runtime.run(|| after_func(Duration::MAX, move || bell.close()));
+        // This holds the alarm's goroutine just short of taking the function.
+        let function = timer.function.lock();
+        while timer.reset(Duration::ZERO) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        assert!(!timer.stop());
+        drop(function);
+        ran.recv();
+    }
+}
