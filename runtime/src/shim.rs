@@ -50,7 +50,7 @@ impl<T> Lock<T> {
     /// taking turns would move it between processors for each one.
     #[cold]
     fn lock_contended(&self) -> MutexGuard<'_, T> {
-        for round in 0..if cfg!(loom) { 0 } else { 5 } {
+        for round in (0..5).filter(|_| !cfg!(loom)) {
             (0..16 << round).for_each(|_| std::hint::spin_loop());
             if let Ok(guard) = self.0.try_lock() {
                 return guard;
