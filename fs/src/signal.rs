@@ -8,22 +8,23 @@
 //! use gopark::signal::{self, Signal};
 //!
 //! let hangups = signal::notify(&[Signal::Hangup])?;
-//! for _ in hangups.iter() {
+//! for _ in &hangups {
 //!     println!("reloading");
 //! }
 //! # std::io::Result::Ok(())
 //! ```
 
 use crate::sys;
+use gopark_runtime::chan::Iter;
 use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::{Chan, Receiver};
 use signal_hook::iterator::{Handle, Signals};
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{error, fmt, io, ops, thread};
+use std::{error, fmt, io, iter, ops, thread};
 
 /// A signal that a program can subscribe to. It displays as its C name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -141,6 +142,15 @@ impl Subscription {
     }
 }
 
+impl<'a> IntoIterator for &'a Subscription {
+    type Item = Signal;
+    type IntoIter = Iter<'a, Signal>;
+
+    fn into_iter(self) -> Iter<'a, Signal> {
+        self.iter()
+    }
+}
+
 impl ops::Deref for Subscription {
     type Target = Receiver<Signal>;
 
@@ -223,8 +233,11 @@ impl Drop for Claim {
 }
 
 impl Arrivals {
-    /// Each step blocks the thread. It goes round the signals, so a flood of one starves no other.
+    /// Each step may block the thread.
     fn iter(&mut self) -> impl Iterator<Item = Signal> {
-        self.source.forever().filter_map(|number| self.signals.iter().copied().find(|signal| signal.number() == number))
+        // All that are pending are taken at once. One at a time, a flood of one would starve the others.
+        iter::from_fn(|| (!self.source.is_closed()).then(|| self.source.wait().collect::<BTreeSet<_>>()))
+            .flatten()
+            .filter_map(|number| self.signals.iter().copied().find(|signal| signal.number() == number))
     }
 }
