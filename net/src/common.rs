@@ -115,8 +115,8 @@ macro_rules! listener_deadline {
 
 /// The deadlines and time-outs of a socket that reads and writes.
 macro_rules! socket_deadlines {
-    ($ours:ident) => {
-        impl $ours {
+    ($ours:ident $(<$item:ident>)?) => {
+        impl$(<$item: std::os::fd::AsFd>)? $ours$(<$item>)? {
             /// Sets the read and the write deadline.
             pub fn set_deadline(&self, at: Option<std::time::Instant>) -> std::io::Result<()> {
                 self.set_read_deadline(at).and_then(|()| self.set_write_deadline(at))
@@ -163,31 +163,32 @@ macro_rules! stream_by_value {
         impl std::io::Read for $ours {
             #[inline]
             fn read(&mut self, buf: &mut [u8]) -> std::io::Result<usize> {
-                (&*self).read(buf)
+                std::io::Read::read(&mut &*self, buf)
             }
 
             fn read_vectored(&mut self, bufs: &mut [std::io::IoSliceMut<'_>]) -> std::io::Result<usize> {
-                (&*self).read_vectored(bufs)
+                std::io::Read::read_vectored(&mut &*self, bufs)
             }
         }
 
         impl std::io::Write for $ours {
             #[inline]
             fn write(&mut self, buf: &[u8]) -> std::io::Result<usize> {
-                (&*self).write(buf)
+                std::io::Write::write(&mut &*self, buf)
             }
 
             fn write_vectored(&mut self, bufs: &[std::io::IoSlice<'_>]) -> std::io::Result<usize> {
-                (&*self).write_vectored(bufs)
+                std::io::Write::write_vectored(&mut &*self, bufs)
             }
 
             fn flush(&mut self) -> std::io::Result<()> {
-                (&*self).flush()
+                std::io::Write::flush(&mut &*self)
             }
         }
     };
 }
 
+use crate::sys;
 use gopark_runtime::fd::{Direction, PollFd};
 use socket2::SockRef;
 use std::io::{self, IoSlice};
@@ -196,6 +197,7 @@ use std::os::fd::AsFd;
 /// The most slices that one system call takes.
 const IOV_MAX: usize = 1024;
 
+#[inline(never)] // It reads errno.
 pub(crate) fn adopt<S: AsFd>(socket: S) -> PollFd<S> {
     let options = SockRef::from(&socket);
     // These fail only on what is not a socket, and then so does every later call, with the cause.
@@ -208,6 +210,7 @@ pub(crate) fn adopt<S: AsFd>(socket: S) -> PollFd<S> {
     fd
 }
 
+#[inline(never)] // It reads errno.
 pub(crate) fn release<S: AsFd>(fd: PollFd<S>) -> io::Result<S> {
     let (nonblocking, read, write) = (fd.is_nonblocking(), fd.timeout(Direction::Read)?, fd.timeout(Direction::Write)?);
     let socket = fd.into_inner()?;
@@ -220,19 +223,22 @@ pub(crate) fn release<S: AsFd>(fd: PollFd<S>) -> io::Result<S> {
 
 #[inline]
 pub(crate) fn send<S: AsFd>(fd: &PollFd<S>, buf: &[u8]) -> io::Result<usize> {
-    fd.write_whole(buf.len(), |socket, sent| SockRef::from(socket).send_with_flags(&buf[sent..], libc::MSG_NOSIGNAL))
+    fd.write_whole(buf.len(), |socket, sent| sys::send(socket, &buf[sent..]))
 }
 
 pub(crate) fn send_vectored<S: AsFd>(fd: &PollFd<S>, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
     let bufs = &bufs[bufs.iter().take_while(|buf| buf.is_empty()).count()..];
     let bufs = &bufs[..bufs.len().min(IOV_MAX)];
     fd.write_whole(bufs.iter().map(|buf| buf.len()).sum(), |socket, sent| {
-        let send = |bufs: &[IoSlice<'_>]| SockRef::from(socket).send_vectored_with_flags(bufs, libc::MSG_NOSIGNAL);
         if sent == 0 {
-            return send(bufs);
+            return sys::send_vectored(socket, bufs);
         }
         let mut unsent = &mut bufs.to_vec()[..];
         IoSlice::advance_slices(&mut unsent, sent);
-        send(unsent)
+        sys::send_vectored(socket, unsent)
     })
+}
+
+pub(crate) fn timed_out() -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, "i/o timeout")
 }

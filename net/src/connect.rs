@@ -1,50 +1,63 @@
-//! Making a TCP socket with Go's defaults, and connecting it without blocking.
+//! Connecting a TCP socket to one address without blocking.
 
+use crate::setup::Setup;
+use gopark_runtime::context::Context;
 use gopark_runtime::fd::{Direction, PollFd};
-use socket2::{Domain, Socket, TcpKeepalive, Type};
+use gopark_runtime::time;
+use socket2::{Domain, Type};
 use std::io::{self, ErrorKind};
 use std::net::{self, SocketAddr};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How many times to try, when the kernel's choice of a local port was the trouble.
 const ATTEMPTS: usize = 3;
 
-/// A non-blocking socket with no delay and with keep-alive. One that a listener accepts inherits both.
-#[inline(never)] // It reads errno, and its callers park.
-pub(crate) fn tcp_socket(addr: SocketAddr) -> io::Result<Socket> {
-    let socket = Socket::new(Domain::for_address(addr), Type::STREAM.nonblocking(), None)?;
-    socket.set_tcp_nodelay(true)?;
-    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEP_ALIVE).with_interval(KEEP_ALIVE))?;
-    Ok(socket)
+/// How to connect.
+#[derive(Default)]
+pub(crate) struct Connect<'a> {
+    pub(crate) setup: Setup,
+    pub(crate) local: Option<SocketAddr>,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) context: Option<&'a Context>,
 }
 
-pub(crate) fn connect(addr: SocketAddr, deadline: Option<Instant>) -> io::Result<PollFd<net::TcpStream>> {
-    let is_unlucky = |result: &io::Result<_>| result.as_ref().is_err_and(|e| e.kind() == ErrorKind::AddrNotAvailable);
-    for _ in 1..ATTEMPTS {
-        let result = connect_once(addr, deadline);
-        if !is_unlucky(&result) {
-            return result;
+impl Connect<'_> {
+    pub(crate) fn to(&self, addr: SocketAddr) -> io::Result<PollFd<net::TcpStream>> {
+        for _ in 1..ATTEMPTS {
+            match self.once(addr) {
+                Err(error) if error.kind() == ErrorKind::AddrNotAvailable => {}
+                result => return result,
+            }
         }
+        self.once(addr)
     }
-    connect_once(addr, deadline)
-}
 
-fn connect_once(addr: SocketAddr, deadline: Option<Instant>) -> io::Result<PollFd<net::TcpStream>> {
-    let fd = PollFd::new(net::TcpStream::from(tcp_socket(addr)?));
-    fd.control(|stream| match socket2::SockRef::from(stream).connect(&addr.into()) {
-        Err(error) if matches!(error.raw_os_error(), Some(libc::EINPROGRESS | libc::EINTR)) => Ok(()),
-        result => result,
-    })?;
-    fd.set_deadline(Direction::Write, deadline)?;
-    // Readiness can be false, so only having a peer proves the connection.
-    let peer = fd.retry(Direction::Write, |stream| {
-        stream.peer_addr().or_else(|_| Err(stream.take_error()?.unwrap_or_else(|| ErrorKind::WouldBlock.into())))
-    })?;
-    fd.set_deadline(Direction::Write, None)?;
-    // With nothing listening, the kernel may pick the very port that is being dialled.
-    if fd.control(net::TcpStream::local_addr)? == peer {
-        return Err(io::Error::from_raw_os_error(libc::ECONNREFUSED));
+    fn once(&self, addr: SocketAddr) -> io::Result<PollFd<net::TcpStream>> {
+        let fd = self.setup.open(Domain::for_address(addr), Type::STREAM, addr.into(), |socket| {
+            self.local.map_or(Ok(()), |local| socket.bind(&local.into()))?;
+            match socket.connect(&addr.into()) {
+                Err(error) if matches!(error.raw_os_error(), Some(libc::EINPROGRESS | libc::EINTR)) => Ok(()),
+                result => result,
+            }
+        })?;
+        fd.set_deadline(Direction::Write, self.deadline)?;
+        let interrupter = self.context.map(|context| {
+            let fd = fd.clone();
+            context.on_done(move || drop(fd.set_deadline(Direction::Write, Some(time::now()))))
+        });
+        // Readiness can be false, so only having a peer proves the connection.
+        let peer = fd.retry(Direction::Write, |stream: &net::TcpStream| {
+            stream.peer_addr().or_else(|_| Err(stream.take_error()?.unwrap_or_else(|| ErrorKind::WouldBlock.into())))
+        });
+        drop(interrupter);
+        // If the context has not ended by now, the interrupter never runs, and cannot spoil a later write.
+        self.context.map_or(Ok(()), Context::check)?;
+        let peer = peer?;
+        fd.set_deadline(Direction::Write, None)?;
+        // With nothing listening, the kernel may pick the very port that is being dialled.
+        if fd.control(net::TcpStream::local_addr)? == peer {
+            return Err(io::Error::from_raw_os_error(libc::ECONNREFUSED));
+        }
+        Ok(fd)
     }
-    Ok(fd)
 }

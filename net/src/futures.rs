@@ -1,9 +1,8 @@
 //! The async bridge: sockets that are polled with a `Waker`. Nothing here parks.
 
-use crate::TcpStream;
+use crate::{TcpStream, UnixStream, sys};
 use futures_io::{AsyncRead, AsyncWrite};
 use gopark_runtime::fd::{Direction, PollFd};
-use socket2::SockRef;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
@@ -37,9 +36,7 @@ macro_rules! async_stream {
         impl AsyncWrite for $stream {
             #[inline]
             fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-                self.0.poll(Direction::Write, context, |stream| {
-                    SockRef::from(stream).send_with_flags(buf, libc::MSG_NOSIGNAL)
-                })
+                self.0.poll(Direction::Write, context, |stream| sys::send(stream, buf))
             }
 
             fn poll_write_vectored(
@@ -68,6 +65,12 @@ macro_rules! async_stream {
 
 async_stream!(TcpStream, read_tcp);
 async_stream!(&TcpStream, read_tcp);
+async_stream!(UnixStream, read_any);
+async_stream!(&UnixStream, read_any);
+
+fn read_any(fd: &PollFd<impl AsFd>, context: &mut Context<'_>, buf: &mut [u8]) -> Poll<io::Result<usize>> {
+    fd.poll(Direction::Read, context, |stream| sys::read(stream.as_fd(), buf))
+}
 
 #[inline]
 fn read_tcp(fd: &PollFd<std::net::TcpStream>, context: &mut Context<'_>, buf: &mut [u8]) -> Poll<io::Result<usize>> {
@@ -77,7 +80,5 @@ fn read_tcp(fd: &PollFd<std::net::TcpStream>, context: &mut Context<'_>, buf: &m
 fn write_vectored(fd: &PollFd<impl AsFd>, context: &mut Context<'_>, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
     let bufs = &bufs[bufs.iter().take_while(|buf| buf.is_empty()).count()..];
     let bufs = &bufs[..bufs.len().min(IOV_MAX)];
-    fd.poll(Direction::Write, context, |stream| {
-        SockRef::from(stream).send_vectored_with_flags(bufs, libc::MSG_NOSIGNAL)
-    })
+    fd.poll(Direction::Write, context, |stream| sys::send_vectored(stream, bufs))
 }

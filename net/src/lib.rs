@@ -2,18 +2,50 @@
 //!
 //! They have the methods of their twins in `std::net`, and add Go's `close` and deadlines. A clone is
 //! another handle to the same socket. They need no runtime: on a plain thread they block it.
+//!
+//! [`listen`] and [`dial`] take Go's addresses, and give a [`Listener`] and a [`Conn`] of any kind.
 #![deny(unsafe_code)]
 
 #[macro_use]
 mod common;
+#[macro_use]
+mod forward;
+
+mod addr;
+mod address;
+mod conn;
 mod connect;
+mod copy;
+mod dial;
 #[cfg(feature = "futures-io")]
 mod futures;
+mod helper;
+mod listen;
+mod listener;
+mod pipe;
+mod polled;
 mod resolve;
+mod resolver;
+mod setup;
+mod sys;
 mod tcp_listener;
 mod tcp_stream;
+mod udp;
+mod unix;
 
+pub use addr::Addr;
+pub use conn::{AnyConn, Conn, closed_error};
+pub use copy::{CopySource, copy, copy_at_most};
+pub use dial::{Dialer, dial};
 pub use gopark_runtime::fd::is_closed;
+pub use listen::{ListenConfig, listen, listen_udp};
+pub use listener::{AnyListener, Listener};
+pub use pipe::{Pipe, buffered_pipe, pipe};
+pub use polled::Polled;
+pub use resolver::{Resolver, lookup_host};
 pub use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, SocketAddrV6, ToSocketAddrs};
+pub use std::os::unix::net::SocketAddr as UnixSocketAddr;
 pub use tcp_listener::{Incoming, TcpListener};
 pub use tcp_stream::TcpStream;
+pub use udp::UdpSocket;
+pub use unix::{UnixDatagram, UnixIncoming, UnixListener, UnixStream};

@@ -1,13 +1,9 @@
 //! `TcpListener`.
 
-use crate::{TcpStream, connect, resolve};
+use crate::{ListenConfig, TcpStream, resolve, sys};
 use gopark_runtime::fd::{Direction, PollFd};
-use socket2::SockRef;
 use std::io::{self, ErrorKind};
 use std::net::{self, SocketAddr, ToSocketAddrs};
-
-/// The kernel cuts this down to its own limit, `somaxconn`.
-const LARGEST_BACKLOG: i32 = i32::MAX;
 
 /// A TCP socket that accepts connections.
 ///
@@ -22,16 +18,17 @@ const LARGEST_BACKLOG: i32 = i32::MAX;
 /// # std::io::Result::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct TcpListener(PollFd<net::TcpListener>);
+pub struct TcpListener(pub(crate) PollFd<net::TcpListener>);
 
 socket_basics!(TcpListener, net::TcpListener);
 listener_deadline!(TcpListener);
+listener_trait!(TcpListener);
 
 impl TcpListener {
     /// Listens on the first of the addresses that can be bound, with address reuse and the system's
     /// largest backlog. Parks, to look up a name.
     pub fn bind(addr: impl ToSocketAddrs) -> io::Result<TcpListener> {
-        resolve::each_addr(addr, listen).map(|listener| TcpListener(PollFd::new(listener)))
+        resolve::each_addr(addr, |addr| ListenConfig::new().bind_tcp(addr, None))
     }
 
     /// Parks until there is a connection, and returns it with its peer's address.
@@ -39,10 +36,8 @@ impl TcpListener {
     /// # Errors
     /// Running out of descriptors is an error that passes: wait a little, and call again.
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        let flags = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
-        let (socket, peer) = self.0.retry(Direction::Read, |listener| {
-            SockRef::from(listener).accept4(flags).map_err(skip_failed_connection)
-        })?;
+        let (socket, peer) =
+            self.0.retry(Direction::Read, |listener| sys::accept(listener).map_err(skip_failed_connection))?;
         let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
         Ok((TcpStream(PollFd::new(socket.into())), peer))
     }
@@ -60,15 +55,6 @@ impl TcpListener {
         /// The time to live of outgoing packets.
         fn ttl() -> u32;
     }
-}
-
-#[inline(never)] // It reads errno, and its caller parks.
-fn listen(addr: SocketAddr) -> io::Result<net::TcpListener> {
-    let socket = connect::tcp_socket(addr)?;
-    socket.set_reuse_address(true)?;
-    socket.bind(&addr.into())?;
-    socket.listen(LARGEST_BACKLOG)?;
-    Ok(socket.into())
 }
 
 /// accept(2) passes on the errors of a connection that died in the backlog. The next may be fine.

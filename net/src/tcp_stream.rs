@@ -1,6 +1,7 @@
 //! `TcpStream`.
 
-use crate::{common, connect, resolve};
+use crate::connect::Connect;
+use crate::{common, resolve};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::net::{self, Shutdown, SocketAddr, ToSocketAddrs};
@@ -34,11 +35,12 @@ pub struct TcpStream(pub(crate) PollFd<net::TcpStream>);
 socket_basics!(TcpStream, net::TcpStream);
 socket_deadlines!(TcpStream);
 stream_by_value!(TcpStream);
+stream_conn!(TcpStream);
 
 impl TcpStream {
     /// Connects to the first of the addresses that accepts. Parks.
     pub fn connect(addr: impl ToSocketAddrs) -> io::Result<TcpStream> {
-        resolve::each_addr(addr, |addr| connect::connect(addr, None)).map(TcpStream)
+        resolve::each_addr(addr, |addr| Connect::default().to(addr)).map(TcpStream)
     }
 
     /// Connects, or gives `TimedOut` after `timeout`, which must not be zero. Parks.
@@ -46,7 +48,8 @@ impl TcpStream {
         if timeout.is_zero() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "cannot set a 0 duration timeout"));
         }
-        connect::connect(*addr, gopark_runtime::time::now().checked_add(timeout)).map(TcpStream)
+        let deadline = gopark_runtime::time::now().checked_add(timeout);
+        Connect { deadline, ..Connect::default() }.to(*addr).map(TcpStream)
     }
 
     /// Like `read`, but leaves the data to be read again. Parks.

@@ -4,6 +4,7 @@
 
 mod blocking;
 mod close;
+mod foreign;
 mod gate;
 mod limit;
 mod operation;
@@ -15,6 +16,7 @@ mod loom_tests;
 pub use crate::netpoll::Direction;
 pub use blocking::may_block;
 pub use close::is_closed;
+pub use foreign::closed_error;
 pub use limit::RaisedLimit;
 
 use crate::clock::{self, Moment};

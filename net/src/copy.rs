@@ -1,0 +1,230 @@
+//! `copy`: moving bytes to a connection, inside the kernel where it can.
+
+use crate::{AnyConn, Conn, TcpStream, UnixStream, sys};
+use gopark_runtime::blocking;
+use gopark_runtime::fd::{Direction, may_block};
+use std::any::Any;
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::sync::{Mutex, PoisonError};
+
+/// The most that one `splice` or `sendfile` moves.
+const KERNEL_CHUNK: usize = 256 << 10;
+const BUFFER_SIZE: usize = 32 << 10;
+const MOST_SPARE_PIPES: usize = 16;
+
+/// Empty pipes. A copy holds one only while it has bytes in flight, so an idle one costs no descriptors.
+static SPARE_PIPES: Mutex<Vec<KernelPipe>> = Mutex::new(Vec::new());
+
+/// Copies from a [`Conn`] or a file until its end, and returns the number of bytes. Parks.
+///
+/// Between TCP or Unix streams it uses `splice`, and from a regular file `sendfile`, also through an
+/// [`AnyConn`]. Anything else goes through a buffer. Deadlines and `close` work as on a read or a write.
+/// After an error, bytes that were read and not yet written are lost.
+///
+/// ```
+/// use gopark::net::{self, UnixStream};
+/// use std::io::Write;
+///
+/// let ((mut client, inbound), (outbound, _server)) = (UnixStream::pair()?, UnixStream::pair()?);
+/// client.write_all(b"ping")?;
+/// client.close()?;
+/// assert_eq!(net::copy(&inbound, &outbound)?, 4);
+/// # std::io::Result::Ok(())
+/// ```
+pub fn copy<K>(from: &impl CopySource<K>, to: &impl Conn) -> io::Result<u64> {
+    copy_at_most(from, to, u64::MAX)
+}
+
+/// Like [`copy`], but stops after `limit` bytes, and reads no more than that. Parks.
+#[doc(alias = "CopyN")]
+pub fn copy_at_most<K>(from: &impl CopySource<K>, to: &impl Conn, limit: u64) -> io::Result<u64> {
+    let mut quota = Quota(limit);
+    from.send_all(to, &mut quota)?;
+    to.flush().map(|()| limit - quota.0)
+}
+
+/// What [`copy`] reads from: any [`Conn`], and gopark's and std's `File`. The compiler infers `Kind`.
+pub trait CopySource<Kind>: sealed::SendAll<Kind> {}
+
+impl<Kind, T: sealed::SendAll<Kind>> CopySource<Kind> for T {}
+
+use sealed::Quota;
+
+mod sealed {
+    pub trait SendAll<Kind> {
+        fn send_all(&self, to: &dyn crate::Conn, quota: &mut Quota) -> std::io::Result<()>;
+    }
+
+    #[derive(Debug)]
+    pub enum IsConn {}
+
+    #[derive(Debug)]
+    pub enum IsFile {}
+
+    /// How many more bytes may be copied.
+    #[derive(Debug)]
+    pub struct Quota(pub u64);
+}
+
+impl Quota {
+    /// Repeats `step`, which moves up to the number of bytes that it is given, until it moves none.
+    fn spend(&mut self, chunk: usize, mut step: impl FnMut(usize) -> io::Result<usize>) -> io::Result<()> {
+        while self.0 > 0 {
+            match step(self.0.min(chunk as u64) as usize) {
+                Ok(0) => break,
+                Ok(count) => self.0 -= count as u64,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<C: Conn> sealed::SendAll<sealed::IsConn> for C {
+    fn send_all(&self, to: &dyn Conn, quota: &mut Quota) -> io::Result<()> {
+        if let (Some(source), Some(sink)) = (Stream::of(self), Stream::of(to)) {
+            let mut can_splice = true;
+            quota.spend(KERNEL_CHUNK, |len| {
+                splice(source, sink, to, len).map(|count| {
+                    can_splice = count.is_some();
+                    count.unwrap_or(0)
+                })
+            })?;
+            if can_splice {
+                return Ok(());
+            }
+        }
+        through_buffer(|buf| self.read(buf), to, quota)
+    }
+}
+
+impl<F: FileExt + AsFd> sealed::SendAll<sealed::IsFile> for F
+where
+    for<'a> &'a F: Read,
+{
+    fn send_all(&self, to: &dyn Conn, quota: &mut Quota) -> io::Result<()> {
+        if let Some(sink) = Stream::of(to).filter(|_| blocking(|| sys::is_regular_file(self.as_fd()))) {
+            let file = self.as_fd();
+            let send = |len| sink.retry(Direction::Write, |socket| may_block(|| sys::sendfile(file, socket, len)));
+            match quota.spend(KERNEL_CHUNK, send) {
+                // The file's position is right, so `read` carries on, or says better what is wrong with the file.
+                Err(error) if sys::is_unsupported(&error) || error.raw_os_error() == Some(libc::EBADF) => {}
+                result => return result,
+            }
+        }
+        through_buffer(|buf| read_apart(self, buf), to, quota)
+    }
+}
+
+#[inline(never)] // std's `File` reads errno, and the caller parks.
+fn read_apart(mut file: impl Read, buf: &mut [u8]) -> io::Result<usize> {
+    file.read(buf)
+}
+
+fn through_buffer(
+    mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
+    to: &dyn Conn,
+    quota: &mut Quota,
+) -> io::Result<()> {
+    let mut buffer = vec![0; BUFFER_SIZE];
+    quota.spend(BUFFER_SIZE, |len| {
+        let count = read(&mut buffer[..len])?;
+        write_all(to, &buffer[..count]).map(|()| count)
+    })
+}
+
+fn write_all(to: &dyn Conn, mut buf: &[u8]) -> io::Result<()> {
+    while !buf.is_empty() {
+        match to.write(buf) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(count) => buf = &buf[count..],
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Moves one batch through a pipe. Gives `None`, having moved nothing, if `splice` cannot be used.
+fn splice(source: Stream<'_>, sink: Stream<'_>, to: &dyn Conn, len: usize) -> io::Result<Option<usize>> {
+    let Some((mut pipe, count)) = source.retry(Direction::Read, |socket| KernelPipe::filled_from(socket, len))? else {
+        return Ok(None);
+    };
+    let mut left = count;
+    while left > 0 {
+        match sink.retry(Direction::Write, |socket| sys::splice_out(&pipe.0, socket, left)) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(sent) => left -= sent,
+            Err(error) if sys::is_unsupported(&error) => {
+                through_buffer(|buf| read_apart(&mut pipe.0, buf), to, &mut Quota(std::mem::take(&mut left) as u64))?
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    pipe.put_back();
+    Ok(Some(count))
+}
+
+/// A connection that is a stream socket of ours.
+#[derive(Clone, Copy)]
+enum Stream<'a> {
+    Tcp(&'a TcpStream),
+    Unix(&'a UnixStream),
+}
+
+impl<'a> Stream<'a> {
+    fn of(conn: &'a dyn Conn) -> Option<Stream<'a>> {
+        let conn: &dyn Any = conn;
+        let conn = conn.downcast_ref().map_or(conn, AnyConn::as_any);
+        conn.downcast_ref().map(Stream::Tcp).or_else(|| conn.downcast_ref().map(Stream::Unix))
+    }
+
+    fn retry<R>(self, direction: Direction, mut call: impl FnMut(BorrowedFd<'_>) -> io::Result<R>) -> io::Result<R> {
+        match self {
+            Stream::Tcp(stream) => stream.0.retry(direction, |socket| call(socket.as_fd())),
+            Stream::Unix(stream) => stream.0.retry(direction, |socket| call(socket.as_fd())),
+        }
+    }
+}
+
+struct KernelPipe(PipeReader, PipeWriter);
+
+impl KernelPipe {
+    /// A pipe with up to `len` of the socket's bytes, and their number. `None` if there is no pipe or no `splice`.
+    fn filled_from(socket: BorrowedFd<'_>, len: usize) -> io::Result<Option<(KernelPipe, usize)>> {
+        let spare = SPARE_PIPES.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let new = || sys::splice_pipe(KERNEL_CHUNK).ok().map(|(reader, writer)| KernelPipe(reader, writer));
+        let Some(pipe) = spare.or_else(new) else { return Ok(None) };
+        let result = match sys::splice_in(socket, &pipe.1, len) {
+            Ok(0) => pipe.step_over_mark(socket),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => pipe.step_over_mark(socket),
+            result => result,
+        };
+        match result {
+            Ok(count) => Ok(Some((pipe, count))),
+            Err(error) => {
+                pipe.put_back();
+                if sys::is_unsupported(&error) { Ok(None) } else { Err(error) }
+            }
+        }
+    }
+
+    /// `splice` stops at TCP's urgent mark as if nothing followed. A `read` goes past it, so that decides.
+    fn step_over_mark(&self, socket: BorrowedFd<'_>) -> io::Result<usize> {
+        let mut byte = [0];
+        let count = sys::read(socket, &mut byte)?;
+        (&self.1).write_all(&byte[..count]).map(|()| count)
+    }
+
+    /// Keeps an empty pipe for the next batch.
+    #[inline(never)] // std's lock uses a thread-local, and the caller parks.
+    fn put_back(self) {
+        let mut spare = SPARE_PIPES.lock().unwrap_or_else(PoisonError::into_inner);
+        if spare.len() < MOST_SPARE_PIPES {
+            spare.push(self);
+        }
+    }
+}

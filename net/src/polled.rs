@@ -1,0 +1,110 @@
+//! `Polled`: a user's descriptor on the netpoller.
+
+use crate::sys;
+use gopark_runtime::context::Close;
+use gopark_runtime::fd::{Direction, PollFd};
+use socket2::SockRef;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+
+/// Makes any descriptor that the system can poll park like a socket: an eventfd, a terminal, a device.
+///
+/// `Read` and `Write` go straight to the descriptor. [`Polled::read_with`] and [`Polled::write_with`]
+/// take any other system call. Clones are handles to one `T`, and a descriptor belongs in one `Polled` only.
+///
+/// ```
+/// use gopark::net::Polled;
+/// use std::io::{self, Write};
+///
+/// let (reader, mut writer) = io::pipe()?;
+/// let reader = Polled::new(reader)?;
+/// writer.write_all(b"ping")?;
+/// drop(writer);
+/// assert_eq!(io::read_to_string(reader)?, "ping");
+/// # io::Result::Ok(())
+/// ```
+#[derive(Debug)]
+#[doc(alias("RawConn", "SyscallConn", "AsyncFd"))]
+pub struct Polled<T: AsFd = OwnedFd>(PollFd<T>);
+
+socket_deadlines!(Polled<T>);
+
+impl<T: AsFd> Polled<T> {
+    /// Puts the descriptor, and so any duplicate of it, in non-blocking mode for good.
+    #[inline(never)] // It reads errno.
+    pub fn new(item: T) -> io::Result<Polled<T>> {
+        SockRef::from(&item).set_nonblocking(true)?;
+        Ok(Polled(PollFd::adopt(item)))
+    }
+
+    /// Repeats `call`, which must not itself park, until it gives something other than `WouldBlock` or
+    /// `Interrupted`. Parks until the descriptor is readable after each `WouldBlock`.
+    pub fn read_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        self.0.retry(Direction::Read, call)
+    }
+
+    /// Like [`Polled::read_with`], but parks until the descriptor is writable.
+    pub fn write_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        self.0.retry(Direction::Write, call)
+    }
+
+    /// Makes `call`, which must not park, with the descriptor held open.
+    pub fn control<R>(&self, call: impl FnOnce(&T) -> io::Result<R>) -> io::Result<R> {
+        self.0.control(call)
+    }
+
+    /// Drops the `T`. Each call that is waiting, and every later one, gives an error for which
+    /// [`is_closed`](crate::is_closed) is true. Parks while a call is using the descriptor.
+    pub fn close(&self) -> io::Result<()> {
+        self.0.close()
+    }
+
+    /// Gives the `T` back, still in non-blocking mode. Fails if it is closed or has other handles.
+    pub fn into_inner(self) -> io::Result<T> {
+        self.0.into_inner()
+    }
+}
+
+impl<T: AsFd> Clone for Polled<T> {
+    fn clone(&self) -> Self {
+        Polled(self.0.clone())
+    }
+}
+
+impl<T: AsFd> Close for Polled<T> {
+    fn close(&self) -> io::Result<()> {
+        self.0.close()
+    }
+}
+
+impl<T: AsFd> Read for &Polled<T> {
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        self.read_with(|item| sys::read(item.as_fd(), buf))
+    }
+}
+
+impl<T: AsFd> Write for &Polled<T> {
+    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        self.write_with(|item| sys::write(item.as_fd(), buf))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.control(|_| Ok(()))
+    }
+}
+
+impl<T: AsFd> Read for Polled<T> {
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        (&*self).read(buf)
+    }
+}
+
+impl<T: AsFd> Write for Polled<T> {
+    fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        (&*self).write(buf)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        (&*self).flush()
+    }
+}

@@ -1,0 +1,106 @@
+//! `UnixDatagram`.
+
+use super::{none_if_full, until_there_is_room};
+use crate::{UnixSocketAddr, common, sys};
+use gopark_runtime::fd::{Direction, PollFd};
+use gopark_runtime::{blocking, time};
+use std::io;
+use std::net::Shutdown;
+use std::os::unix::net;
+use std::path::Path;
+
+/// A Unix datagram socket. Sending and receiving park. A datagram that is longer than the buffer is cut short.
+///
+/// ```
+/// let (near, far) = gopark::net::UnixDatagram::pair()?;
+/// near.send(b"ping")?;
+/// assert_eq!(far.recv(&mut [0; 16])?, 4);
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct UnixDatagram(pub(crate) PollFd<net::UnixDatagram>);
+
+socket_basics!(UnixDatagram, net::UnixDatagram);
+socket_deadlines!(UnixDatagram);
+datagram_conn!(UnixDatagram {
+    fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        UnixDatagram::shutdown(self, how)
+    }
+});
+
+impl UnixDatagram {
+    /// A socket that is bound to `path`, which must not exist. Parks.
+    pub fn bind(path: impl AsRef<Path>) -> io::Result<UnixDatagram> {
+        UnixDatagram::bind_addr(&UnixSocketAddr::from_pathname(path)?)
+    }
+
+    /// A socket that is bound to `addr`. Parks.
+    pub fn bind_addr(addr: &UnixSocketAddr) -> io::Result<UnixDatagram> {
+        blocking(|| net::UnixDatagram::bind_addr(addr)).map(UnixDatagram::from)
+    }
+
+    /// A socket that has no address.
+    #[inline(never)] // It reads errno.
+    pub fn unbound() -> io::Result<UnixDatagram> {
+        net::UnixDatagram::unbound().map(UnixDatagram::from)
+    }
+
+    /// Two unnamed sockets that are connected to each other.
+    #[inline(never)] // It reads errno.
+    pub fn pair() -> io::Result<(UnixDatagram, UnixDatagram)> {
+        let (one, other) = net::UnixDatagram::pair()?;
+        Ok((one.into(), other.into()))
+    }
+
+    /// Sets the only path that it sends to and receives from. Parks.
+    pub fn connect(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        self.connect_addr(&UnixSocketAddr::from_pathname(path)?)
+    }
+
+    /// Sets the only address that it sends to and receives from. Parks.
+    pub fn connect_addr(&self, addr: &UnixSocketAddr) -> io::Result<()> {
+        self.0.blocking(|socket| socket.connect_addr(addr))
+    }
+
+    /// Sends one datagram to `path`. Parks while the receiver is full.
+    pub fn send_to(&self, buf: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
+        self.send_to_addr(buf, &UnixSocketAddr::from_pathname(path)?)
+    }
+
+    /// Sends one datagram to `addr`. Parks while the receiver is full, and looks again at least every 10 ms.
+    pub fn send_to_addr(&self, buf: &[u8], addr: &UnixSocketAddr) -> io::Result<usize> {
+        let limit = self.write_timeout()?.and_then(|timeout| time::now().checked_add(timeout));
+        until_there_is_room(|| {
+            let sent = self.0.retry(Direction::Write, |socket| match socket.send_to_addr(buf, addr) {
+                result if self.0.is_nonblocking() => result.map(Some),
+                result => none_if_full(result),
+            })?;
+            let is_late = sent.is_none() && limit.is_some_and(|limit| limit <= time::now());
+            if is_late { Err(common::timed_out()) } else { Ok(sent) }
+        })
+    }
+
+    /// Sends one datagram to the connected address. Parks.
+    pub fn send(&self, buf: &[u8]) -> io::Result<usize> {
+        self.0.retry(Direction::Write, |socket| sys::send(socket, buf))
+    }
+
+    /// Parks until there is a datagram, and returns its length and its sender.
+    pub fn recv_from(&self, buf: &mut [u8]) -> io::Result<(usize, UnixSocketAddr)> {
+        self.0.retry(Direction::Read, |socket| socket.recv_from(buf))
+    }
+
+    /// Parks until there is a datagram, and returns its length.
+    pub fn recv(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.0.retry(Direction::Read, |socket| socket.recv(buf))
+    }
+
+    delegate! {
+        /// The address that it is connected to.
+        fn peer_addr() -> UnixSocketAddr;
+        /// The address that it is bound to.
+        fn local_addr() -> UnixSocketAddr;
+        /// Ends receiving, sending or both. Unlike `close`, it does not end a parked `recv`.
+        fn shutdown(how: Shutdown) -> ();
+    }
+}
