@@ -1,10 +1,10 @@
 //! The async bridge: sockets that are polled with a `Waker`. Nothing here parks.
 
-use crate::{TcpStream, UnixStream, sys};
+use crate::{AnyConn, TcpListener, TcpStream, UdpSocket, UnixListener, UnixSocketAddr, UnixStream, sys};
 use futures_io::{AsyncRead, AsyncWrite};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr};
 use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -81,4 +81,112 @@ fn write_vectored(fd: &PollFd<impl AsFd>, context: &mut Context<'_>, bufs: &[IoS
     let bufs = &bufs[bufs.iter().take_while(|buf| buf.is_empty()).count()..];
     let bufs = &bufs[..bufs.len().min(IOV_MAX)];
     fd.poll(Direction::Write, context, |stream| sys::send_vectored(stream, bufs))
+}
+
+/// Calls a method of `AsyncRead` or `AsyncWrite` on the stream that is inside an `AnyConn`.
+macro_rules! poll_inside {
+    ($conn:ident.$method:ident($($argument:ident),*)) => {{
+        #[cfg(feature = "tls")]
+        if let Some(mut stream) = $conn.downcast_ref::<crate::tls::TlsStream>() {
+            return Pin::new(&mut stream).$method($($argument),*);
+        }
+        if let Some(mut stream) = $conn.downcast_ref::<TcpStream>() {
+            Pin::new(&mut stream).$method($($argument),*)
+        } else if let Some(mut stream) = $conn.downcast_ref::<UnixStream>() {
+            Pin::new(&mut stream).$method($($argument),*)
+        } else {
+            let why = "only a TCP or Unix stream, or TLS over one, can be polled";
+            Poll::Ready(Err(io::Error::new(ErrorKind::Unsupported, why)))
+        }
+    }};
+}
+
+impl AnyConn {
+    /// Whether `AsyncRead` and `AsyncWrite` work on it: it is a TCP or Unix stream, or TLS over one.
+    /// On any other connection they give `Unsupported`.
+    pub fn is_pollable(&self) -> bool {
+        #[cfg(feature = "tls")]
+        if let Some(stream) = self.downcast_ref::<crate::tls::TlsStream>() {
+            return stream.is_pollable();
+        }
+        self.downcast_ref::<TcpStream>().is_some() || self.downcast_ref::<UnixStream>().is_some()
+    }
+}
+
+macro_rules! async_conn {
+    ($conn:ty) => {
+        impl AsyncRead for $conn {
+            fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buf: &mut [u8]) -> Poll<io::Result<usize>> {
+                poll_inside!(self.poll_read(context, buf))
+            }
+
+            fn poll_read_vectored(
+                self: Pin<&mut Self>,
+                context: &mut Context<'_>,
+                bufs: &mut [IoSliceMut<'_>],
+            ) -> Poll<io::Result<usize>> {
+                poll_inside!(self.poll_read_vectored(context, bufs))
+            }
+        }
+
+        impl AsyncWrite for $conn {
+            fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+                poll_inside!(self.poll_write(context, buf))
+            }
+
+            fn poll_write_vectored(
+                self: Pin<&mut Self>,
+                context: &mut Context<'_>,
+                bufs: &[IoSlice<'_>],
+            ) -> Poll<io::Result<usize>> {
+                poll_inside!(self.poll_write_vectored(context, bufs))
+            }
+
+            fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+                poll_inside!(self.poll_flush(context))
+            }
+
+            fn poll_close(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+                poll_inside!(self.poll_close(context))
+            }
+        }
+    };
+}
+
+async_conn!(AnyConn);
+async_conn!(&AnyConn);
+
+impl UdpSocket {
+    /// [`UdpSocket::recv_from`] for a future.
+    pub fn poll_recv_from(&self, context: &mut Context<'_>, buf: &mut [u8]) -> Poll<io::Result<(usize, SocketAddr)>> {
+        self.0.poll(Direction::Read, context, |socket| socket.recv_from(buf))
+    }
+
+    /// [`UdpSocket::send_to`] for a future.
+    pub fn poll_send_to(&self, context: &mut Context<'_>, buf: &[u8], addr: SocketAddr) -> Poll<io::Result<usize>> {
+        self.0.poll(Direction::Write, context, |socket| socket.send_to(buf, addr))
+    }
+}
+
+impl TcpListener {
+    /// [`TcpListener::accept`] for a future. It may also give the error of a connection that failed
+    /// before it was accepted, which does the listener no harm.
+    pub fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<(TcpStream, SocketAddr)>> {
+        self.0.poll(Direction::Read, context, |listener| {
+            let (socket, peer) = sys::accept(listener)?;
+            let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
+            Ok((TcpStream(PollFd::new(socket.into())), peer))
+        })
+    }
+}
+
+impl UnixListener {
+    /// [`UnixListener::accept`] for a future.
+    pub fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<(UnixStream, UnixSocketAddr)>> {
+        self.0.poll(Direction::Read, context, |listener| {
+            let (stream, peer) = listener.accept()?;
+            stream.set_nonblocking(true)?;
+            Ok((UnixStream(PollFd::new(stream)), peer))
+        })
+    }
 }

@@ -30,6 +30,8 @@ mod setup;
 mod sys;
 mod tcp_listener;
 mod tcp_stream;
+#[cfg(feature = "tls")]
+pub mod tls;
 mod udp;
 mod unix;
 

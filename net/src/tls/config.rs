@@ -1,0 +1,114 @@
+//! The settings of each side: short ways to the usual ones, and a way in for any of rustls's.
+
+use super::{Identity, Roots};
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use std::io;
+use std::sync::Arc;
+
+const HAS_DEFAULT_VERSIONS: &str = "ring has cipher suites for TLS 1.2 and 1.3";
+
+/// Named each time, since the process's default is ambiguous once another crate enables a second provider.
+#[allow(deprecated, reason = "rustls warns that ring has no post-quantum key exchange, as docs/tls.md says")]
+pub(super) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+/// A server's settings. Clones are cheap, and share the sessions that clients may resume.
+///
+/// For anything else, such as a certificate for each name, convert from a [`rustls::ServerConfig`].
+#[derive(Clone, Debug)]
+pub struct ServerConfig(pub(super) Arc<rustls::ServerConfig>);
+
+impl ServerConfig {
+    /// Shows `identity`, and asks clients for no certificate.
+    pub fn new(identity: &Identity) -> ServerConfig {
+        ServerConfig::with_verifier(identity, WebPkiClientVerifier::no_client_auth())
+    }
+
+    /// Shows `identity`, and requires of each client a certificate that one of `clients` vouches for.
+    #[doc(alias = "RequireAndVerifyClientCert")]
+    pub fn mutual(identity: &Identity, clients: &Roots) -> ServerConfig {
+        let verifier = WebPkiClientVerifier::builder_with_provider(clients.0.clone(), provider()).build();
+        ServerConfig::with_verifier(identity, verifier.expect("`Roots` is never empty"))
+    }
+
+    fn with_verifier(identity: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> ServerConfig {
+        let builder = rustls::ServerConfig::builder_with_provider(provider());
+        let builder = builder.with_safe_default_protocol_versions().expect(HAS_DEFAULT_VERSIONS);
+        builder.with_client_cert_verifier(verifier).with_cert_resolver(identity.0.clone()).into()
+    }
+
+    /// Sets the application protocols, best first. A client that offers only others is refused.
+    #[must_use]
+    #[doc(alias = "NextProtos")]
+    pub fn with_alpn(mut self, protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> ServerConfig {
+        Arc::make_mut(&mut self.0).alpn_protocols = owned(protocols);
+        self
+    }
+}
+
+/// A client's settings. Clones are cheap, and share the sessions that it may resume.
+///
+/// For anything else, such as a verifier of your own, convert from a [`rustls::ClientConfig`].
+#[derive(Clone, Debug)]
+pub struct ClientConfig(pub(super) Arc<rustls::ClientConfig>);
+
+impl ClientConfig {
+    /// Trusts the servers that one of `roots` vouches for.
+    pub fn new(roots: &Roots) -> ClientConfig {
+        let builder = rustls::ClientConfig::builder_with_provider(provider());
+        let builder = builder.with_safe_default_protocol_versions().expect(HAS_DEFAULT_VERSIONS);
+        builder.with_root_certificates(roots.0.clone()).with_no_client_auth().into()
+    }
+
+    /// Trusts [`Roots::system`]. Parks.
+    pub fn system() -> io::Result<ClientConfig> {
+        Roots::system().map(|roots| ClientConfig::new(&roots))
+    }
+
+    /// Shows `identity` to a server that asks for a certificate.
+    #[must_use]
+    pub fn with_identity(mut self, identity: &Identity) -> ClientConfig {
+        Arc::make_mut(&mut self.0).client_auth_cert_resolver = identity.0.clone();
+        self
+    }
+
+    /// Sets the application protocols to offer, best first.
+    #[must_use]
+    #[doc(alias = "NextProtos")]
+    pub fn with_alpn(mut self, protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> ClientConfig {
+        Arc::make_mut(&mut self.0).alpn_protocols = owned(protocols);
+        self
+    }
+}
+
+fn owned(protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Vec<u8>> {
+    protocols.into_iter().map(|protocol| protocol.as_ref().to_vec()).collect()
+}
+
+macro_rules! wraps_rustls {
+    ($config:ident) => {
+        impl From<rustls::$config> for $config {
+            fn from(config: rustls::$config) -> $config {
+                $config(Arc::new(config))
+            }
+        }
+
+        impl From<Arc<rustls::$config>> for $config {
+            fn from(config: Arc<rustls::$config>) -> $config {
+                $config(config)
+            }
+        }
+
+        impl AsRef<rustls::$config> for $config {
+            fn as_ref(&self) -> &rustls::$config {
+                &self.0
+            }
+        }
+    };
+}
+
+wraps_rustls!(ServerConfig);
+wraps_rustls!(ClientConfig);

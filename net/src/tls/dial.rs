@@ -1,0 +1,79 @@
+//! `dial` and `TlsDialer`.
+
+use super::stream::parse_name;
+use super::{ClientConfig, TlsStream};
+use crate::{Dialer, address};
+use gopark_runtime::context::Context;
+use std::io;
+use std::time::Duration;
+
+/// Connects as [`net::dial`](crate::dial) does, and makes the handshake. The server's certificate must
+/// be for the host in `address`. Parks.
+///
+/// ```no_run
+/// use gopark::net::tls::{self, ClientConfig};
+///
+/// let conn = tls::dial("tcp", "localhost:7443", &ClientConfig::system()?)?;
+/// # std::io::Result::Ok(())
+/// ```
+pub fn dial(network: &str, address: &str, config: &ClientConfig) -> io::Result<TlsStream> {
+    TlsDialer::new(config).dial(network, address)
+}
+
+/// Options for [`dial`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TlsDialer {
+    config: ClientConfig,
+    dialer: Dialer,
+    server_name: Option<String>,
+    timeout: Option<Duration>,
+}
+
+impl TlsDialer {
+    /// The default [`Dialer`], and no time-out.
+    pub fn new(config: &ClientConfig) -> TlsDialer {
+        TlsDialer { config: config.clone(), dialer: Dialer::new(), server_name: None, timeout: None }
+    }
+
+    /// What makes the connection. Its own time-out does not cover the handshake.
+    #[doc(alias = "NetDialer")]
+    pub fn dialer(self, dialer: Dialer) -> Self {
+        TlsDialer { dialer, ..self }
+    }
+
+    /// The name that the certificate must be for, in place of the address's host. A Unix socket needs one.
+    pub fn server_name(self, name: impl Into<String>) -> Self {
+        TlsDialer { server_name: Some(name.into()), ..self }
+    }
+
+    /// Limits each dial, with its handshake. It then gives `TimedOut`.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        TlsDialer { timeout: Some(timeout), ..self }
+    }
+
+    /// [`dial`] with these options. Parks.
+    pub fn dial(&self, network: &str, address: &str) -> io::Result<TlsStream> {
+        self.dial_context(&Context::background(), network, address)
+    }
+
+    /// Like [`TlsDialer::dial`], but fails when `context` ends. A connection that is made outlives it. Parks.
+    pub fn dial_context(&self, context: &Context, network: &str, address: &str) -> io::Result<TlsStream> {
+        let limited = self.timeout.map(|timeout| context.with_timeout(timeout));
+        let context = limited.as_ref().map_or(context, |(context, _)| context);
+        let name = parse_name(self.server_name.as_deref().unwrap_or_else(|| host_of(address)))?;
+        let conn = self.dialer.dial_context(context, network, address)?;
+        TlsStream::client_for(conn, name, &self.config)
+            .and_then(|stream| stream.handshake_context(context).map(|()| stream))
+            .map_err(|error| address::explain(format!("dial {network} {address:?}"), error))
+    }
+}
+
+/// An empty host is this machine, as for a plain dial.
+fn host_of(address: &str) -> &str {
+    match address.trim().rsplit_once(':') {
+        Some(("", _)) => "localhost",
+        Some((host, _)) => host,
+        None => address,
+    }
+}
