@@ -10,6 +10,7 @@
 /// | `default => body` | Nothing. It runs if no other arm is ready. |
 ///
 /// Exactly one arm happens, picked evenly among those that are ready. `-> pattern` may be left out.
+/// A comma follows any body that is not a plain block, an `if` or a `match` included.
 ///
 /// A channel is a [`Chan`](crate::Chan), one of its views, a reference to one, or an `Option` of those.
 /// `None` is Go's nil channel, and is never ready; nor is an `offer` of `None`. Operands are evaluated
@@ -52,109 +53,109 @@ macro_rules! select {
     };
 }
 
-/// `@parse` carries the arms so far, the offered variables, and the default's body.
+/// `@parse` carries the earlier arms, the arm just read, and the default's body. It takes one step per
+/// arm, since steps count towards the compiler's recursion limit.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __select {
-    (@parse [$($arms:tt)*] [$($offered:ident)*] $default:tt $(,)?) => {{
-        let winner = match $crate::__select!(@operands $($arms)*) {
-            _operands => {
-                $(#[allow(unused_mut)] let mut $offered = $crate::__private::Offerable::share(&mut $offered);)*
-                let mut arms = $crate::__select!(@arms _operands $default $($arms)*);
-                $crate::__private::run::<{ 0 $(+ $crate::__select!(@one $arms))* }, _>(&mut arms)
-            }
-        };
-        $crate::__select!(@bodies winner $default $($arms)*)
-    }};
-    (@parse $arms:tt $offered:tt [$first:expr] $(,)? default $($rest:tt)*) => {
+    (@parse $arms:tt [[[default] [] $body:tt]] [] $($rest:tt)*) => {
+        $crate::__select!(@parse $arms [] $body $($rest)*)
+    };
+    (@parse $arms:tt [[[default] [] $body:tt]] $($rest:tt)*) => {
         ::core::compile_error!("`select!` has more than one `default` arm")
     };
-    (@parse $arms:tt $offered:tt [] default => $body:block $(,)?) => {
-        $crate::__select!(@parse $arms $offered [$body])
+    (@parse [$($arms:tt)*] [$($last:tt)?] $default:tt) => {
+        $crate::__select!(@run $default $($arms)* $($last)?)
     };
-    (@parse $arms:tt $offered:tt [] default => $body:block $(,)? $next:ident $($rest:tt)*) => {
-        $crate::__select!(@parse $arms $offered [$body] $next $($rest)*)
-    };
-    (@parse $arms:tt $offered:tt [] default => $body:expr $(, $($rest:tt)*)?) => {
-        $crate::__select!(@parse $arms $offered [$body] $($($rest)*)?)
-    };
-    (@parse $arms:tt $offered:tt $default:tt $kind:ident $operands:tt -> $pattern:pat => $body:block $(,)?) => {
-        $crate::__select!(@add $arms $offered $default $kind $operands [$pattern] [$body])
-    };
-    (@parse $arms:tt $offered:tt $default:tt
-        $kind:ident $operands:tt -> $pattern:pat => $body:block $(,)? $next:ident $($rest:tt)*
+    (@parse [$($arms:tt)*] [$($last:tt)?] $default:tt
+        $kind:ident $(($($operands:tt)*))? $(-> $pattern:pat)? => $body:expr $(, $($rest:tt)*)?
     ) => {
-        $crate::__select!(@add $arms $offered $default $kind $operands [$pattern] [$body] $next $($rest)*)
+        $crate::__select!(
+            @parse [$($arms)* $($last)?] [[[$kind $(($($operands)*))?] [$($pattern)?] [$body]]] $default $($($rest)*)?
+        )
     };
-    (@parse $arms:tt $offered:tt $default:tt
-        $kind:ident $operands:tt -> $pattern:pat => $body:expr $(, $($rest:tt)*)?
+    (@parse [$($arms:tt)*] [$($last:tt)?] $default:tt
+        $kind:ident $(($($operands:tt)*))? $(-> $pattern:pat)? => $body:block $($rest:tt)*
     ) => {
-        $crate::__select!(@add $arms $offered $default $kind $operands [$pattern] [$body] $($($rest)*)?)
+        $crate::__select!(
+            @parse [$($arms)* $($last)?] [[[$kind $(($($operands)*))?] [$($pattern)?] [$body]]] $default $($rest)*
+        )
     };
-    (@parse $arms:tt $offered:tt $default:tt $kind:ident ($($operands:tt)*) => $($rest:tt)*) => {
-        $crate::__select!(@parse $arms $offered $default $kind ($($operands)*) -> _ => $($rest)*)
-    };
-    (@parse $arms:tt $offered:tt $default:tt $first:tt $($second:tt $($rest:tt)*)?) => {
+    (@parse $arms:tt $last:tt $default:tt $first:tt $($second:tt $($rest:tt)*)?) => {
         ::core::compile_error!(::core::concat!(
             "`select!` cannot read the arm that starts with `", ::core::stringify!($first $($second)?), "`: ",
             "expected `recv(channel) -> pattern => body`, `send(channel, value) -> pattern => body`, ",
             "`offer(channel, variable) -> pattern => body` or `default => body`, ",
-            "with a comma after any body that is not a block"
+            "with a comma after any body that is not a plain block"
         ))
     };
 
-    (@add [$($arms:tt)*] $offered:tt $default:tt recv($channel:expr $(,)?) $pattern:tt $body:tt $($rest:tt)*) => {
-        $crate::__select!(@parse [$($arms)* [recv($channel) $pattern $body]] $offered $default $($rest)*)
-    };
-    (@add [$($arms:tt)*] $offered:tt $default:tt
-        send($channel:expr, $value:expr $(,)?) $pattern:tt $body:tt $($rest:tt)*
-    ) => {
-        $crate::__select!(@parse [$($arms)* [send($channel, $value) $pattern $body]] $offered $default $($rest)*)
-    };
-    (@add [$($arms:tt)*] [$($offered:ident)*] $default:tt
-        offer($channel:expr, $variable:ident $(,)?) $pattern:tt $body:tt $($rest:tt)*
-    ) => {
-        $crate::__select!(
-            @parse [$($arms)* [offer($channel, $variable) $pattern $body]] [$($offered)* $variable] $default $($rest)*
-        )
-    };
-    (@add $arms:tt $offered:tt $default:tt $kind:ident $operands:tt $($rest:tt)*) => {
-        ::core::compile_error!(::core::concat!(
-            "`select!` has no operation `", ::core::stringify!($kind $operands), "`: ",
-            "expected `recv(channel)`, `send(channel, value)` or `offer(channel, variable)`"
-        ))
-    };
+    (@run $default:tt $([$operation:tt $pattern:tt $body:tt])*) => {{
+        // A `match` keeps the operands' temporaries alive, and the `let` ends them before a body runs.
+        let winner = match $crate::__select!(@nest $($crate::__select!(@operand $operation $pattern),)*) {
+            _operands => {
+                $($crate::__select!(@share $operation);)*
+                let mut arms = $crate::__select!(@arms _operands $default $($operation)*);
+                $crate::__private::run::<{ 0 $(+ $crate::__select!(@one $operation))* }, _>(&mut arms)
+            }
+        };
+        $crate::__select!(@bodies winner $default $($pattern $body)*)
+    }};
 
-    (@one $arm:tt) => { 1 };
+    (@one $operation:tt) => { 1 };
 
-    (@operands $([$kind:ident $operands:tt $pattern:tt $body:tt])*) => {
-        $crate::__select!(@nest $($crate::__select!(@operand $kind $operands),)*)
-    };
     (@nest) => { () };
     (@nest $first:expr, $($rest:expr,)*) => { ($first, $crate::__select!(@nest $($rest,)*)) };
-    (@operand recv($channel:expr)) => { $crate::__private::recv_arm($crate::__private::receiving(&$channel)) };
-    (@operand send($channel:expr, $value:expr)) => {
+
+    (@operand [recv($channel:expr $(,)?)] $pattern:tt) => {
+        $crate::__private::recv_arm($crate::__private::receiving(&$channel))
+    };
+    (@operand [send($channel:expr, $value:expr $(,)?)] $pattern:tt) => {
         $crate::__private::send_arm($crate::__private::sending(&$channel), $value)
     };
-    (@operand offer($channel:expr, $variable:ident)) => { $crate::__private::sending(&$channel) };
+    (@operand [offer($channel:expr, $variable:ident $(,)?)] $pattern:tt) => { $crate::__private::sending(&$channel) };
+    (@operand [default $($operands:tt)?] $pattern:tt) => {
+        ::core::compile_error!(
+            "`default` takes no operand and no pattern: write `default => body`, \
+             or `recv(time::after(limit)) => body` for a time limit"
+        )
+    };
+    (@operand [$($operation:tt)*] $pattern:tt) => {
+        ::core::compile_error!(::core::concat!(
+            "`select!` has no operation `", ::core::stringify!($($operation)*), "`: ",
+            "expected `recv(channel)`, `send(channel, value)`, `offer(channel, variable)` or `default`"
+        ))
+    };
+
+    (@share [offer($channel:expr, $variable:ident $(,)?)]) => {
+        #[allow(unused_mut)]
+        let mut $variable = $crate::__private::Offerable::share(&mut $variable);
+    };
+    (@share $operation:tt) => {};
 
     (@arms $operands:ident []) => { $crate::__private::OrWait };
     (@arms $operands:ident [$default:expr]) => { $crate::__private::OrDefault };
-    (@arms $operands:ident $default:tt [offer($channel:expr, $variable:ident) $($arm:tt)*] $($rest:tt)*) => {{
+    (@arms $operands:ident $default:tt [offer($channel:expr, $variable:ident $(,)?)] $($rest:tt)*) => {{
         let (core, _later) = $operands;
         ($crate::__private::offer_arm(core, $variable), $crate::__select!(@arms _later $default $($rest)*))
     }};
-    (@arms $operands:ident $default:tt $arm:tt $($rest:tt)*) => {{
+    (@arms $operands:ident $default:tt $operation:tt $($rest:tt)*) => {{
         let (arm, _later) = $operands;
         (arm, $crate::__select!(@arms _later $default $($rest)*))
     }};
 
     (@bodies $winner:ident []) => { match $winner {} };
     (@bodies $winner:ident [$default:expr]) => { match $winner { () => $default } };
-    (@bodies $winner:ident $default:tt [$kind:ident $operands:tt [$pattern:pat] [$body:expr]] $($rest:tt)*) => {
+    (@bodies $winner:ident $default:tt [$($pattern:pat)?] [$body:expr] $($rest:tt)*) => {
         match $winner {
-            $crate::__private::Winner::This($pattern) => $body,
+            // A `match` of its own, so that a refutable pattern's error names `None` and not `Winner`.
+            $crate::__private::Winner::This(output) => match output {
+                $crate::__select!(@pattern $($pattern)?) => $body,
+            },
             $crate::__private::Winner::Later(later) => $crate::__select!(@bodies later $default $($rest)*),
         }
     };
+
+    (@pattern) => { _ };
+    (@pattern $pattern:pat) => { $pattern };
 }
