@@ -4,5 +4,7 @@
 mod support;
 
 mod c10k;
+mod chat;
 mod echo;
 mod launch;
+mod pipeline;
