@@ -10,3 +10,11 @@ pub use gopark_runtime::{
     Sender, Stats, block_on, blocking, chan, context, defer, go, goroutine_id, goroutine_local, lock_os_thread, scope,
     select, sync, time, yield_now,
 };
+
+#[cfg(doctest)]
+#[path = "../tests/concurrency/compile_fail.rs"]
+mod compile_fail;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/concurrency.md")]
+mod concurrency_manual {}
