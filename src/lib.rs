@@ -3,6 +3,9 @@
 
 #[doc(inline)]
 pub use gopark_fs::{fs, process, signal};
+#[cfg(feature = "http")]
+#[doc(inline)]
+pub use gopark_http as http;
 #[doc(inline)]
 pub use gopark_net as net;
 pub use gopark_runtime::{

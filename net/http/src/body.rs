@@ -1,0 +1,222 @@
+//! `Body`: the content of a message, as a reader.
+
+use crate::patience::Patience;
+use bytes::{Buf, Bytes};
+use http::{HeaderMap, StatusCode};
+use hyper::body::{Body as _, Incoming};
+use std::error::Error;
+use std::io::{self, BufRead, ErrorKind, Read};
+use std::pin::Pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+use std::{fmt, iter};
+
+/// How much is asked of a reader at once.
+const READ_SIZE: usize = 32 * 1024;
+
+/// The content of a message. Reading it parks until more has arrived.
+///
+/// A body that was cut short gives an error, never an early end. Once a read has failed, every later one does.
+///
+/// ```
+/// let body = gopark::http::Body::from("hello");
+/// assert_eq!(body.content_length(), Some(5));
+/// assert_eq!(std::io::read_to_string(body)?, "hello");
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Default)]
+pub struct Body {
+    /// Taken from the source, and not yet read.
+    chunk: Bytes,
+    source: Source,
+    length: Option<u64>,
+    /// How many bytes have been taken from the source.
+    taken: u64,
+    limit: Option<u64>,
+    patience: Patience,
+    trailers: Option<Box<HeaderMap>>,
+    /// Whether a client of our server sends it, and so is to blame for a failure.
+    is_request: bool,
+}
+
+#[derive(Default)]
+enum Source {
+    #[default]
+    Ended,
+    Peer(Incoming),
+    /// The mutex is never locked. It makes `Body` `Sync`.
+    Reader(Mutex<Box<dyn Read + Send>>),
+    Failed(Box<Failure>),
+}
+
+/// Why a body could not be read.
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    kind: ErrorKind,
+    message: String,
+    /// What to answer if a handler returns this.
+    pub(crate) status: Option<StatusCode>,
+}
+
+impl Body {
+    /// A body with nothing in it.
+    pub fn empty() -> Body {
+        Body::default()
+    }
+
+    /// A body of unknown length that reads from `reader`.
+    pub fn from_reader(reader: impl Read + Send + 'static) -> Body {
+        Body { source: Source::Reader(Mutex::new(Box::new(reader))), ..Body::default() }
+    }
+
+    /// A body that hyper is receiving, with no limit of size or time.
+    pub(crate) fn incoming(incoming: Incoming) -> Body {
+        if incoming.is_end_stream() {
+            return Body::empty();
+        }
+        Body { length: incoming.size_hint().exact(), source: Source::Peer(incoming), ..Body::default() }
+    }
+
+    /// The body of a request to our server.
+    pub(crate) fn of_request(incoming: Incoming, limit: Option<u64>, patience: Patience) -> Body {
+        Body { limit, patience, is_request: true, ..Body::incoming(incoming) }
+    }
+
+    /// The length of the whole body, if it was declared or has been reached.
+    pub fn content_length(&self) -> Option<u64> {
+        if matches!(self.source, Source::Ended) { Some(self.taken) } else { self.length }
+    }
+
+    /// Sets the most bytes that the whole body may have. Reading a longer one gives `FileTooLarge`,
+    /// and a handler that returns that error answers 413. It replaces the server's limit, up or down.
+    #[doc(alias = "MaxBytesReader")]
+    pub fn set_limit(&mut self, bytes: impl Into<Option<u64>>) {
+        self.limit = bytes.into();
+    }
+
+    /// Sets the moment after which waiting for the peer gives `TimedOut`. It replaces the server's read time-out.
+    pub fn set_read_deadline(&mut self, at: Option<Instant>) {
+        self.patience.deadline = at;
+    }
+
+    /// The header fields that followed the body, once it has been read to its end.
+    pub fn trailers(&self) -> Option<&HeaderMap> {
+        self.trailers.as_deref()
+    }
+
+    /// Takes the next piece from the source, which may be an empty one. Parks.
+    fn take_chunk(&mut self) -> io::Result<()> {
+        self.check_limit()?;
+        let chunk = match &mut self.source {
+            Source::Ended => None,
+            Source::Failed(failure) => return Err(io::Error::new(failure.kind, (**failure).clone())),
+            Source::Reader(reader) => {
+                let mut buffer = vec![0; READ_SIZE];
+                let count = reader.get_mut().unwrap_or_else(PoisonError::into_inner).read(&mut buffer)?;
+                (count > 0).then(|| Bytes::from(buffer).slice(..count))
+            }
+            Source::Peer(incoming) => {
+                match self.patience.wait(|context| Pin::new(&mut *incoming).poll_frame(context)) {
+                    Some(None) => None,
+                    Some(Some(Ok(frame))) => Some(frame.into_data().unwrap_or_else(|frame| {
+                        self.trailers = frame.into_trailers().ok().map(Box::new);
+                        Bytes::new()
+                    })),
+                    Some(Some(Err(error))) => {
+                        let error = io_error(&error);
+                        return Err(self.fail(error.kind(), StatusCode::BAD_REQUEST, error.to_string()));
+                    }
+                    None => {
+                        let message = "the body did not arrive in time".into();
+                        return Err(self.fail(ErrorKind::TimedOut, StatusCode::REQUEST_TIMEOUT, message));
+                    }
+                }
+            }
+        };
+        match chunk {
+            Some(chunk) => (self.taken, self.chunk) = (self.taken + chunk.len() as u64, chunk),
+            None => self.source = Source::Ended,
+        }
+        Ok(())
+    }
+
+    fn check_limit(&mut self) -> io::Result<()> {
+        match self.limit {
+            Some(limit) if self.taken.max(self.length.unwrap_or(0)) > limit => {
+                let message = format!("the body is longer than the limit of {limit} bytes");
+                Err(self.fail(ErrorKind::FileTooLarge, StatusCode::PAYLOAD_TOO_LARGE, message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn fail(&mut self, kind: ErrorKind, status: StatusCode, message: String) -> io::Error {
+        let failure = Failure { kind, message, status: self.is_request.then_some(status) };
+        (self.chunk, self.source) = (Bytes::new(), Source::Failed(Box::new(failure.clone())));
+        io::Error::new(kind, failure)
+    }
+}
+
+/// One of hyper's errors, with the kind and the words of its causes.
+pub(crate) fn io_error(error: &hyper::Error) -> io::Error {
+    let causes = || iter::successors(Some(error as &dyn Error), |&error| error.source());
+    let kind = match causes().find_map(|cause| cause.downcast_ref::<io::Error>()) {
+        Some(cause) => cause.kind(),
+        None if error.is_parse() => ErrorKind::InvalidData,
+        None if error.is_incomplete_message() => ErrorKind::UnexpectedEof,
+        None => ErrorKind::ConnectionAborted,
+    };
+    io::Error::new(kind, causes().map(ToString::to_string).collect::<Vec<_>>().join(": "))
+}
+
+impl BufRead for Body {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.chunk.is_empty() && !matches!(self.source, Source::Ended) {
+            self.take_chunk()?;
+        }
+        self.check_limit()?;
+        Ok(&self.chunk)
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.chunk.advance(count.min(self.chunk.len()));
+    }
+}
+
+impl Read for Body {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if buffer.is_empty() {
+            return Ok(0);
+        }
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+macro_rules! body_from {
+    ($($bytes:ty),*) => {$(
+        impl From<$bytes> for Body {
+            fn from(bytes: $bytes) -> Body {
+                let chunk = Bytes::from(bytes);
+                Body { taken: chunk.len() as u64, chunk, ..Body::default() }
+            }
+        }
+    )*};
+}
+
+body_from!(Vec<u8>, String, &'static [u8], &'static str);
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").field("content_length", &self.content_length()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for Failure {}

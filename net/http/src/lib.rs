@@ -1,0 +1,24 @@
+//! HTTP/1.1 and HTTP/2 in Go's shape: blocking handlers, a body that is `Read`, a response that is `Write`.
+#![deny(unsafe_code)]
+#![allow(dead_code, unused_imports)]
+
+mod body;
+mod handler;
+mod patience;
+mod server;
+mod transport;
+
+pub use body::Body;
+pub use handler::{Handler, handler_fn, strip_prefix};
+pub use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, header};
+pub use server::{RequestExt, ResponseWriter, Server, serve};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A request, whose body is read as it arrives.
+pub type Request = http::Request<Body>;
+
+/// For state that is shared with a poll, which may not park. Nothing parks while it holds such a lock.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,114 @@
+//! What a connection's goroutine shares with its handlers.
+
+use super::Server;
+use super::hijack::Handover;
+use crate::lock;
+use gopark_net::Addr;
+use gopark_runtime::context::{Cancel, Context};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+
+pub(super) struct Connection {
+    pub(super) server: Arc<Server>,
+    pub(super) peer: Addr,
+    /// The parent of its requests' contexts.
+    pub(super) context: Context,
+    cancel: Cancel,
+    pub(super) handover: Handover,
+    flags: AtomicU8,
+    requests: AtomicUsize,
+    handlers: AtomicUsize,
+    /// Set before the driver looks at anything above, so no change is missed.
+    driver: Mutex<Option<Waker>>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(super) enum Flag {
+    // Orders to the driver.
+    /// Finish the requests under way, and take no more.
+    Stop = 1,
+    /// Close now.
+    Abort = 1 << 1,
+    /// Give the connection to the handler.
+    Hijack = 1 << 2,
+    /// Someone has the request's context, so keep reading in order to see the client leave.
+    WatchForEnd = 1 << 3,
+
+    // What the driver has seen.
+    Http2 = 1 << 4,
+    /// Bytes have come while no handler was running. Under HTTP/1 they begin a head.
+    Heard = 1 << 5,
+    /// Some of what hyper wrote has not been passed on.
+    Unflushed = 1 << 6,
+}
+
+impl Connection {
+    pub(super) fn new(server: Arc<Server>, peer: Addr) -> Connection {
+        let (context, cancel) = server.base_context.with_cancel();
+        Connection {
+            server,
+            peer,
+            context,
+            cancel,
+            handover: Handover::default(),
+            flags: AtomicU8::new(Flag::Heard as u8),
+            requests: AtomicUsize::new(0),
+            handlers: AtomicUsize::new(0),
+            driver: Mutex::new(None),
+        }
+    }
+
+    pub(super) fn has(&self, flag: Flag) -> bool {
+        self.flags.load(SeqCst) & flag as u8 != 0
+    }
+
+    pub(super) fn set(&self, flag: Flag, is_raised: bool) {
+        match (self.has(flag), is_raised) {
+            (false, true) => _ = self.flags.fetch_or(flag as u8, SeqCst),
+            (true, false) => _ = self.flags.fetch_and(!(flag as u8), SeqCst),
+            _ => {}
+        }
+    }
+
+    pub(super) fn order(&self, flag: Flag) {
+        self.set(flag, true);
+        self.wake_driver();
+    }
+
+    pub(super) fn set_driver(&self, waker: &Waker) {
+        *lock(&self.driver) = Some(waker.clone());
+    }
+
+    pub(super) fn wake_driver(&self) {
+        lock(&self.driver).as_ref().inspect(|waker| waker.wake_by_ref());
+    }
+
+    /// Ends the contexts of its requests.
+    pub(super) fn end_context(&self) {
+        self.cancel.cancel();
+    }
+
+    pub(super) fn begin_handler(&self) {
+        self.flags.fetch_and(!(Flag::Heard as u8 | Flag::WatchForEnd as u8), SeqCst);
+        self.requests.fetch_add(1, SeqCst);
+        self.handlers.fetch_add(1, SeqCst);
+    }
+
+    /// The caller owes the driver a wake-up.
+    pub(super) fn end_handler(&self) {
+        self.handlers.fetch_sub(1, SeqCst);
+    }
+
+    /// How many requests it has had.
+    pub(super) fn requests(&self) -> usize {
+        self.requests.load(SeqCst)
+    }
+
+    /// How many handlers are running.
+    pub(super) fn handlers(&self) -> usize {
+        self.handlers.load(SeqCst)
+    }
+}

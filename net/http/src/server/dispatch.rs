@@ -1,0 +1,92 @@
+//! Running the handler for each request that hyper parses, and answering for it if it fails.
+
+use super::connection::Connection;
+use super::exchange::{Exchange, Reply};
+use super::request::Origin;
+use super::{ResponseWriter, exchange};
+use crate::body::Failure;
+use crate::patience::Patience;
+use crate::{Body, Request, StatusCode, Version, header};
+use gopark_runtime::{go, time};
+use hyper::body::Incoming;
+use hyper::service::Service;
+use std::any::Any;
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A stream that is reset stops counting against the client at once, but its handler may run on. So
+/// handlers have a limit of their own, at this multiple of the one for streams.
+const HANDLERS_PER_STREAM: usize = 4;
+
+pub(super) struct Dispatcher(pub(super) Arc<Connection>);
+
+impl Service<http::Request<Incoming>> for Dispatcher {
+    type Response = http::Response<exchange::Outgoing>;
+    type Error = io::Error;
+    type Future = Reply;
+
+    fn call(&self, request: http::Request<Incoming>) -> Reply {
+        let Dispatcher(connection) = self;
+        let limits = &connection.server.limits;
+        let patience = |limit: Option<Duration>| Patience {
+            deadline: limit.and_then(|limit| time::now().checked_add(limit)),
+            stall: limits.stall_timeout,
+        };
+        let request = request.map(|body| Body::of_request(body, limits.max_body_bytes, patience(limits.read_timeout)));
+        let is_crowded = connection.handlers() >= (limits.max_streams as usize).saturating_mul(HANDLERS_PER_STREAM);
+        let (exchange, patience) = (Exchange::new(connection.clone()), patience(limits.write_timeout));
+        let reply = Reply::new(exchange.clone());
+        connection.begin_handler();
+        go(move || respond(exchange, request, patience, is_crowded));
+        reply
+    }
+}
+
+fn respond(exchange: Arc<Exchange>, mut request: Request, patience: Patience, is_crowded: bool) {
+    let connection = &exchange.connection;
+    let mut response = ResponseWriter::new(Some(exchange.clone()), request.method(), patience);
+    request.extensions_mut().insert(Origin(exchange.clone()));
+    let outcome = if is_crowded {
+        response.error(StatusCode::SERVICE_UNAVAILABLE, "this connection has too many requests under way")
+    } else if has_no_single_host(&request) {
+        response.error(StatusCode::BAD_REQUEST, "the request must have exactly one Host header")
+    } else {
+        panic::catch_unwind(AssertUnwindSafe(|| connection.server.handler.serve(&mut response, &mut request)))
+            .unwrap_or_else(|payload| Err(panic_error(&*payload)))
+    };
+    let last = outcome.and_then(|()| response.finish()).unwrap_or_else(|error| {
+        let refusal = error.get_ref().and_then(|inner| inner.downcast_ref::<Failure>()?.status);
+        if refusal.is_none() && !exchange.is_abandoned() {
+            // A report that panics must not leave the request unanswered.
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| {
+                let subject = format_args!("{} {}", request.method(), request.uri().path());
+                connection.server.report(subject, &connection.peer, &error);
+            }));
+        }
+        match refusal {
+            Some(status) => response.fail(status, &error.to_string()),
+            None => response.fail(StatusCode::INTERNAL_SERVER_ERROR, "500 internal server error"),
+        }
+    });
+    // hyper must know that the rest of the body is unwanted before it writes the head, to say `Connection: close`.
+    drop(request);
+    exchange.end_context();
+    connection.end_handler();
+    exchange.deliver(last);
+    connection.wake_driver();
+}
+
+/// RFC 9112, section 3.2, which hyper leaves to us.
+fn has_no_single_host(request: &Request) -> bool {
+    match request.headers().get_all(header::HOST).iter().count() {
+        0 => request.version() == Version::HTTP_11 && request.uri().authority().is_none(),
+        count => count > 1,
+    }
+}
+
+fn panic_error(payload: &(dyn Any + Send)) -> io::Error {
+    let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    io::Error::other(format!("the handler panicked: {}", text.unwrap_or("(not a string)")))
+}

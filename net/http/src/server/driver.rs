@@ -1,0 +1,205 @@
+//! A connection's goroutine: it picks the protocol, polls hyper, and ends the connection when its time is up.
+
+use super::connection::{Connection, Flag};
+use super::dispatch::Dispatcher;
+use super::watched::{LINGER, Watched};
+use super::{Server, exchange, hijack};
+use crate::transport::{Executor, Transport};
+use bytes::Bytes;
+use gopark_net::{Addr, AnyConn};
+use gopark_runtime::block_on;
+use gopark_runtime::time::{self, Instant, Sleep};
+use hyper::server::conn::{http1, http2};
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+/// What every HTTP/2 client sends first, whether it chose the protocol by ALPN or by prior knowledge.
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+/// How much hyper may buffer in each direction, unless heads may be larger.
+const BUFFER_SIZE: usize = 128 * 1024;
+
+/// Serves `conn` until it ends or is hijacked. Parks.
+pub(super) fn serve(server: Arc<Server>, conn: AnyConn, peer: Addr) {
+    let connection = Arc::new(Connection::new(server.clone(), peer));
+    let _orders = [(&server.life.stopping.0, Flag::Stop), (&server.life.closing.0, Flag::Abort)].map(|(step, flag)| {
+        let connection = connection.clone();
+        step.on_done(move || connection.order(flag))
+    });
+    match block_on(Driver::new(&connection).run(&conn)) {
+        Ok(Some((transport, unread))) => {
+            return connection.handover.settle(hijack::take_over(conn, transport, &unread));
+        }
+        // Before its first byte, only a layer such as TLS can find fault with the data.
+        Err(error) if error.kind() == ErrorKind::InvalidData => server.report("a connection", &connection.peer, &error),
+        _ => {}
+    }
+    connection.handover.settle(Err(exchange::client_left()));
+    connection.end_context();
+    // A layer such as TLS may have last words to write.
+    let _ = conn.set_deadline(Some(time::now() + LINGER));
+    let _ = conn.close();
+    block_on(poll_fn(|context| {
+        connection.set_driver(context.waker());
+        if connection.handlers() == 0 || connection.has(Flag::Abort) { Poll::Ready(()) } else { Poll::Pending }
+    }));
+}
+
+struct Driver<'c> {
+    connection: &'c Arc<Connection>,
+    phase: Phase,
+    /// When the phase has lasted too long.
+    deadline: Option<Instant>,
+    /// Set for the deadline or sooner. It is left alone when the deadline moves later, as it does with each request.
+    timer: Option<(Instant, Sleep)>,
+    is_stopping: bool,
+}
+
+/// What the connection is waiting for. The numbers count requests, so that each one restarts the clock.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Handlers,
+    NextRequest(usize),
+    RestOfHead(usize),
+    /// For the client to take the last of the responses.
+    Farewell,
+}
+
+/// Why the driver interrupts hyper.
+enum Interruption {
+    Stop,
+    Abort,
+}
+
+impl<'c> Driver<'c> {
+    fn new(connection: &'c Arc<Connection>) -> Driver<'c> {
+        Driver { connection, phase: Phase::Handlers, deadline: None, timer: None, is_stopping: false }
+    }
+
+    /// Returns the transport, and what hyper had read of it, if a handler is to have them.
+    async fn run(mut self, conn: &AnyConn) -> io::Result<Option<(Transport, Bytes)>> {
+        let mut transport = Transport::new(conn);
+        let is_http2 = poll_fn(|context| {
+            self.connection.set_driver(context.waker());
+            self.poll_protocol(&mut transport, context)
+        });
+        let is_http2 = is_http2.await?;
+        self.connection.set(Flag::Http2, is_http2);
+        let stream = Watched::new(transport, self.connection.clone());
+        if is_http2 {
+            self.run_http2(stream).await;
+            return Ok(None);
+        }
+        Ok(self.run_http1(stream).await)
+    }
+
+    /// Says whether the client speaks HTTP/2, or gives an error if it never speaks.
+    fn poll_protocol(&mut self, transport: &mut Transport, context: &mut Context<'_>) -> Poll<io::Result<bool>> {
+        while transport.unread().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(transport.unread()) {
+            match transport.poll_read_ahead(context)? {
+                Poll::Ready(1..) => {}
+                Poll::Ready(0) => return Poll::Ready(Err(ErrorKind::UnexpectedEof.into())),
+                Poll::Pending => return self.poll_interruption(context).map(|_| Err(ErrorKind::TimedOut.into())),
+            }
+        }
+        Poll::Ready(Ok(transport.unread().starts_with(HTTP2_PREFACE)))
+    }
+
+    async fn run_http1(&mut self, stream: Watched) -> Option<(Transport, Bytes)> {
+        let connection = self.connection;
+        let max_head = connection.server.limits.max_header_bytes;
+        let mut protocol = http1::Builder::new()
+            .header_read_timeout(None)
+            // A client that has stopped sending still gets its response, as in Go.
+            .half_close(true)
+            .max_header_size(max_head)
+            .max_buf_size(max_head.max(BUFFER_SIZE))
+            .serve_connection(stream, Dispatcher(connection.clone()));
+        let is_hijacked = poll_fn(|context| {
+            loop {
+                // Its errors are the client's doing, and it has answered those that have an answer.
+                if Pin::new(&mut protocol).poll(context).is_ready() {
+                    return Poll::Ready(false);
+                }
+                if connection.has(Flag::Hijack) && !connection.has(Flag::Unflushed) {
+                    return Poll::Ready(true);
+                }
+                match ready!(self.poll_interruption(context)) {
+                    Interruption::Stop => Pin::new(&mut protocol).graceful_shutdown(),
+                    Interruption::Abort => return Poll::Ready(false),
+                }
+            }
+        });
+        let parts = is_hijacked.await.then(|| protocol.into_parts())?;
+        Some((parts.io.into_transport(), parts.read_buf))
+    }
+
+    async fn run_http2(&mut self, stream: Watched) {
+        let limits = &self.connection.server.limits;
+        // Boxed, since this future is also on the stack of every HTTP/1 connection.
+        let mut protocol = Box::pin(
+            http2::Builder::new(Executor)
+                .max_concurrent_streams(limits.max_streams)
+                .max_header_list_size(limits.max_header_bytes.try_into().unwrap_or(u32::MAX))
+                .max_send_buf_size(BUFFER_SIZE)
+                .serve_connection(stream, Dispatcher(self.connection.clone())),
+        );
+        poll_fn(|context| {
+            while protocol.as_mut().poll(context).is_pending() {
+                match ready!(self.poll_interruption(context)) {
+                    Interruption::Stop => protocol.as_mut().graceful_shutdown(),
+                    Interruption::Abort => break,
+                }
+            }
+            Poll::Ready(())
+        })
+        .await;
+    }
+
+    fn poll_interruption(&mut self, context: &mut Context<'_>) -> Poll<Interruption> {
+        if self.connection.has(Flag::Abort) {
+            return Poll::Ready(Interruption::Abort);
+        }
+        if self.is_stopping || !self.connection.has(Flag::Stop) {
+            self.follow_phase();
+            ready!(self.poll_deadline(context));
+            if !matches!(self.phase, Phase::NextRequest(_)) {
+                return Poll::Ready(Interruption::Abort);
+            }
+        }
+        // An idle connection is stopped and not aborted, since the end of a response may be on its way.
+        self.is_stopping = true;
+        Poll::Ready(Interruption::Stop)
+    }
+
+    fn follow_phase(&mut self) {
+        let (connection, limits) = (self.connection, &self.connection.server.limits);
+        let (phase, limit) = if connection.handlers() > 0 {
+            (Phase::Handlers, None)
+        } else if connection.has(Flag::Heard) && !connection.has(Flag::Http2) && !connection.has(Flag::Unflushed) {
+            (Phase::RestOfHead(connection.requests()), limits.header_timeout)
+        } else if self.is_stopping {
+            (Phase::Farewell, limits.stall_timeout)
+        } else {
+            (Phase::NextRequest(connection.requests()), limits.idle_timeout)
+        };
+        if phase != self.phase {
+            (self.phase, self.deadline) = (phase, limit.and_then(|limit| time::now().checked_add(limit)));
+        }
+    }
+
+    fn poll_deadline(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let Some(deadline) = self.deadline else { return Poll::Pending };
+        loop {
+            self.timer.take_if(|(at, _)| deadline < *at);
+            let (at, timer) = self.timer.get_or_insert_with(|| (deadline, Sleep::until(deadline)));
+            ready!(Pin::new(timer).poll(context));
+            if *at == deadline {
+                return Poll::Ready(());
+            }
+            self.timer = None;
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! The server.
+//!
+//! A connection has one goroutine, which polls hyper and watches the clock (`driver`). Each request has
+//! another, which runs the handler (`dispatch`): a handler that parked inside hyper's future would
+//! starve its own body. The two meet in an `Exchange`. Under HTTP/2 hyper adds a task for each stream.
+
+mod connection;
+mod dispatch;
+mod driver;
+mod exchange;
+mod hijack;
+mod request;
+mod response;
+mod watched;
+
+pub use request::RequestExt;
+pub(crate) use request::Route;
+pub use response::ResponseWriter;
+
+use crate::{Handler, Request};
+use gopark_net::{Addr, AnyListener, Listener};
+use gopark_runtime::context::{Cancel, Context};
+use gopark_runtime::sync::WaitGroup;
+use gopark_runtime::{blocking, defer};
+use std::fmt;
+use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+const FIRST_BACK_OFF: Duration = Duration::from_millis(5);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(1);
+
+/// Serves HTTP/1.1 and HTTP/2 on `listener` with the defaults of [`Server`], until it fails or is closed. Parks.
+///
+/// ```no_run
+/// use gopark::{http, net::TcpListener};
+/// use std::io::Write;
+///
+/// http::serve(TcpListener::bind("127.0.0.1:8080")?, |response, request| {
+///     writeln!(response, "Hello from {}", request.uri().path())
+/// })
+/// # ?; std::io::Result::Ok(())
+/// ```
+///
+/// # Panics
+/// If the caller is not a goroutine.
+#[doc(alias = "ListenAndServe")]
+pub fn serve(
+    listener: impl Listener,
+    handler: impl Fn(&mut ResponseWriter, &mut Request) -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<()> {
+    Server::new(handler).serve(listener)
+}
+
+/// A handler with its time-outs and limits. Clones are shut down together.
+///
+/// Where a setting takes an `Option`, `None` turns it off.
+///
+/// ```no_run
+/// use gopark::http::{Mux, Server};
+/// use std::time::Duration;
+///
+/// let server = Server::new(Mux::new()).read_timeout(Duration::from_secs(30)).max_body_bytes(None);
+/// server.serve(gopark::net::TcpListener::bind("127.0.0.1:8080")?)
+/// # ?; std::io::Result::Ok(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Server {
+    handler: Arc<dyn Handler>,
+    limits: Limits,
+    base_context: Context,
+    on_error: Arc<dyn Fn(&io::Error) + Send + Sync>,
+    life: Arc<Life>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Limits {
+    header_timeout: Option<Duration>,
+    idle_timeout: Option<Duration>,
+    stall_timeout: Option<Duration>,
+    read_timeout: Option<Duration>,
+    write_timeout: Option<Duration>,
+    max_header_bytes: usize,
+    max_body_bytes: Option<u64>,
+    max_streams: u32,
+}
+
+/// The two steps of a shutdown, and what it waits for.
+struct Life {
+    stopping: (Context, Cancel),
+    closing: (Context, Cancel),
+    /// The accept loops and the connections.
+    tasks: WaitGroup,
+}
+
+impl Server {
+    /// A server with the default settings. For a closure, see [`handler_fn`](crate::handler_fn).
+    pub fn new(handler: impl Handler) -> Server {
+        let limits = Limits {
+            header_timeout: Some(Duration::from_secs(10)),
+            idle_timeout: Some(Duration::from_secs(120)),
+            stall_timeout: Some(Duration::from_secs(60)),
+            read_timeout: None,
+            write_timeout: None,
+            max_header_bytes: 64 << 10,
+            max_body_bytes: Some(10 << 20),
+            max_streams: 200,
+        };
+        let root = Context::background();
+        let life =
+            Arc::new(Life { stopping: root.with_cancel(), closing: root.with_cancel(), tasks: WaitGroup::new() });
+        Server { handler: Arc::new(handler), limits, base_context: root, on_error: Arc::new(print_error), life }
+    }
+
+    /// How long a request's head may take, from its first byte. On a new connection it runs from the
+    /// accept, and so covers a TLS handshake. The default is 10 s.
+    #[doc(alias = "ReadHeaderTimeout")]
+    pub fn header_timeout(mut self, limit: impl Into<Option<Duration>>) -> Server {
+        self.limits.header_timeout = limit.into();
+        self
+    }
+
+    /// How long a connection is kept with no request. The default is 120 s.
+    pub fn idle_timeout(mut self, limit: impl Into<Option<Duration>>) -> Server {
+        self.limits.idle_timeout = limit.into();
+        self
+    }
+
+    /// How long one read of a body, or one write of a response, may wait for the client. The default is 60 s.
+    pub fn stall_timeout(mut self, limit: impl Into<Option<Duration>>) -> Server {
+        self.limits.stall_timeout = limit.into();
+        self
+    }
+
+    /// How long after its head a request's body may be read. By default there is no limit.
+    pub fn read_timeout(mut self, limit: impl Into<Option<Duration>>) -> Server {
+        self.limits.read_timeout = limit.into();
+        self
+    }
+
+    /// How long after a request's head its response may be written. By default there is no limit.
+    pub fn write_timeout(mut self, limit: impl Into<Option<Duration>>) -> Server {
+        self.limits.write_timeout = limit.into();
+        self
+    }
+
+    /// The largest head of a request. A larger one gets a 431. The default is 64 KiB.
+    pub fn max_header_bytes(mut self, bytes: usize) -> Server {
+        self.limits.max_header_bytes = bytes;
+        self
+    }
+
+    /// The largest body of a request, unless its handler calls [`Body::set_limit`](crate::Body::set_limit).
+    /// The default is 10 MiB.
+    pub fn max_body_bytes(mut self, bytes: impl Into<Option<u64>>) -> Server {
+        self.limits.max_body_bytes = bytes.into();
+        self
+    }
+
+    /// How many requests an HTTP/2 client may have open on one connection. The default is 200.
+    ///
+    /// # Panics
+    /// If `streams` is 0.
+    pub fn max_concurrent_streams(mut self, streams: u32) -> Server {
+        assert!(streams > 0, "max_concurrent_streams must be at least 1");
+        self.limits.max_streams = streams;
+        self
+    }
+
+    /// The parent of every request's context.
+    pub fn base_context(mut self, context: &Context) -> Server {
+        self.base_context = context.clone();
+        self
+    }
+
+    /// What to do with the errors that have nobody to go to: those of handlers, of `accept` and of TLS
+    /// handshakes. By default they go to standard error.
+    #[doc(alias = "ErrorLog")]
+    pub fn on_error(mut self, report: impl Fn(&io::Error) + Send + Sync + 'static) -> Server {
+        self.on_error = Arc::new(report);
+        self
+    }
+
+    /// Serves the connections of `listener`. It may be called for several listeners at once. Parks.
+    ///
+    /// It returns `Ok` when a shutdown has *finished*, so `main` may end then. It returns an error if the
+    /// listener fails for good or is closed, and the connections that it accepted go on.
+    ///
+    /// # Panics
+    /// If the caller is not a goroutine.
+    pub fn serve(&self, listener: impl Listener) -> io::Result<()> {
+        self.accept_until_stopped(AnyListener::new(listener))?;
+        self.life.tasks.wait();
+        Ok(())
+    }
+
+    fn accept_until_stopped(&self, listener: AnyListener) -> io::Result<()> {
+        assert!(gopark_runtime::goroutine_id().is_some(), "an HTTP server must run on a goroutine: see `Runtime::run`");
+        let (Life { stopping: (stopping, _), tasks, .. }, server) = (&*self.life, Arc::new(self.clone()));
+        // While this is counted, a shutdown cannot miss a connection that has just been accepted.
+        tasks.add(1);
+        defer! { tasks.done() }
+        let closable = listener.clone();
+        let _closes = stopping.on_done(move || drop(closable.close()));
+        let mut back_off = FIRST_BACK_OFF;
+        loop {
+            match listener.accept() {
+                Ok((conn, peer)) => {
+                    let server = server.clone();
+                    tasks.go(move || driver::serve(server, conn, peer));
+                    back_off = FIRST_BACK_OFF;
+                }
+                Err(_) if stopping.err().is_some() => return Ok(()),
+                Err(error) if is_temporary(&error) => {
+                    let message = format!("cannot accept: {error}; trying again in {back_off:?}");
+                    (self.on_error)(&io::Error::new(error.kind(), message));
+                    let _ = stopping.done().recv_timeout(back_off);
+                    back_off = (back_off * 2).min(LONGEST_BACK_OFF);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Closes the listeners and the idle connections, and parks until the requests under way have been answered.
+    ///
+    /// If `context` ends first, this does what [`Server::close`] does and returns the context's error.
+    /// Hijacked connections are left alone. The server cannot be used again.
+    pub fn shutdown(&self, context: &Context) -> io::Result<()> {
+        self.life.stopping.1.cancel();
+        let server = self.clone();
+        let closes = context.on_done(move || server.close());
+        self.life.tasks.wait();
+        if closes.stop() { Ok(()) } else { Ok(context.check()?) }
+    }
+
+    /// Closes the listeners and the connections at once, which ends the contexts of their requests. It
+    /// does not wait for handlers, and leaves hijacked connections alone.
+    pub fn close(&self) {
+        self.life.closing.1.cancel();
+        self.life.stopping.1.cancel();
+    }
+
+    fn report(&self, subject: impl fmt::Display, peer: &Addr, error: &io::Error) {
+        (self.on_error)(&io::Error::new(error.kind(), format!("{subject} from {peer}: {error}")));
+    }
+}
+
+/// Whether `accept` may work later. The system's errors do pass, a lack of descriptors above all,
+/// except the one for a socket that is not listening.
+fn is_temporary(error: &io::Error) -> bool {
+    match error.kind() {
+        ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset | ErrorKind::Interrupted => true,
+        kind => kind != ErrorKind::InvalidInput && error.raw_os_error().is_some(),
+    }
+}
+
+fn print_error(error: &io::Error) {
+    let line = format!("gopark: http: {error}\n");
+    let _ = blocking(|| io::stderr().write_all(line.as_bytes()));
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("limits", &self.limits).finish_non_exhaustive()
+    }
+}

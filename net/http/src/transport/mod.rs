@@ -1,0 +1,120 @@
+//! What hyper needs of a runtime: a stream to poll, and somewhere to run its tasks.
+//!
+//! hyper keeps a thread-local, so nothing that it calls may park.
+
+mod pump;
+
+use bytes::{Buf, Bytes};
+use futures_io::{AsyncRead, AsyncWrite};
+use gopark_net::{AnyConn, TcpStream};
+use gopark_runtime::{block_on, go};
+use hyper::rt::ReadBufCursor;
+use pump::Pump;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+/// The bounds on how much of hyper's buffer is offered to one read. What is offered must be zeroed
+/// first, so the offer follows the size of recent reads.
+const SMALLEST_READ: usize = 1024;
+const LARGEST_READ: usize = 128 * 1024;
+
+/// Runs each of hyper's tasks on a goroutine of its own.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Executor;
+
+impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Executor {
+    fn execute(&self, task: F) {
+        go(move || drop(block_on(task)));
+    }
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
+    /// Stops using the connection, and returns what was read from it and not handed on. Parks.
+    fn release(&mut self) -> io::Result<Bytes> {
+        Ok(Bytes::new())
+    }
+}
+
+impl Stream for TcpStream {}
+impl Stream for AnyConn {}
+
+/// Any connection, as hyper reads and writes it. Our own sockets are polled, and others are pumped.
+pub(crate) struct Transport {
+    stream: Box<dyn Stream>,
+    /// Read from the stream ahead of hyper.
+    unread: Bytes,
+    read_size: usize,
+}
+
+impl Transport {
+    /// A connection that has to be pumped needs a goroutine as the caller.
+    pub(crate) fn new(conn: &AnyConn) -> Transport {
+        let stream: Box<dyn Stream> = match conn.downcast_ref::<TcpStream>() {
+            Some(tcp) => Box::new(tcp.clone()),
+            None if conn.is_pollable() => Box::new(conn.clone()),
+            None => Box::new(Pump::new(conn.clone())),
+        };
+        Transport { stream, unread: Bytes::new(), read_size: SMALLEST_READ }
+    }
+
+    /// What has been read ahead.
+    pub(crate) fn unread(&self) -> &[u8] {
+        &self.unread
+    }
+
+    /// Reads a little more, and keeps it for hyper. Gives 0 at the end of the stream.
+    pub(crate) fn poll_read_ahead(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        let mut buffer = [0; SMALLEST_READ];
+        let count = ready!(Pin::new(&mut self.stream).poll_read(context, &mut buffer))?;
+        self.unread = [&self.unread, &buffer[..count]].concat().into();
+        Poll::Ready(Ok(count))
+    }
+
+    /// Leaves the connection open for someone else, and returns what hyper has not read. Parks.
+    pub(crate) fn release(mut self) -> io::Result<Vec<u8>> {
+        Ok([self.unread, self.stream.release()?].concat())
+    }
+}
+
+impl hyper::rt::Read for Transport {
+    #[allow(unsafe_code)]
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        mut cursor: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
+        if !self.unread.is_empty() {
+            let count = self.unread.len().min(cursor.remaining());
+            cursor.put_slice(&self.unread[..count]);
+            self.unread.advance(count);
+            // Reading on keeps a long body from coming through in read-ahead pieces. An end will come again.
+            if self.unread.is_empty() && cursor.remaining() > 0 {
+                let _ = self.poll_read(context, cursor);
+            }
+            return Poll::Ready(Ok(()));
+        }
+        let buffer = cursor.initialize_unfilled_to(self.read_size.min(cursor.remaining()));
+        let count = ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        assert!(count <= buffer.len(), "a read gave more bytes than its buffer holds");
+        // SAFETY: the first `count` bytes lie within `buffer`, which is initialised.
+        unsafe { cursor.advance(count) };
+        self.read_size = (count * 4).clamp(SMALLEST_READ, LARGEST_READ);
+        Poll::Ready(Ok(()))
+    }
+}
+
+// It is not vectored, so hyper joins a head and a small body and they go out in one plain write.
+impl hyper::rt::Write for Transport {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_close(context)
+    }
+}
