@@ -10,8 +10,8 @@ pub use gopark_http as http;
 pub use gopark_net as net;
 pub use gopark_runtime::{
     Builder, Chan, GoBuilder, Handle, JoinHandle, LocalKey, OsThreadLock, Receiver, Runtime, Scope, ScopedJoinHandle,
-    Sender, Stats, block_on, blocking, chan, context, defer, go, goroutine_id, goroutine_local, lock_os_thread, scope,
-    select, sync, time, yield_now,
+    Sender, Stats, block_on, blocking, chan, context, debug, defer, go, goroutine_id, goroutine_local, lock_os_thread,
+    scope, select, sync, time, yield_now,
 };
 
 #[cfg(doctest)]

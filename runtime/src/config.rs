@@ -14,6 +14,9 @@ pub(crate) struct Config {
     pub(crate) max_threads: usize,
     pub(crate) thread_per_goroutine: bool,
     pub(crate) exit_on_panic: bool,
+    pub(crate) detect_deadlock: bool,
+    pub(crate) dump_on_sigquit: bool,
+    pub(crate) report_retakes: bool,
     pub(crate) debug: DebugSwitches,
 }
 
@@ -21,6 +24,8 @@ pub(crate) struct Config {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct DebugSwitches {
     pub(crate) no_guard_markers: bool,
+    pub(crate) tls_check: bool,
+    pub(crate) report_retakes: bool,
 }
 
 pub(crate) fn invalid(problem: String) -> io::Error {
@@ -65,7 +70,9 @@ impl DebugSwitches {
             };
             match key.trim().to_ascii_lowercase().as_str() {
                 "noguardmarkers" => switches.no_guard_markers = flag()?,
-                _ => return Err(refuse("the only key is noguardmarkers")),
+                "tlscheck" => switches.tls_check = flag()?,
+                "reportretakes" => switches.report_retakes = flag()?,
+                _ => return Err(refuse("the keys are noguardmarkers, reportretakes and tlscheck")),
             }
         }
         Ok(switches)

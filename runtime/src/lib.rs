@@ -6,6 +6,7 @@
 //! 2. `sched`, `netpoll` and `wait`: the scheduler with its timers, the poller, and the one way to wait.
 //! 3. `fd`, `chan`, `sync`, `time` and `context`: what parks.
 //! 4. `api`: runtimes and goroutines as users see them.
+//! 5. `debug`: what observes.
 #![deny(unsafe_code)]
 
 mod api;
@@ -13,6 +14,7 @@ pub mod chan;
 mod clock;
 mod config;
 pub mod context;
+pub mod debug;
 #[doc(hidden)]
 pub mod fd;
 mod local;

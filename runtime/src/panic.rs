@@ -43,14 +43,7 @@ fn report(payload: &(dyn Any + Send)) {
     let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
     sched::with_current_g(|g| {
         let Some(g) = g else { return };
-        let name = g.options().and_then(|options| options.name.as_ref()).map(|name| format!(" {name:?}"));
-        crate::report(format_args!(
-            "goroutine {}{}, spawned at {}, panicked: {}",
-            g.id(),
-            name.unwrap_or_default(),
-            g.spawn_site(),
-            text.unwrap_or("(not a string)")
-        ));
+        crate::report(format_args!("{}, panicked: {}", g.identity(), text.unwrap_or("(not a string)")));
         if g.sched().config.exit_on_panic {
             process::exit(PANIC_STATUS);
         }

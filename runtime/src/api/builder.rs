@@ -25,6 +25,9 @@ pub struct Builder {
     stack_size: usize,
     max_threads: usize,
     exit_on_panic: bool,
+    detect_deadlock: bool,
+    dump_on_sigquit: bool,
+    report_retakes: bool,
     raise_open_file_limit: bool,
 }
 
@@ -35,6 +38,9 @@ impl Builder {
             stack_size: STACK_SIZE,
             max_threads: MAX_THREADS,
             exit_on_panic: false,
+            detect_deadlock: true,
+            dump_on_sigquit: false,
+            report_retakes: false,
             raise_open_file_limit: true,
         }
     }
@@ -71,6 +77,24 @@ impl Builder {
         Builder { exit_on_panic: exit, ..self }
     }
 
+    /// Whether to print a [dump](crate::debug::dump) and exit with status 2 when this runtime has
+    /// goroutines, and nothing in the process can ever wake one. On by default.
+    pub fn detect_deadlock(self, detect: bool) -> Self {
+        Builder { detect_deadlock: detect, ..self }
+    }
+
+    /// Whether SIGQUIT (`Ctrl-\`) prints a [dump](crate::debug::dump) to standard error. The program
+    /// goes on, and the signal no longer ends it even after the runtime is dropped. Off by default.
+    pub fn dump_on_sigquit(self, dump: bool) -> Self {
+        Builder { dump_on_sigquit: dump, ..self }
+    }
+
+    /// Whether to name, on standard error, each goroutine that loses its P outside
+    /// [`blocking`](crate::blocking). Off unless `GOPARK_DEBUG` has `reportretakes=1`.
+    pub fn report_retakes(self, report: bool) -> Self {
+        Builder { report_retakes: report, ..self }
+    }
+
     /// Whether to raise the process's soft limit on open files to the hard one, as Go does. On by
     /// default. Turn it off if the program uses `select(2)`, which fails on high descriptors.
     pub fn raise_open_file_limit(self, raise: bool) -> Self {
@@ -101,6 +125,7 @@ impl Builder {
             return Err(config::invalid("max_threads is 0, but must be at least 1".into()));
         }
         let stack_size = stack::checked_size(self.stack_size)?;
+        let debug = DebugSwitches::from_env()?;
         let config = Config {
             procs: config::procs(self.procs)?,
             stack_size,
@@ -108,8 +133,15 @@ impl Builder {
             max_threads: self.max_threads,
             thread_per_goroutine,
             exit_on_panic: self.exit_on_panic,
-            debug: DebugSwitches::from_env()?,
+            detect_deadlock: self.detect_deadlock,
+            dump_on_sigquit: self.dump_on_sigquit,
+            report_retakes: self.report_retakes || debug.report_retakes,
+            debug,
         };
+        if config.debug.tls_check {
+            sys::reserve_quarantine().map_err(|error| io::Error::new(error.kind(), format!("tlscheck=1: {error}")))?;
+        }
+        sys::explain_faults(crate::debug::explain_fault);
         if self.raise_open_file_limit {
             sys::raise_open_file_limit();
         }

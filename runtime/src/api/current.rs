@@ -67,7 +67,7 @@ pub fn goroutine_id() -> Option<u64> {
 pub fn lock_os_thread() -> OsThreadLock {
     let goroutine = sched::with_current_g(|g| {
         let g = g?;
-        g.thread_locks.set(g.thread_locks.get().saturating_add(1));
+        g.thread_locks.set(g.thread_locks.get().checked_add(1).expect("`lock_os_thread` nests at most 65,535 deep"));
         Some(g.id())
     });
     OsThreadLock { goroutine, not_send: PhantomData }

@@ -20,6 +20,8 @@ pub(super) fn poller() -> io::Result<&'static Arc<Poller>> {
 
 fn serve(poller: &Poller) {
     let (mut events, mut ready) = (Events::new(), Vec::new());
+    // It wakes only those whose waits already count as able to end.
+    crate::sched::count_dormant(1);
     loop {
         poller.netpoll_until(Moment::NEVER, &mut events, &mut ready);
         ready.drain(..).for_each(Waiter::wake);

@@ -30,6 +30,13 @@ const TAG_SHIFT: u32 = 44;
 
 static FREE: SegQueue<&'static PollDesc> = SegQueue::new();
 
+static POLLED_BY_FUTURES: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+
+/// Whether any descriptor may have a future waiting on it.
+pub(crate) fn futures_are_waiting() -> bool {
+    POLLED_BY_FUTURES.load(SeqCst) > 0
+}
+
 /// Which half of a descriptor a call uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -89,6 +96,7 @@ impl PollDesc {
         self.closing.store(false, Relaxed);
         self.exceptional.store(false, Relaxed);
         if self.has_futures.swap(false, Relaxed) {
+            POLLED_BY_FUTURES.fetch_sub(1, SeqCst);
             self.futures.iter().for_each(Futures::interrupt);
         }
         FREE.push(self);
@@ -140,7 +148,7 @@ impl PollDesc {
     /// Where futures wait. From now on, edges and interrupts go there too.
     pub(crate) fn futures(&self, direction: Direction) -> &Futures {
         if !self.has_futures.load(Relaxed) {
-            self.has_futures.store(true, Relaxed);
+            POLLED_BY_FUTURES.fetch_add(usize::from(!self.has_futures.swap(true, Relaxed)), SeqCst);
         }
         // Pairs with the fence in `interrupt`.
         fence(SeqCst);

@@ -9,6 +9,7 @@ mod desc;
 mod futures;
 
 pub use desc::Direction;
+pub(crate) use desc::futures_are_waiting;
 pub(crate) use desc::{PollDesc, Wakeup};
 
 use crate::clock::Moment;

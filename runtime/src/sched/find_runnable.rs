@@ -200,7 +200,7 @@ impl Worker<'_> {
             }
         };
         self.spinning = true;
-        sched.sysmon.wake_for_p();
+        sched.wake_sysmon();
         Some(p)
     }
 

@@ -6,30 +6,35 @@
 //!
 //! | Fields                    | Who may touch them                                       |
 //! |---------------------------|----------------------------------------------------------|
-//! | `sched`, `status`, `hooks`| anyone                                                   |
+//! | `sched` and the atomics   | anyone                                                   |
 //! | `body`                    | the token's holder                                       |
 //! | the rest                  | the goroutine while it runs, and otherwise the holder    |
+//!
+//! An [`inspect`](super::inspect)or borrows the holder's rights, and makes the holder wait.
 #![allow(unsafe_code)]
 
 use super::abandon::Hook;
+use super::inspect::Identity;
 use super::m::M;
 use super::park::Request;
 use super::spawn::{Options, Spawn};
 use super::{Sched, Task, Word};
 use crate::stack::Stack;
+use crate::sys;
+use crate::wait::WaitReason;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use std::cell::{Cell, UnsafeCell};
 use std::mem::{self, ManuallyDrop};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub(super) enum Status {
+pub(crate) enum Status {
     /// On a free list.
     Dead,
     /// Spawned, and without a stack so far.
@@ -43,9 +48,10 @@ pub(super) enum Status {
 pub(crate) struct Goroutine {
     sched: NonNull<Sched>,
     status: AtomicU8,
-    pub(super) wait_reason: Cell<Option<crate::wait::WaitReason>>,
+    wait_reason: AtomicU8,
     /// How many `lock_os_thread` guards it holds.
-    pub(crate) thread_locks: Cell<u32>,
+    pub(crate) thread_locks: Cell<u16>,
+    pub(super) parked_at: AtomicU32,
     id: Cell<u64>,
     spawn_site: Cell<&'static Location<'static>>,
     options: UnsafeCell<Option<Box<Options>>>,
@@ -53,15 +59,18 @@ pub(crate) struct Goroutine {
     /// The M that is kept for it while it is parked.
     pub(super) locked_m: Cell<Option<Arc<M>>>,
     pub(super) hooks: AtomicPtr<Hook>,
-    yielder: Cell<*const Yielder<(), Request>>,
+    yielder: Cell<*const Yielder<Option<Look>, Request>>,
     body: UnsafeCell<Body>,
 }
+
+/// What an inspector resumes a goroutine with, in place of letting it run.
+type Look = NonNull<&'static mut (dyn FnMut(usize) + Send)>;
 
 enum Body {
     Empty,
     Unstarted(Task),
     /// Never dropped, because that would unwind an abandoned goroutine.
-    Started(ManuallyDrop<Coroutine<(), Request, (), Stack>>),
+    Started(ManuallyDrop<Coroutine<Option<Look>, Request, (), Stack>>),
 }
 
 // SAFETY: the table above gives each field one user at a time. That a started goroutine may change
@@ -75,7 +84,8 @@ impl Goroutine {
         Goroutine {
             sched: sched.into(),
             status: AtomicU8::new(Status::Dead as u8),
-            wait_reason: Cell::new(None),
+            wait_reason: AtomicU8::new(0),
+            parked_at: AtomicU32::new(0),
             thread_locks: Cell::new(0),
             id: Cell::new(0),
             spawn_site: Cell::new(Location::caller()),
@@ -117,8 +127,42 @@ impl Goroutine {
         self.id.get()
     }
 
-    pub(crate) fn spawn_site(&self) -> &'static Location<'static> {
-        self.spawn_site.get()
+    pub(crate) fn identity(&self) -> Identity<'_> {
+        let name = self.options().and_then(|options| options.name.as_deref());
+        Identity { id: self.id(), name, site: self.spawn_site.get() }
+    }
+
+    pub(super) fn wait_reason(&self) -> WaitReason {
+        WaitReason::ALL[usize::from(self.wait_reason.load(Relaxed))]
+    }
+
+    #[inline]
+    pub(super) fn set_wait_reason(&self, reason: WaitReason) {
+        self.wait_reason.store(reason as u8, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn stack_size(&self) -> usize {
+        self.options().and_then(|options| options.stack_size).unwrap_or(self.sched().config.stack_size)
+    }
+
+    /// The addresses of a started goroutine's stack, in whose top page the yielder lies.
+    pub(crate) fn stack(&self) -> Range<usize> {
+        let top = self.yielder.get().addr().next_multiple_of(sys::page_size());
+        top.saturating_sub(self.stack_size())..top
+    }
+
+    /// Whether it has had a thread to itself from its start.
+    #[inline]
+    pub(super) fn owns_thread(&self) -> bool {
+        self.sched().config.thread_per_goroutine || self.options().is_some_and(|options| options.own_thread)
+    }
+
+    /// Whether it may not change threads now. Ask on the thread that it has just run on.
+    #[inline]
+    pub(super) fn is_locked(&self) -> bool {
+        // The panic count is the thread's, so an unwinding goroutine can neither leave nor share it.
+        self.thread_locks.get() > 0 || self.owns_thread() || std::thread::panicking()
     }
 
     #[inline]
@@ -134,7 +178,32 @@ impl Goroutine {
     #[inline]
     pub(super) unsafe fn suspend(&self, request: Request) {
         // SAFETY: the yielder lives at the top of the caller's own stack.
-        unsafe { &*self.yielder.get() }.suspend(request);
+        let yielder = unsafe { &*self.yielder.get() };
+        if let Some(look) = yielder.suspend(request) {
+            be_looked_at(yielder, look);
+        }
+    }
+
+    /// # Safety
+    /// The goroutine is suspended, and nothing else touches its body meanwhile.
+    pub(super) unsafe fn look_from_stack(&self, mut look: &mut (dyn FnMut(usize) + Send)) {
+        // SAFETY: the caller's promise.
+        if let Body::Started(coroutine) = unsafe { &mut *self.body.get() } {
+            coroutine.resume(Some(NonNull::from(&mut look).cast()));
+        }
+    }
+}
+
+/// Serves inspectors until an M resumes the goroutine in earnest.
+#[cold]
+#[inline(never)]
+fn be_looked_at(yielder: &Yielder<Option<Look>, Request>, first: Look) {
+    let mut next = Some(first);
+    while let Some(mut look) = next {
+        // SAFETY: the inspector is inside `look_from_stack` until we suspend again.
+        let (look, address) = (unsafe { look.as_mut() }, ptr::from_ref(&next).addr());
+        yielder.on_parent_stack(|| look(address));
+        next = yielder.suspend(Request::Yield);
     }
 }
 
@@ -176,7 +245,7 @@ impl G {
     pub(super) fn start_on(&mut self, stack: Stack) {
         let Body::Unstarted(task) = mem::replace(self.body(), Body::Empty) else { unreachable!("started twice") };
         let record = self.0;
-        let coroutine = Coroutine::with_stack(stack, move |yielder, ()| {
+        let coroutine = Coroutine::with_stack(stack, move |yielder, _| {
             // SAFETY: the record outlives its goroutine.
             unsafe { record.as_ref() }.yielder.set(yielder);
             crate::panic::contain(|| task.run());
@@ -191,7 +260,7 @@ impl G {
         // SAFETY: the record outlives the call, and `body` is the one field that is borrowed mutably.
         let record = unsafe { self.0.as_ref() };
         let Body::Started(coroutine) = self.body() else { unreachable!("resumed with no stack") };
-        match m.running(record, || coroutine.resume(())) {
+        match m.running(record, || coroutine.resume(None)) {
             CoroutineResult::Yield(request) => Some(request),
             CoroutineResult::Return(()) => None,
         }

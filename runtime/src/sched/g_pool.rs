@@ -61,9 +61,15 @@ impl GPool {
         gs
     }
 
-    /// Visits every record, dead ones too.
+    /// Up to `count` blocks, from the one numbered `first`.
+    ///
+    /// Their goroutines may be running, so without an `Inspector` only their atomic fields may be read.
+    pub(super) fn blocks(&self, first: usize, count: usize) -> Vec<Arc<[Goroutine]>> {
+        self.blocks.lock().iter().skip(first).take(count).cloned().collect()
+    }
+
+    /// Visits every record of [`GPool::blocks`], dead ones too.
     pub(super) fn for_each(&self, visit: impl FnMut(&Goroutine)) {
-        let blocks = self.blocks.lock().clone();
-        blocks.iter().flat_map(|block| block.iter()).for_each(visit);
+        self.blocks(0, usize::MAX).iter().flat_map(|block| block.iter()).for_each(visit);
     }
 }

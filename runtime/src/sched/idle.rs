@@ -221,6 +221,18 @@ impl<P, M> Idle<P, M> {
         self.sleepers() > 0 || self.has_poller()
     }
 
+    pub(super) fn all_ps_are_idle(&self, procs: usize) -> bool {
+        self.lists.lock().ps.len() == procs
+    }
+
+    pub(super) fn any_p(&self, test: impl Fn(&P) -> bool) -> bool {
+        self.lists.lock().ps.iter().any(test)
+    }
+
+    pub(super) fn for_each_p(&self, visit: impl FnMut(&mut P)) {
+        self.lists.lock().ps.iter_mut().for_each(visit);
+    }
+
     pub(super) fn sleepers(&self) -> usize {
         self.lists.lock().sleepers.len()
     }

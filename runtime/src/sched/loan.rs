@@ -21,7 +21,7 @@ use std::mem;
 use std::num::NonZeroUsize;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 const NOBODY: usize = 0;
 
@@ -58,6 +58,11 @@ impl<T> Loan<T> {
     #[inline]
     pub(super) fn take_from(&self, borrower: NonZeroUsize) -> Option<Held<T>> {
         self.borrower.compare_exchange(borrower.get(), NOBODY, Acquire, Relaxed).ok().map(|_| Held(self.item))
+    }
+
+    /// If it is on loan, makes the caller's earlier writes visible to whoever takes it next.
+    pub(super) fn publish_to_borrower(&self) -> bool {
+        self.borrower.fetch_add(0, AcqRel) != NOBODY
     }
 
     pub(super) fn borrower(&self) -> Option<NonZeroUsize> {

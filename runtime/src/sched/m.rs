@@ -5,7 +5,6 @@ use super::p::HeldP;
 use super::stats::Counter;
 use super::{Goroutine, Sched};
 use crate::sys::ThreadProbe;
-use once_cell::sync::OnceCell;
 use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::ptr;
@@ -24,7 +23,8 @@ pub(super) struct M {
     /// The P that this M had last. Only a claim can tell whether it still has it.
     p: AtomicUsize,
     g: AtomicPtr<Goroutine>,
-    pub(super) probe: OnceCell<ThreadProbe>,
+    /// The thread that is running its goroutine.
+    pub(super) probe: Mutex<Option<ThreadProbe>>,
     mailbox: Mutex<Option<Message>>,
     has_mail: Condvar,
 }
@@ -50,7 +50,7 @@ impl M {
             syscall_tick: Counter::default(),
             p: AtomicUsize::new(0),
             g: AtomicPtr::default(),
-            probe: OnceCell::new(),
+            probe: Mutex::new(None),
             mailbox: Mutex::new(None),
             has_mail: Condvar::new(),
         }
@@ -102,9 +102,19 @@ impl M {
         mailbox.ok().and_then(|mut mailbox| mailbox.take()).expect("nothing panics under this lock")
     }
 
+    pub(super) fn watch_this_thread(&self) {
+        *self.probe.lock().expect("nothing panics under this lock") = Some(ThreadProbe::of_this_thread());
+    }
+
+    /// The goroutine that is running here. Another thread needs an `Inspector` to read it.
+    pub(super) fn record(&self) -> Option<&Goroutine> {
+        // SAFETY: a record lasts as long as `sched`.
+        unsafe { self.g.load(Relaxed).as_ref() }
+    }
+
     /// Runs `f` with this as the thread's M.
     pub(super) fn adopt_thread(&self, f: impl FnOnce()) {
-        self.probe.get_or_init(ThreadProbe::of_this_thread);
+        self.watch_this_thread();
         CURRENT.set(self);
         f();
         CURRENT.set(ptr::null());
@@ -136,8 +146,7 @@ impl CurrentM {
     /// The goroutine that is asking. Unlike the M, it stays the same across a park.
     #[inline]
     pub(super) fn g(&self) -> Option<&Goroutine> {
-        // SAFETY: `g` is set only while that goroutine runs here, and its memory lasts as long as `sched`.
-        unsafe { self.0.g.load(Relaxed).as_ref() }
+        self.0.record()
     }
 }
 

@@ -23,10 +23,13 @@
 
 mod abandon;
 mod alarm;
+mod carrier;
+mod census;
 mod find_runnable;
 mod g;
 mod g_pool;
 mod idle;
+mod inspect;
 mod loan;
 mod m;
 mod p;
@@ -35,6 +38,7 @@ mod random;
 mod ready;
 mod retake;
 mod runq;
+mod scavenge;
 mod shutdown;
 mod spawn;
 mod stacks;
@@ -45,6 +49,7 @@ mod sysmon;
 mod task;
 mod timer_heap;
 mod timers;
+mod watch_deadlock;
 mod worker;
 
 #[cfg(all(test, loom))]
@@ -52,7 +57,9 @@ mod loom_tests;
 
 pub(crate) use abandon::{FirstHook, Hook, Lifeline, on_abandon};
 pub(crate) use alarm::{Action, Alarm};
-pub(crate) use g::{G, Goroutine};
+pub(crate) use census::{count_dormant, runtimes};
+pub(crate) use g::{G, Goroutine, Status};
+pub(crate) use inspect::Subject;
 pub(crate) use m::{with_current_g, with_current_sched};
 pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched};
 pub(crate) use random::random;
@@ -65,6 +72,7 @@ pub(crate) use sysmon::SysmonThread;
 pub(crate) use task::Task;
 pub(crate) use timers::with_timer;
 
+use crate::clock::Moment;
 use crate::config::Config;
 use crate::netpoll::Poller;
 use crate::stack::StackPool;
@@ -72,6 +80,7 @@ use crossbeam_queue::SegQueue;
 use crossbeam_utils::CachePadded;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 /// What the Ms of one runtime share.
 pub(crate) struct Sched {
@@ -87,6 +96,9 @@ pub(crate) struct Sched {
     stacks: StackPool,
     stackless: stacks::Stackless,
     life: shutdown::Life,
+    inspection: inspect::Inspection,
+    /// The time that parks are stamped with.
+    coarse_clock: AtomicU32,
 }
 
 impl Sched {
@@ -104,9 +116,13 @@ impl Sched {
             stacks: StackPool::new(!config.debug.no_guard_markers),
             stackless: stacks::Stackless::default(),
             life: shutdown::Life::default(),
+            inspection: inspect::Inspection::default(),
+            coarse_clock: AtomicU32::new(0),
             config,
         });
+        sched.set_coarse_clock(Moment::now());
         let sysmon = SysmonThread::start(sched.clone())?;
+        census::enrol(&sched);
         Ok((sched, sysmon))
     }
 }

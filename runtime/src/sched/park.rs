@@ -19,6 +19,9 @@ pub(super) struct Commit {
     closure: *const (),
 }
 
+// SAFETY: under `tlscheck` a commit goes from the thread that ran the goroutine to its M. The closure is `Send`.
+unsafe impl Send for Commit {}
+
 impl Commit {
     /// Hands `g` to whoever will wake it, or gets it back if there is no need to wait after all.
     #[inline]
@@ -33,10 +36,10 @@ impl Commit {
 /// `commit` runs on the scheduler's stack once the switch is complete, and is given the G. Until it
 /// stores the G somewhere, no waker can find it. If it hands the G back, the goroutine runs on.
 #[inline]
-pub(crate) fn gopark<F: FnOnce(G) -> Result<(), G> + Copy>(reason: WaitReason, commit: F) {
+pub(crate) fn gopark<F: FnOnce(G) -> Result<(), G> + Copy + Send>(reason: WaitReason, commit: F) {
     let m = CurrentM::get().expect("only a goroutine parks");
     let g = m.g().expect("only a goroutine parks");
-    g.wait_reason.set(Some(reason));
+    g.set_wait_reason(reason);
     // The closure is copied off this stack before it is called, since the stack may be in use again
     // before the call returns.
     // SAFETY: `Commit::run` passes the `F` below.

@@ -108,10 +108,17 @@ impl Sched {
         if !(self.idle.has_resting_m() || self.is_below_thread_cap()) {
             return false;
         }
+        let culprit = m.record().filter(|_| self.config.report_retakes && !m.in_syscall());
         let Some(held) = p.loan.take_from(m.id) else { return false };
         m.ask_to_yield();
         self.sysmon.counters.retakes.add(1);
         self.handoff_p(held);
+        if let Some(record) = culprit {
+            let mut name = None;
+            self.inspect().visit(record, |subject| name = Some(subject.identity().to_string()));
+            let advice = "it blocked its thread outside `blocking`, or computed without a call that parks";
+            name.inspect(|name| crate::report(format_args!("{name}, lost its P: {advice}")));
+        }
         true
     }
 
@@ -128,7 +135,7 @@ enum Activity {
 
 impl Watch {
     fn sample(&mut self, m: &M) -> Activity {
-        let probe = m.probe.get().expect("an M sets its probe before it takes a P");
+        let probe = m.probe.lock().ok().and_then(|probe| *probe).expect("an M sets its probe before it takes a P");
         let now = probe.cpu_time();
         let (first, previous) = self.cpu.map_or((now, None), |(first, previous)| (first, Some(previous)));
         self.cpu = Some((first, now));

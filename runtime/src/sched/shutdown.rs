@@ -9,11 +9,11 @@
 //!    anything may point into the stack.
 #![allow(unsafe_code)]
 
-use super::Sched;
 use super::g::Status;
 use super::m::{CurrentM, M, Message};
 use super::stats::PCounters;
 use super::sysmon::{Sysmon, SysmonThread};
+use super::{Sched, count_dormant};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, mpsc};
@@ -47,6 +47,11 @@ impl Life {
         self.is_stopping.load(Relaxed)
     }
 
+    /// Returns once every thread that had entered has left. Later ones see the caller's earlier writes.
+    pub(super) fn wait_for_entrants(&self) {
+        drop(self.is_stopped.write());
+    }
+
     pub(super) fn enter(&self) -> World<'_> {
         World(self.is_stopped.read().unwrap_or_else(PoisonError::into_inner))
     }
@@ -69,11 +74,12 @@ impl Sched {
     pub(super) fn retire(&self, m: &M) {
         self.life.retired_ms.fetch_add(1, Release);
         self.sysmon.ring();
+        count_dormant(1);
         while !matches!(m.sleep(), Message::Exit) {}
     }
 
     /// Whether some goroutine is running, and whether one that had started has been abandoned.
-    fn census(&self) -> (bool, bool) {
+    fn survivors(&self) -> (bool, bool) {
         let (mut is_running, mut has_stack) = (false, false);
         self.gs.for_each(|g| match g.status() {
             Status::Running => is_running = true,
@@ -91,19 +97,22 @@ impl Sysmon {
         self.stop_world();
         sched.poller.close();
         sched.release_alarms();
-        let (some_are_running, some_are_abandoned) = sched.census();
+        let (some_are_running, some_are_abandoned) = sched.survivors();
         // The owner may be gone, if it was itself abandoned.
         let _ = report.send(some_are_running);
         if some_are_abandoned {
             return;
         }
-        while sched.life.retired_ms.load(Acquire) < self.ms.len() && !sched.census().1 {
+        while sched.life.retired_ms.load(Acquire) < self.ms.len() && !sched.survivors().1 {
             thread::park();
         }
-        if sched.census().1 {
+        if sched.survivors().1 {
             return;
         }
-        self.ms.iter().for_each(|(m, _)| m.send(Message::Exit));
+        for (m, _) in &self.ms {
+            count_dormant(-1);
+            m.send(Message::Exit);
+        }
         for (_, thread) in self.ms {
             thread.join().unwrap_or_else(|_| crate::fatal(format_args!("an M panicked")));
         }

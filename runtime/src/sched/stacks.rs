@@ -24,7 +24,7 @@ impl Sched {
     /// Returns `g` with a stack, or keeps it until there may be one.
     #[inline]
     pub(super) fn give_stack(&self, p: &mut P, mut g: G) -> Option<G> {
-        let size = g.options().and_then(|options| options.stack_size).unwrap_or(self.config.stack_size);
+        let size = g.stack_size();
         let cached = if size == self.config.stack_size { p.free_stacks.pop() } else { None };
         match cached.map_or_else(|| self.take_pooled_stack(p, size), Ok) {
             Ok(stack) => {

@@ -61,6 +61,10 @@ pub struct Stats {
     pub polls: u64,
     /// How many goroutines sysmon's own poll has woken, because no M was polling.
     pub woken_by_sysmon: u64,
+    /// How many stacks have been made. They are kept for reuse, so this is about the most that were in use at once.
+    pub stacks: usize,
+    /// The address space of those stacks. Only the pages that are in use take memory.
+    pub stack_bytes: usize,
 }
 
 impl Sched {
@@ -68,7 +72,10 @@ impl Sched {
         let all = || self.ps.iter().map(|p| &p.counters).chain([&*self.life.counters]);
         let sum = |counter: fn(&PCounters) -> &Counter| all().map(|counters| counter(counters).get()).sum::<u64>();
         let finished = sum(|counters| &counters.finished);
+        let (stacks, stack_bytes) = self.stacks.made();
         Stats {
+            stacks,
+            stack_bytes,
             goroutines: sum(|counters| &counters.spawned).saturating_sub(finished) as usize,
             procs: self.ps.len(),
             idle_procs: self.idle.idle_ps(),

@@ -32,7 +32,10 @@ impl Worker<'_> {
                 }
                 pause();
             }
-            if self.handovers().wrapping_sub(handovers) < PASSES as u64 || sched.life.is_stopping() {
+            if self.handovers().wrapping_sub(handovers) < PASSES as u64
+                || sched.life.is_stopping()
+                || sched.inspection.is_under_way()
+            {
                 return None;
             }
             // Each hand-over would wake this M again, at the price of a system call to the P that is

@@ -9,14 +9,17 @@
 //! 5. starts every M. So no M inherits a locked thread's state, nobody waits for a new thread while
 //!    holding a P, and a thread that fails to start has had no work entrusted to it.
 //!
-//! While all Ps are idle it sleeps, and the M that takes one wakes it.
+//! While all Ps are idle it looks for a deadlock and sleeps, and the M that takes one wakes it.
+#![allow(unsafe_code)]
 
 use super::m::M;
 use super::retake::{TIMER_SLACK, Verdict, Watch};
+use super::scavenge::Scavenger;
 use super::stats::SysmonCounters;
+use super::watch_deadlock::DeadlockWatch;
 use super::{Sched, worker};
 use crate::clock::Moment;
-use crate::sys::Events;
+use crate::sys::{Events, OnQuit, SignalStack};
 use once_cell::sync::OnceCell;
 use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -33,9 +36,6 @@ const ALERT_LOOKS: u32 = 10;
 const POLL_BACKSTOP: Duration = Duration::from_millis(10);
 /// How often to try again for a thread or a stack. The system does not say when it has one to spare.
 const RETRY_PERIOD: Duration = Duration::from_millis(10);
-/// A stack that stays free for this long gives its pages back.
-const SCAVENGE_PERIOD: Duration = Duration::from_secs(2);
-const SCAVENGE_BATCH: usize = 64;
 /// An M's own stack holds the scheduler and thread-local destructors.
 const M_STACK_SIZE: usize = 1 << 20;
 
@@ -51,12 +51,15 @@ impl Bell {
     pub(super) fn ring(&self) {
         self.thread.wait().unpark();
     }
+}
 
+impl Sched {
     /// Call after taking an idle P. The fence pairs with the one in `sleep_while_idle`.
-    pub(super) fn wake_for_p(&self) {
+    pub(super) fn wake_sysmon(&self) {
         fence(SeqCst);
-        if self.is_asleep.load(Relaxed) && self.is_asleep.swap(false, Relaxed) {
-            self.ring();
+        if self.sysmon.is_asleep.load(Relaxed) && self.sysmon.is_asleep.swap(false, Relaxed) {
+            self.set_coarse_clock(Moment::now());
+            self.sysmon.ring();
         }
     }
 }
@@ -79,7 +82,9 @@ pub(super) struct Sysmon {
     runs: u64,
     polls: (u64, Moment),
     next_retry: Moment,
-    next_ageing: Moment,
+    scavenger: Scavenger,
+    deadlock: DeadlockWatch,
+    wants_dump: Arc<AtomicBool>,
     events: Events,
 }
 
@@ -91,11 +96,14 @@ impl SysmonThread {
         let thread = thread::Builder::new().name("gopark-sysmon".into()).spawn(move || {
             sched.sysmon.thread.get_or_init(thread::current);
             let mut sysmon = Sysmon::new(sched);
-            let first_m = sysmon.new_m();
-            let can_run = first_m.is_ok();
-            if report_start.send(first_m).is_ok() && can_run {
-                sysmon.run();
-                sysmon.shut_down(&report_stop);
+            match sysmon.listen_for_quit().and_then(|on_quit| sysmon.new_m().map(|()| on_quit)) {
+                Ok(on_quit) => {
+                    let _ = report_start.send(Ok(()));
+                    sysmon.run();
+                    drop(on_quit);
+                    sysmon.shut_down(&report_stop);
+                }
+                Err(error) => drop(report_start.send(Err(error))),
             }
         })?;
         started.recv().map_err(io::Error::other)??;
@@ -114,15 +122,31 @@ impl Sysmon {
             runs: 0,
             polls: (0, Moment::now()),
             next_retry: Moment::default(),
-            next_ageing: Moment::after(SCAVENGE_PERIOD),
+            scavenger: Scavenger::new(),
+            deadlock: DeadlockWatch::new(),
+            wants_dump: Arc::default(),
             events: Events::new(),
         }
+    }
+
+    fn listen_for_quit(&self) -> io::Result<Option<OnQuit>> {
+        let (wants_dump, sysmon) = (self.wants_dump.clone(), thread::current());
+        let ask = move || {
+            wants_dump.store(true, Relaxed);
+            sysmon.unpark();
+        };
+        // SAFETY: unparking is an atomic swap and a wake-up call to the kernel, with no lock or allocation.
+        self.sched.config.dump_on_sigquit.then(|| unsafe { OnQuit::new(ask) }).transpose()
     }
 
     fn run(&mut self) {
         let mut next_look = Moment::default();
         while !self.sched.life.is_stopping() {
             let now = Moment::now();
+            self.sched.set_coarse_clock(now);
+            if self.wants_dump.swap(false, Relaxed) {
+                crate::debug::print_dump(&self.sched);
+            }
             if now >= next_look {
                 let verdict = self.retake_ps(now);
                 self.poll_if_nobody_has(now);
@@ -131,11 +155,12 @@ impl Sysmon {
                 }
                 next_look = now + self.period_after(verdict);
             }
-            let next_chore = self.supply(now).min(self.scavenge(now));
-            if self.sleep_while_idle(next_chore) {
+            let runs = self.sched.runs();
+            let next_chore = self.supply(now).min(self.scavenger.step(&self.sched, runs, now));
+            if mem::replace(&mut self.runs, runs) == runs && self.sleep_while_idle(next_chore, now) {
                 next_look = Moment::after(LONGEST_PERIOD);
             } else {
-                thread::park_timeout(next_look.since(Moment::now()));
+                thread::park_timeout(next_look.min(next_chore).since(Moment::now()));
             }
         }
     }
@@ -195,10 +220,10 @@ impl Sysmon {
     fn new_m(&mut self) -> io::Result<()> {
         let id = NonZeroUsize::MIN.saturating_add(self.ms.len());
         let m = Arc::new(M::new(id, self.sched.clone()));
-        let (threads, on_thread) = (&self.sched.threads, m.clone());
+        let (threads, on_thread, signal_stack) = (&self.sched.threads, m.clone(), SignalStack::new()?);
         threads.starting.fetch_add(1, SeqCst);
         let builder = thread::Builder::new().name(format!("gopark-m{id}")).stack_size(M_STACK_SIZE);
-        let thread = builder.spawn(move || worker::run_m(&on_thread)).inspect_err(|_| {
+        let thread = builder.spawn(move || worker::run_m(&on_thread, signal_stack)).inspect_err(|_| {
             threads.starting.fetch_sub(1, SeqCst);
         })?;
         self.ms.push((m, thread));
@@ -206,30 +231,15 @@ impl Sysmon {
         Ok(())
     }
 
-    /// Does one batch, so that no look is held up for long. Returns when there is more to do.
-    fn scavenge(&mut self, now: Moment) -> Moment {
-        let stacks = &self.sched.stacks;
-        if now >= self.next_ageing {
-            self.next_ageing = now + SCAVENGE_PERIOD;
-            stacks.age();
-        }
-        if stacks.scavenge(SCAVENGE_BATCH) {
-            return now;
-        }
-        if stacks.has_warm_stacks() { self.next_ageing } else { Moment::NEVER }
-    }
-
-    /// Sleeps up to `until` if no goroutine has run since the last call, and says whether it did.
-    fn sleep_while_idle(&mut self, until: Moment) -> bool {
+    /// Sleeps up to `until` if all Ps are idle, and says whether it did.
+    fn sleep_while_idle(&mut self, until: Moment, now: Moment) -> bool {
         let (sched, bell) = (&self.sched, &self.sched.sysmon);
-        let runs = sched.ps.iter().map(|p| p.runs.get()).sum();
-        if mem::replace(&mut self.runs, runs) != runs {
-            return false;
-        }
         bell.is_asleep.store(true, Relaxed);
         fence(SeqCst);
-        let is_idle = sched.idle.idle_ps() == sched.ps.len();
+        // A run since the count was read would otherwise go unnoticed by the chores.
+        let is_idle = sched.idle.all_ps_are_idle(sched.ps.len()) && sched.runs() == self.runs;
         if is_idle {
+            let until = until.min(self.deadlock.step(sched, self.runs, now));
             until.remaining().map_or_else(thread::park, thread::park_timeout);
         }
         bell.is_asleep.store(false, Relaxed);

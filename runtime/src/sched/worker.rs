@@ -1,15 +1,15 @@
 //! What an M does all its life: find a goroutine, run it, and do as it asks.
 
+use super::carrier::{self, Carrier};
 use super::g::Status;
 use super::m::{M, Message};
 use super::p::{HeldP, P};
 use super::park::Request;
 use super::{G, Sched};
-use crate::sys::Events;
+use crate::sys::{Events, SignalStack};
 use crate::wait::Waiter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::thread;
 
 /// The state of an M that only its own scheduler loop touches.
 pub(super) struct Worker<'a> {
@@ -20,6 +20,9 @@ pub(super) struct Worker<'a> {
     pub(super) events: Events,
     /// What the poller or the timers have just woken.
     pub(super) ready: Vec<Waiter>,
+    carrier: Option<Carrier>,
+    /// Whether the goroutine that ran last is locked to this M.
+    is_reserved: bool,
 }
 
 /// What is left to do after a goroutine has switched out.
@@ -33,10 +36,21 @@ enum Next {
 }
 
 /// The body of an M's thread.
-pub(super) fn run_m(m: &Arc<M>) {
+pub(super) fn run_m(m: &Arc<M>, mut signal_stack: SignalStack) {
     let random = fastrand::Rng::with_seed(m.id.get() as u64);
-    let mut worker = Worker { sched: &m.sched, m, spinning: false, random, events: Events::new(), ready: Vec::new() };
-    m.adopt_thread(|| worker.schedule());
+    let mut worker = Worker {
+        sched: &m.sched,
+        m,
+        spinning: false,
+        random,
+        events: Events::new(),
+        ready: Vec::new(),
+        carrier: None,
+        is_reserved: false,
+    };
+    signal_stack.serve(|| m.adopt_thread(|| worker.schedule()));
+    // A carrier that is left belongs to an abandoned goroutine.
+    std::mem::forget(worker.carrier.take());
     m.sched.retire(m);
 }
 
@@ -77,12 +91,18 @@ impl Worker<'_> {
                 None => return Next::Schedule(Some(p)),
             }
         }
-        g.set_status(Status::Running);
+        self.sched.inspection.undisturbed(&*g, || g.set_status(Status::Running));
         self.sched.ps[p.id].runs.add(1);
         self.m.must_yield.store(false, Relaxed);
         self.m.lend(p);
 
-        let request = g.resume(self.m);
+        let (g, request) = if self.sched.config.debug.tls_check {
+            carrier::resume(&mut self.carrier, self.m, self.is_reserved || g.owns_thread(), g)
+        } else {
+            let request = g.resume(self.m);
+            (g, request)
+        };
+        self.is_reserved = request.is_some() && (g.is_locked() || self.carrier.is_some());
 
         match self.m.claim() {
             Some(p) => self.serve(p, g, request),
@@ -93,18 +113,18 @@ impl Worker<'_> {
     #[cold]
     fn serve_without_p(&mut self, mut g: G, request: Option<Request>) -> Next {
         if let Some(p) = self.sched.idle.take_p() {
-            self.sched.sysmon.wake_for_p();
+            self.sched.wake_sysmon();
             return self.serve(p, g, request);
         }
         let world = self.sched.life.enter();
         if world.is_stopped() {
             match request {
                 Some(_) => g.abandon_started(),
-                None => drop(g.end()),
+                None => drop(self.sched.inspection.undisturbed(&*g, || g.end())),
             }
             return Next::Stop;
         }
-        let keeps_thread = request.is_some() && self.keep_thread_for(&g);
+        let keeps_thread = self.keep_thread_for(&g);
         let next = self.dispose(None, g, request);
         drop(world);
         self.sched.wake_p();
@@ -113,7 +133,7 @@ impl Worker<'_> {
 
     #[inline]
     fn serve(&mut self, p: HeldP, g: G, request: Option<Request>) -> Next {
-        let keeps_thread = request.is_some() && self.keep_thread_for(&g);
+        let keeps_thread = self.keep_thread_for(&g);
         match self.dispose(Some(p), g, request) {
             Next::Schedule(p) if keeps_thread => self.stop_locked_m(p),
             Next::Resume(p, g) if keeps_thread => {
@@ -135,6 +155,7 @@ impl Worker<'_> {
             None => self.sched.goexit(p.as_deref_mut(), g),
             Some(Request::Yield) => self.requeue(p.as_deref_mut(), g),
             Some(Request::Park(commit)) => {
+                g.parked_at.store(self.sched.coarse_clock.load(Relaxed), Relaxed);
                 g.set_status(Status::Waiting);
                 if let Err(g) = commit.run(g) {
                     match p {
@@ -165,15 +186,10 @@ impl Worker<'_> {
     /// Reserves this M for `g`, which is about to stop, if it may not change threads.
     #[inline]
     fn keep_thread_for(&self, g: &G) -> bool {
-        // The panic count is the thread's, so an unwinding goroutine can neither leave nor share it.
-        let is_locked = g.thread_locks.get() > 0
-            || self.sched.config.thread_per_goroutine
-            || g.options().is_some_and(|options| options.own_thread)
-            || thread::panicking();
-        if is_locked {
+        if self.is_reserved {
             g.locked_m.set(Some(self.m.clone()));
         }
-        is_locked
+        self.is_reserved
     }
 
     /// Sleeps until some M finds the locked goroutine runnable, and sends it here with a P.
@@ -200,7 +216,7 @@ impl Sched {
     /// Recycles a finished goroutine and its stack.
     #[inline]
     fn goexit(&self, p: Option<&mut P>, mut g: G) {
-        let stack = g.end();
+        let stack = self.inspection.undisturbed(&*g, || g.end());
         match p {
             Some(p) => {
                 self.ps[p.id].counters.finished.add(1);

@@ -7,9 +7,12 @@ use super::Stack;
 use crate::shim::Lock;
 use crate::sys::{self, Mapping};
 use corosensei::stack::StackPointer;
+use corosensei::stack::valgrind::ValgrindStackRegistration;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 const ARENA_BYTES: usize = 16 << 20;
 
@@ -17,6 +20,8 @@ const ARENA_BYTES: usize = 16 << 20;
 pub(crate) struct StackPool {
     use_guard_markers: bool,
     by_size: Lock<BTreeMap<usize, SizeClass>>,
+    count: AtomicUsize,
+    bytes: AtomicUsize,
 }
 
 #[derive(Debug, Default)]
@@ -32,11 +37,17 @@ struct SizeClass {
     /// Places for stacks that have no guard yet: the arena, and the address of the guard.
     plots: Vec<(Arc<Mapping>, usize)>,
     arenas: Vec<Arc<Mapping>>,
+    known_to_valgrind: Vec<ValgrindStackRegistration>,
 }
 
 impl StackPool {
     pub(crate) fn new(use_guard_markers: bool) -> StackPool {
-        StackPool { use_guard_markers, by_size: Lock::default() }
+        StackPool {
+            use_guard_markers,
+            by_size: Lock::default(),
+            count: AtomicUsize::new(0),
+            bytes: AtomicUsize::new(0),
+        }
     }
 
     fn with_class<T>(&self, size: usize, f: impl FnOnce(&mut SizeClass) -> T) -> T {
@@ -62,6 +73,8 @@ impl StackPool {
             self.with_class(size, |class| class.plots.push((arena, guard)));
             return Err(error);
         }
+        self.count.fetch_add(1, Relaxed);
+        self.bytes.fetch_add(size, Relaxed);
         Ok(Stack { top: StackPointer::new(bottom + size).expect("address 0 is never mapped"), size })
     }
 
@@ -70,8 +83,13 @@ impl StackPool {
         self.with_class(size, |class| class.warm.extend(stacks));
     }
 
-    pub(crate) fn has_warm_stacks(&self) -> bool {
-        self.by_size.lock().values().any(|class| !class.warm.is_empty())
+    pub(crate) fn has_unneeded(&self) -> bool {
+        self.by_size.lock().values().any(|class| class.unneeded > 0)
+    }
+
+    /// How many stacks have been made, and their size in all.
+    pub(crate) fn made(&self) -> (usize, usize) {
+        (self.count.load(Relaxed), self.bytes.load(Relaxed))
     }
 
     /// Marks the stacks that have stayed free since the last call as unneeded.
@@ -118,6 +136,9 @@ impl SizeClass {
             let stride = sys::page_size() + size;
             let arena = Arc::new(Mapping::reserve((ARENA_BYTES / stride).max(1) * stride)?);
             self.plots.extend(arena.addresses().step_by(stride).map(|guard| (arena.clone(), guard)));
+            // Outside valgrind this is a few idle instructions.
+            let note = |guard| ValgrindStackRegistration::new(guard as *mut u8, stride - 1);
+            self.known_to_valgrind.extend(arena.addresses().step_by(stride).map(note));
             self.arenas.push(arena);
         }
         Ok(self.plots.pop().expect("an arena has at least one plot"))

@@ -11,7 +11,10 @@ mod linux;
 
 pub(crate) use linux::descriptor::{bury, prepare_to_bury, raise_open_file_limit};
 pub(crate) use linux::epoll::{Events, Selector};
+pub(crate) use linux::fault::{RawStderr, SignalStack, explain_faults};
 pub(crate) use linux::memory::{Mapping, discard_pages, install_guard, page_size};
+pub(crate) use linux::process::{OnQuit, resident_bytes, thread_count};
+pub(crate) use linux::quarantine::{MortalThread, is_quarantined, reserve_quarantine};
 pub(crate) use linux::thread::ThreadProbe;
 
 use std::io;

@@ -18,27 +18,44 @@ pub(crate) use slot::Slot;
 pub(crate) use waiter::{Until, Waiter, park_on};
 pub(crate) use waker::slot_waker;
 
-/// Why a goroutine is parked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub(crate) enum WaitReason {
-    Sleep,
-    Join,
-    WaitGroup,
-    ChanReceive,
-    ChanSend,
-    Select,
-    Mutex,
-    RwLock,
-    Condvar,
-    Semaphore,
-    Once,
+macro_rules! wait_reasons {
+    ($($(#[$doc:meta])* $reason:ident => $text:literal,)*) => {
+        /// Why a goroutine is parked.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u8)]
+        pub(crate) enum WaitReason {
+            $($(#[$doc])* $reason,)*
+        }
+
+        impl WaitReason {
+            pub(crate) const ALL: &[WaitReason] = &[$(WaitReason::$reason),*];
+
+            /// What dumps and traces call it.
+            pub(crate) fn text(self) -> &'static str {
+                [$($text),*][self as usize]
+            }
+        }
+    };
+}
+
+wait_reasons! {
+    Sleep => "sleep",
+    Join => "join",
+    WaitGroup => "sync.WaitGroup.Wait",
+    ChanReceive => "chan receive",
+    ChanSend => "chan send",
+    Select => "select",
+    Mutex => "sync.Mutex.Lock",
+    RwLock => "sync.RwLock",
+    Condvar => "sync.Condvar.Wait",
+    Semaphore => "semacquire",
+    Once => "sync.Once",
     /// For a future's waker, in `block_on`.
-    Future,
+    Future => "future",
     /// For the poller to say that a descriptor is ready.
-    Io,
+    Io => "IO wait",
     /// For another reader or writer of the same descriptor to finish.
-    IoTurn,
+    IoTurn => "IO turn",
     /// For system calls on a closing descriptor to return.
-    Close,
+    Close => "close",
 }

@@ -59,6 +59,9 @@ impl BlockedThread {
     fn unblock(self) {
         // SAFETY: the sleeper stays until it sees `woken`, and nothing touches it after that store.
         let thread = unsafe {
+            if (*self.0).is_dormant {
+                sched::count_dormant(-1);
+            }
             let thread = (*self.0).thread.clone();
             (*self.0).woken.store(true, Release);
             thread
@@ -70,11 +73,13 @@ impl BlockedThread {
 pub(crate) struct Sleeper {
     thread: thread::Thread,
     woken: AtomicBool,
+    /// Whether only another thread can end the wait, which the search for deadlocks needs to know.
+    is_dormant: bool,
 }
 
 impl Sleeper {
     pub(super) fn new() -> Sleeper {
-        Sleeper { thread: thread::current(), woken: AtomicBool::new(false) }
+        Sleeper { thread: thread::current(), woken: AtomicBool::new(false), is_dormant: false }
     }
 
     /// # Safety
@@ -105,7 +110,7 @@ impl Until for Moment {
 #[inline]
 pub(crate) fn park_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
     if !sched::can_park() {
-        return block_thread_on(slot, deadline);
+        return block_thread_on(slot, reason, deadline);
     }
     let commit = move |g| match slot.commit(Waiter::Goroutine(g)) {
         Err(Waiter::Goroutine(g)) => Err(g),
@@ -119,13 +124,16 @@ pub(crate) fn park_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
 }
 
 #[inline(never)]
-fn block_thread_on(slot: &Slot, deadline: Moment) {
-    let sleeper = Sleeper::new();
+fn block_thread_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
+    let sleeper = Sleeper { is_dormant: deadline == Moment::NEVER && !reason.can_end_by_itself(), ..Sleeper::new() };
     // SAFETY: this function returns only when the waiter has been refused, withdrawn or woken.
     if slot.commit(unsafe { sleeper.waiter() }).is_err() {
         return;
     }
     sched::enter_syscall_block();
+    if sleeper.is_dormant {
+        sched::count_dormant(1);
+    }
     while let Some(remaining) = deadline.remaining() {
         if sleeper.is_woken() {
             return;

@@ -1,6 +1,10 @@
 //! The concurrency primitives of the racy protocols: std's, or loom's under `--cfg loom`.
 //!
-//! This is what lets loom check the production code and not a copy of it.
+//! This is what lets loom check the production code and not a copy of it. Under `--cfg gopark_jitter`,
+//! for the stress program, each use of one may first be delayed.
+
+#[cfg(gopark_jitter)]
+mod jitter;
 
 use std::sync::PoisonError;
 
@@ -9,7 +13,11 @@ use loom as platform;
 #[cfg(not(loom))]
 use std as platform;
 
-pub(crate) use platform::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
+#[cfg(gopark_jitter)]
+pub(crate) use jitter::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+pub(crate) use platform::sync::atomic::fence;
+#[cfg(not(gopark_jitter))]
+pub(crate) use platform::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use platform::sync::{Arc, MutexGuard};
 #[cfg(not(loom))]
 pub(crate) use std::thread;
@@ -38,6 +46,8 @@ impl<T> Lock<T> {
 
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        #[cfg(gopark_jitter)]
+        jitter::delay();
         if !cfg!(loom)
             && let Ok(guard) = self.0.try_lock()
         {

@@ -1,0 +1,74 @@
+//! Backtraces: taken as bare addresses, which is cheap, and given names only when they are shown.
+
+use std::ffi::c_void;
+use std::fmt::{self, Write};
+
+/// A deeper stack is cut, so that endless recursion stays readable.
+const MOST_FRAMES: usize = 100;
+
+/// Frames of the switch and of catching panics, which every goroutine has and nobody is looking for.
+const PLUMBING: [&str; 14] = [
+    "backtrace::",
+    "corosensei::",
+    "stack_call_trampoline",
+    "stack_init_trampoline",
+    "gopark_runtime::debug::",
+    "gopark_runtime::panic::",
+    "gopark_runtime::sched::",
+    "gopark_runtime::sys::",
+    "gopark_runtime::wait::",
+    "gopark_runtime::api::join::spawn",
+    "core::ops::function::",
+    "core::panic::unwind_safe::",
+    "std::panic",
+    "__rust_try",
+];
+
+/// Return addresses, from the deepest call outwards.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Frames(Vec<usize>);
+
+impl Frames {
+    /// The frames of the caller's backtrace that lie on `stack`.
+    pub(super) fn capture(stack: &std::ops::Range<usize>) -> Frames {
+        let mut frames = Vec::new();
+        backtrace::trace(|frame| {
+            let is_on_stack = stack.contains(&frame.sp().addr());
+            if is_on_stack {
+                frames.push(frame.ip().addr());
+            }
+            (is_on_stack || frames.is_empty()) && frames.len() <= MOST_FRAMES
+        });
+        Frames(frames)
+    }
+}
+
+impl fmt::Display for Frames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        for &address in self.0.iter().take(MOST_FRAMES) {
+            let mut is_known = false;
+            backtrace::resolve(address as *mut c_void, |symbol| {
+                let Some(name) = symbol.name().map(|name| format!("{name:#}")) else { return };
+                is_known = true;
+                if !is_plumbing(&name) {
+                    let place = symbol.filename().zip(symbol.lineno());
+                    let place = place.map(|(file, line)| format!("\n        at {}:{line}", file.display()));
+                    let _ = writeln!(text, "    {name}{}", place.unwrap_or_default());
+                }
+            });
+            if !is_known {
+                writeln!(text, "    {address:#x}")?;
+            }
+        }
+        if self.0.len() > MOST_FRAMES {
+            text.push_str("    ...\n");
+        }
+        f.write_str(&text)
+    }
+}
+
+fn is_plumbing(name: &str) -> bool {
+    let path = name.trim_start_matches('<');
+    PLUMBING.iter().any(|prefix| path.starts_with(prefix) || name.contains(&format!(" as {prefix}")))
+}

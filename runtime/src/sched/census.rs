@@ -1,0 +1,107 @@
+//! Whether anything in the process could still wake a goroutine.
+//!
+//! Go can answer from its own scheduler. Here any thread may hold a channel, so every thread of the
+//! process has to be accounted for: it belongs to a runtime that has nothing to do, or it is blocked
+//! in one of our waits that only another thread can end. The counts below may run low for a moment,
+//! which delays a report, and never high.
+//!
+//! The figures cannot all be read at one instant. So they are read twice, and trusted only if nothing
+//! has run in between.
+
+use super::Sched;
+use super::g::Status;
+use crate::clock::Moment;
+use crate::wait::WaitReason;
+use crate::{netpoll, sys};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicIsize, AtomicU64};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+static RUNTIMES: Mutex<Vec<Weak<Sched>>> = Mutex::new(Vec::new());
+/// Threads that wake nobody unless they are woken themselves.
+static DORMANT_THREADS: AtomicIsize = AtomicIsize::new(0);
+static DORMANT_CHANGES: AtomicU64 = AtomicU64::new(0);
+
+/// Call with 1 once a thread has become dormant, and with -1 before it is woken.
+pub(crate) fn count_dormant(change: isize) {
+    DORMANT_CHANGES.fetch_add(1, SeqCst);
+    DORMANT_THREADS.fetch_add(change, SeqCst);
+}
+
+pub(super) fn enrol(sched: &Arc<Sched>) {
+    let mut runtimes = RUNTIMES.lock().unwrap_or_else(PoisonError::into_inner);
+    runtimes.retain(|runtime| runtime.upgrade().is_some_and(|runtime| !runtime.life.is_stopping()));
+    runtimes.push(Arc::downgrade(sched));
+}
+
+/// The runtimes that have not been dropped, oldest first.
+pub(crate) fn runtimes() -> Vec<Arc<Sched>> {
+    let runtimes = RUNTIMES.lock().unwrap_or_else(PoisonError::into_inner);
+    runtimes.iter().filter_map(Weak::upgrade).filter(|runtime| !runtime.life.is_stopping()).collect()
+}
+
+impl WaitReason {
+    /// Whether a wait with no deadline can end without any thread of this process acting.
+    pub(crate) fn can_end_by_itself(self) -> bool {
+        match self {
+            // Sleeping for ever is a choice.
+            WaitReason::Io | WaitReason::Sleep => true,
+            WaitReason::Future => netpoll::futures_are_waiting(),
+            _ => false,
+        }
+    }
+}
+
+/// A runtime with nothing to do, and nothing that will come by itself.
+#[derive(PartialEq, Eq)]
+pub(super) struct Stalled {
+    runs: u64,
+    pub(super) goroutines: usize,
+    /// Its threads, but for those that are inside a goroutine: they count only if they are dormant.
+    idle_threads: usize,
+}
+
+impl Sched {
+    pub(super) fn runs(&self) -> u64 {
+        self.ps.iter().map(|p| p.runs.get()).sum()
+    }
+
+    pub(super) fn stalled(&self) -> Option<Stalled> {
+        let is_idle =
+            || self.idle.all_ps_are_idle(self.ps.len()) && self.next_timer() == Moment::NEVER && !self.has_runnable();
+        let (runs, threads) = (self.runs(), self.threads.started.load(SeqCst) + 1);
+        if !is_idle() {
+            return None;
+        }
+        let (mut goroutines, mut running) = (0, 0);
+        for g in self.gs.blocks(0, usize::MAX).iter().flat_map(|block| block.iter()) {
+            match g.status() {
+                Status::Dead => continue,
+                Status::Running => running += 1,
+                Status::Waiting if !g.wait_reason().can_end_by_itself() => {}
+                _ => return None,
+            }
+            goroutines += 1;
+        }
+        is_idle().then_some(Stalled { runs, goroutines, idle_threads: threads.saturating_sub(running) })
+    }
+}
+
+#[derive(PartialEq, Eq)]
+struct Census(u64, Vec<Stalled>);
+
+fn census() -> Option<Census> {
+    let changes = DORMANT_CHANGES.load(SeqCst);
+    let active = sys::thread_count()?.checked_add_signed(-DORMANT_THREADS.load(SeqCst))?;
+    let runtimes = runtimes();
+    // The usual answer, which spares a look at every goroutine.
+    if active > runtimes.iter().map(|runtime| runtime.threads.started.load(SeqCst) + 1).sum() {
+        return None;
+    }
+    let stalled: Vec<_> = runtimes.iter().map(|runtime| runtime.stalled()).collect::<Option<_>>()?;
+    (active == stalled.iter().map(|runtime| runtime.idle_threads).sum()).then_some(Census(changes, stalled))
+}
+
+pub(super) fn is_deadlocked() -> bool {
+    census().is_some_and(|first| census() == Some(first))
+}

@@ -1,0 +1,147 @@
+//! Looking at goroutines from outside, while the rest of the runtime goes on.
+//!
+//! A goroutine's record and stack can be read while it is parked, provided that no M resumes or frees
+//! it meanwhile. A lock for that would cost every switch. So Ms take it only while a flag is up, and
+//! the inspector, having raised the flag, waits until each M is sure to see it:
+//!
+//! - An M whose P is on loan sees it when it claims the P back, because the inspector has written to
+//!   the loan's word since.
+//! - An M that takes an idle P, or works with none, takes a lock that the inspector has held since.
+//! - An M that has its P in hand is waited for, until it is one of the above.
+#![allow(unsafe_code)]
+
+use super::g::Status;
+use super::{Goroutine, Sched};
+use crate::shim::{Lock, MutexGuard};
+use crate::wait::WaitReason;
+use std::panic::Location;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+use std::{ptr, thread};
+
+#[derive(Default)]
+pub(super) struct Inspection {
+    is_under_way: AtomicBool,
+    one_at_a_time: Lock<()>,
+    /// The address of the record that is being looked at.
+    target: Lock<usize>,
+}
+
+impl Inspection {
+    #[inline]
+    pub(super) fn is_under_way(&self) -> bool {
+        self.is_under_way.load(Acquire)
+    }
+
+    /// Calls `change`, which makes the goroutine at `record` running or dead, once nobody is looking at it.
+    #[inline]
+    pub(super) fn undisturbed<T>(&self, record: *const Goroutine, change: impl FnOnce() -> T) -> T {
+        let _guard = self.is_under_way().then(|| self.wait_out(record));
+        change()
+    }
+
+    #[cold]
+    fn wait_out(&self, record: *const Goroutine) -> MutexGuard<'_, usize> {
+        loop {
+            let target = self.target.lock();
+            if *target != record.addr() {
+                return target;
+            }
+            drop(target);
+            thread::yield_now();
+        }
+    }
+}
+
+/// The right to look at a runtime's goroutines. Its holder must not park.
+pub(crate) struct Inspector<'a> {
+    sched: &'a Sched,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Sched {
+    pub(crate) fn inspect(&self) -> Inspector<'_> {
+        let turn = self.inspection.one_at_a_time.lock();
+        self.inspection.is_under_way.store(true, Relaxed);
+        self.life.wait_for_entrants();
+        for (id, p) in self.ps.iter().enumerate() {
+            while !(p.loan.publish_to_borrower() || self.idle.any_p(|idle| idle.id == id)) {
+                thread::yield_now();
+            }
+        }
+        Inspector { sched: self, _turn: turn }
+    }
+}
+
+impl Inspector<'_> {
+    pub(crate) fn for_each(&mut self, mut visit: impl FnMut(&Subject<'_>)) {
+        self.sched.gs.for_each(|record| self.visit(record, &mut visit));
+    }
+
+    /// Calls `visit` if `record` is a live goroutine of this runtime.
+    pub(super) fn visit(&mut self, record: &Goroutine, visit: impl FnOnce(&Subject<'_>)) {
+        assert!(ptr::eq(record.sched(), self.sched));
+        let target = &self.sched.inspection.target;
+        let mut guard = target.lock();
+        let status = record.status();
+        if status != Status::Dead {
+            *guard = ptr::from_ref(record).addr();
+            drop(guard);
+            crate::defer!(*target.lock() = 0);
+            visit(&Subject { record, status });
+        }
+    }
+}
+
+impl Drop for Inspector<'_> {
+    fn drop(&mut self) {
+        self.sched.inspection.is_under_way.store(false, Release);
+    }
+}
+
+/// A goroutine that cannot be resumed or freed for the moment. If it is running, it runs on.
+pub(crate) struct Subject<'a> {
+    record: &'a Goroutine,
+    pub(crate) status: Status,
+}
+
+impl Subject<'_> {
+    pub(crate) fn identity(&self) -> Identity<'_> {
+        self.record.identity()
+    }
+
+    /// Why and for how long it has been parked.
+    pub(crate) fn wait(&self) -> Option<(WaitReason, Duration)> {
+        (self.status == Status::Waiting)
+            .then(|| (self.record.wait_reason(), self.record.sched().parked_for(self.record)))
+    }
+
+    /// Calls `look` on this thread's stack, but as if from the goroutine's deepest frame, so that a
+    /// backtrace walks through it. `look` gets an address in that frame. Does nothing unless it is suspended.
+    pub(crate) fn look_from_stack(&self, look: &mut (dyn FnMut(usize) + Send)) {
+        if matches!(self.status, Status::Waiting | Status::Runnable) {
+            // SAFETY: it has switched out, and no M can resume it while it is a subject.
+            unsafe { self.record.look_from_stack(look) };
+        }
+    }
+
+    pub(crate) fn stack(&self) -> Option<std::ops::Range<usize>> {
+        matches!(self.status, Status::Waiting | Status::Runnable).then(|| self.record.stack())
+    }
+}
+
+/// How reports name a goroutine. Showing it allocates nothing.
+pub(crate) struct Identity<'a> {
+    pub(crate) id: u64,
+    pub(crate) name: Option<&'a str>,
+    pub(crate) site: &'static Location<'static>,
+}
+
+impl std::fmt::Display for Identity<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "goroutine {}", self.id)?;
+        self.name.iter().try_for_each(|name| write!(f, " {name:?}"))?;
+        write!(f, ", spawned at {}", self.site)
+    }
+}

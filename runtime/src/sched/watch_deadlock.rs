@@ -1,0 +1,47 @@
+//! When sysmon takes a [`census`].
+
+use super::{Sched, census};
+use crate::clock::Moment;
+use std::time::Duration;
+
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+/// Nothing says when a plain thread ends, so the census is repeated while only such a thread can help.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// A census reads every goroutine's status, and should take a small share of a processor.
+const WAIT_PER_GOROUTINE: Duration = Duration::from_micros(1);
+
+pub(super) struct DeadlockWatch {
+    runs: u64,
+    next_census: Moment,
+    wait: Duration,
+    is_stalled: bool,
+}
+
+impl DeadlockWatch {
+    pub(super) fn new() -> DeadlockWatch {
+        DeadlockWatch { runs: 0, next_census: Moment::NEVER, wait: FIRST_WAIT, is_stalled: false }
+    }
+
+    /// Call when all Ps are idle. Returns when to call again, if they still are.
+    pub(super) fn step(&mut self, sched: &Sched, runs: u64, now: Moment) -> Moment {
+        if !sched.config.detect_deadlock {
+            return Moment::NEVER;
+        }
+        if runs != self.runs {
+            let goroutines = u32::try_from(sched.stats().goroutines).unwrap_or(u32::MAX);
+            let wait = FIRST_WAIT + WAIT_PER_GOROUTINE * goroutines;
+            let next_census = if goroutines == 0 { Moment::NEVER } else { now + wait };
+            *self = DeadlockWatch { runs, next_census, wait, is_stalled: false };
+        } else if now >= self.next_census {
+            self.is_stalled = self.is_stalled || sched.stalled().is_some_and(|stalled| stalled.goroutines > 0);
+            if self.is_stalled && census::is_deadlocked() {
+                crate::debug::report_deadlock();
+            }
+            self.wait = (self.wait * 2).min(LONGEST_WAIT).max(self.wait);
+            // A wait that can end by itself ends in a run. An alarm may instead be cancelled.
+            let may_change_quietly = self.is_stalled || sched.next_timer() != Moment::NEVER;
+            self.next_census = if may_change_quietly { now + self.wait } else { Moment::NEVER };
+        }
+        self.next_census
+    }
+}
