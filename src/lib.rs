@@ -21,3 +21,7 @@ mod compile_fail;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/concurrency.md")]
 mod concurrency_manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/safety.md")]
+mod safety_manual {}

@@ -47,7 +47,7 @@ impl<T: 'static> LocalKey<T> {
     /// Calls `f` with the current goroutine's copy.
     ///
     /// # Panics
-    /// On a plain thread whose thread-locals are being destroyed.
+    /// If this copy is being dropped or has been, as its goroutine or thread ends.
     pub fn with<R>(&'static self, f: impl FnOnce(&T) -> R) -> R {
         let key = ptr::from_ref(self).addr();
         let value = with_locals(|locals| locals.get(key)).unwrap_or_else(|| {
@@ -80,7 +80,11 @@ fn with_locals<R>(f: impl FnOnce(&Locals) -> R) -> R {
 pub(crate) struct Locals(Cell<Option<Box<Entries>>>);
 
 #[derive(Default)]
-struct Entries(Vec<(usize, Rc<dyn Any>)>);
+struct Entries {
+    live: Vec<(usize, Rc<dyn Any>)>,
+    /// Making one of these again would keep the goroutine from ever ending.
+    dropped: Vec<usize>,
+}
 
 impl Locals {
     pub(crate) const fn new() -> Locals {
@@ -89,14 +93,16 @@ impl Locals {
 
     fn get(&self, key: usize) -> Option<Rc<dyn Any>> {
         let entries = self.0.take()?;
-        let found = entries.0.iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone());
+        let found = entries.live.iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone());
+        let was_dropped = entries.dropped.contains(&key);
         self.0.set(Some(entries));
+        assert!(!was_dropped, "a goroutine-local was used during or after its own destruction");
         found
     }
 
     fn insert(&self, key: usize, value: Rc<dyn Any>) -> Rc<dyn Any> {
         let mut entries = self.0.take().unwrap_or_default();
-        entries.0.push((key, value.clone()));
+        entries.live.push((key, value.clone()));
         self.0.set(Some(entries));
         value
     }
@@ -105,7 +111,8 @@ impl Locals {
     #[inline]
     pub(crate) fn pop(&self) -> Option<Rc<dyn Any>> {
         let mut entries = self.0.take()?;
-        let (_, value) = entries.0.pop()?;
+        let (key, value) = entries.live.pop()?;
+        entries.dropped.push(key);
         self.0.set(Some(entries));
         Some(value)
     }

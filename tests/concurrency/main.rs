@@ -16,6 +16,7 @@ mod groups;
 mod heap;
 mod locks;
 mod model;
+mod review;
 mod scopes;
 mod select;
 mod select_syntax;

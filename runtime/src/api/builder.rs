@@ -54,7 +54,8 @@ impl Builder {
         Builder { procs: Some(n), ..self }
     }
 
-    /// The size of a goroutine's stack, from 16 KiB to 1 GiB. The default is 256 KiB.
+    /// The size of a goroutine's stack, from 16 KiB to 1 GiB. The default is 256 KiB. One under
+    /// 64 KiB gets 64 KiB, so that a panic has room to print its backtrace.
     ///
     /// Stacks do not grow, and only the pages that are touched take memory. The goroutine of
     /// [`Runtime::run`] gets at least 8 MiB.

@@ -83,7 +83,7 @@ impl GoBuilder {
         GoBuilder(Options { name: Some(name.into()), ..self.0 })
     }
 
-    /// The size of its stack, from 16 KiB to 1 GiB.
+    /// The size of its stack, within the limits of [`Builder::stack_size`](crate::Builder::stack_size).
     pub fn stack_size(self, bytes: usize) -> Self {
         GoBuilder(Options { stack_size: Some(bytes), ..self.0 })
     }

@@ -77,7 +77,10 @@ impl<'a, R> Select<'a, R> {
         let count = self.0.len();
         let mut arms: Vec<_> = self.0.iter_mut().map(|handled| handled.arm()).collect();
         select(&mut arms, || (0..count).map(|_| Hold::default()).collect::<Vec<_>>(), may_wait);
-        let handler = self.0.into_iter().find_map(|handled| handled.finish());
+        // The winner goes first, so that whoever it served does not wait for the losers' destructors.
+        let winner = self.0.iter_mut().position(|handled| handled.arm().has_won())?;
+        let handler = self.0.swap_remove(winner).finish();
+        drop(self);
         handler.map(|handler| handler())
     }
 }

@@ -125,6 +125,8 @@ pub(super) trait Arm<'a> {
 
     fn attempt(&mut self) -> bool;
 
+    fn has_won(&self) -> bool;
+
     /// # Safety
     /// The caller holds this arm's lock.
     unsafe fn attempt_locked(&mut self) -> bool;
@@ -152,6 +154,10 @@ impl<'a, T, C: Borrow<Cell<Option<T>>>> Arm<'a> for Case<'a, T, C> {
 
     fn attempt(&mut self) -> bool {
         self.done = self.core.and_then(|core| core.locked().attempt(self.side, self.cell.borrow()));
+        self.done.is_some()
+    }
+
+    fn has_won(&self) -> bool {
         self.done.is_some()
     }
 

@@ -3,7 +3,6 @@
 use super::Poller;
 use crate::clock::Moment;
 use crate::sys::Events;
-use crate::wait::Waiter;
 use once_cell::sync::OnceCell;
 use std::sync::Arc;
 use std::{io, thread};
@@ -24,6 +23,7 @@ fn serve(poller: &Poller) {
     crate::sched::count_dormant(1);
     loop {
         poller.netpoll_until(Moment::NEVER, &mut events, &mut ready);
-        ready.drain(..).for_each(Waiter::wake);
+        // A future's waker is user code.
+        ready.drain(..).for_each(|waiter| crate::panic::contain(|| waiter.wake()));
     }
 }

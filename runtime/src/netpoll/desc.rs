@@ -129,6 +129,8 @@ impl PollDesc {
         if event.exceptional {
             // Before the slot changes, so that whoever consumes the edge sees this too.
             self.exceptional.store(true, Relaxed);
+            // A future's first poll either sees the flag, or is seen below. See `futures`.
+            fence(SeqCst);
         }
         for (has_edge, slot) in [(event.readable, &self.rg), (event.writable, &self.wg)] {
             if has_edge && let Some(waiter) = slot.set_ready() {

@@ -19,6 +19,8 @@ use corosensei::stack::StackPointer;
 use std::io;
 
 const SMALLEST: usize = 16 << 10;
+/// Less than this would overflow while a panic prints its backtrace. Untouched pages cost nothing.
+const SMALLEST_GIVEN: usize = 64 << 10;
 const LARGEST: usize = 1 << 30;
 
 /// Checks a size that a user asked for, and rounds it up to whole pages.
@@ -27,7 +29,7 @@ pub(crate) fn checked_size(bytes: usize) -> io::Result<usize> {
         let problem = format!("stack_size is {bytes} bytes, but must be from 16 KiB to 1 GiB");
         return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
     }
-    Ok(bytes.next_multiple_of(sys::page_size()))
+    Ok(bytes.max(SMALLEST_GIVEN).next_multiple_of(sys::page_size()))
 }
 
 /// The sole right to use one guarded stack. Its memory belongs to the [`StackPool`] that made it.
