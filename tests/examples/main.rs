@@ -8,3 +8,5 @@ mod chat;
 mod echo;
 mod launch;
 mod pipeline;
+mod proxy;
+mod udp_echo;

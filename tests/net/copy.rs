@@ -1,0 +1,141 @@
+//! `copy`.
+
+use crate::fixtures::{Scratch, kind, parked, pattern, tcp_pair};
+use crate::support::{alone, on_all_procs, on_procs, process};
+use gopark::net::{self, AnyConn, Conn, Polled, Shutdown, UnixStream, is_closed};
+use gopark::{JoinHandle, go, time};
+use socket2::SockRef;
+use std::io::{self, ErrorKind::*, Read, Seek, SeekFrom, Write};
+use std::os::fd::AsFd;
+
+const LEN: usize = 1_000_000;
+
+fn streams() -> [(AnyConn, AnyConn); 3] {
+    let ((a, b), (c, d), (e, f)) = (tcp_pair(), UnixStream::pair().unwrap(), net::pipe());
+    [(AnyConn::new(a), AnyConn::new(b)), (AnyConn::new(c), AnyConn::new(d)), (AnyConn::new(e), AnyConn::new(f))]
+}
+
+fn collect(mut from: impl Read + Send + 'static) -> JoinHandle<Vec<u8>> {
+    let mut received = Vec::new();
+    go(move || from.read_to_end(&mut received).map(|_| received).unwrap())
+}
+
+#[test]
+fn every_kind_of_stream_copies_to_every_other_and_stops_at_the_limit() {
+    let sent = pattern(LEN);
+    on_all_procs(|| {
+        for sink in 0..3 {
+            for (mut client, inbound) in streams() {
+                let (outbound, server) = streams().into_iter().nth(sink).unwrap();
+                let (received, request) = (collect(server), sent.clone());
+                go(move || client.write_all(&request).and_then(|()| client.shutdown(Shutdown::Write)).unwrap());
+                assert_eq!(net::copy_at_most(&inbound, &outbound, 300_001).unwrap(), 300_001);
+                assert_eq!(net::copy(&inbound, &outbound).unwrap(), LEN as u64 - 300_001);
+                drop(outbound);
+                assert!(received.join().unwrap() == sent);
+            }
+        }
+    });
+}
+
+#[test]
+fn both_kinds_of_file_are_sent_from_their_position() {
+    let (scratch, contents) = (Scratch::new(), pattern(LEN));
+    let path = scratch.path("file");
+    std::fs::write(&path, &contents).unwrap();
+    on_all_procs(|| {
+        for (outbound, server) in streams() {
+            let received = collect(server);
+            let (ours, mut theirs) = (gopark::fs::File::open(&path).unwrap(), std::fs::File::open(&path).unwrap());
+            assert_eq!(net::copy_at_most(&ours, &outbound, 1000).unwrap(), 1000);
+            theirs.seek(SeekFrom::Start(1000)).unwrap();
+            assert_eq!(net::copy(&theirs, &outbound).unwrap(), LEN as u64 - 1000);
+            assert_eq!(theirs.stream_position().unwrap(), LEN as u64);
+            ours.close().unwrap();
+            assert!(is_closed(&net::copy(&ours, &outbound).unwrap_err()));
+            drop(outbound);
+            assert!(received.join().unwrap() == contents);
+        }
+    });
+}
+
+#[test]
+fn a_file_that_sendfile_cannot_read_is_still_copied() {
+    on_procs(1, || {
+        let (outbound, server) = tcp_pair();
+        let (reader, mut writer) = gopark::fs::pipe().unwrap();
+        go(move || writer.write_all(b"piped ").unwrap());
+        net::copy(&reader, &outbound).unwrap();
+        net::copy(&std::fs::File::open("/proc/self/cmdline").unwrap(), &outbound).unwrap();
+        drop(outbound);
+        assert_eq!(
+            collect(server).join().unwrap(),
+            [b"piped ".into(), std::fs::read("/proc/self/cmdline").unwrap()].concat()
+        );
+    });
+}
+
+#[test]
+fn bytes_after_an_urgent_mark_are_copied() {
+    on_all_procs(|| {
+        let ((mut client, inbound), (outbound, server)) = (tcp_pair(), tcp_pair());
+        client.write_all(b"before ").unwrap();
+        SockRef::from(&client).send_out_of_band(b"!").unwrap();
+        client.write_all(b"after").unwrap();
+        client.shutdown(Shutdown::Write).unwrap();
+        net::copy(&inbound, &outbound).unwrap();
+        drop(outbound);
+        assert_eq!(io::read_to_string(server).unwrap(), "before after");
+    });
+}
+
+#[test]
+fn a_deadline_or_a_close_ends_a_copy() {
+    on_all_procs(|| {
+        let ((_client, inbound), (outbound, _server)) = (tcp_pair(), tcp_pair());
+        let start = |from: net::TcpStream, to: net::TcpStream| parked(move || net::copy(&from, &to));
+        let copy = start(inbound.clone(), outbound.clone());
+        inbound.set_read_deadline(Some(time::now())).unwrap();
+        assert_eq!(kind(copy.join().unwrap()), TimedOut);
+        inbound.set_read_deadline(None).unwrap();
+        let copy = start(inbound.clone(), outbound);
+        inbound.close().unwrap();
+        assert!(is_closed(&copy.join().unwrap().unwrap_err()));
+    });
+}
+
+#[test]
+fn sockets_are_spliced_and_idle_copies_share_one_pipe() {
+    alone(|| {
+        on_procs(1, || {
+            let chains: Vec<_> = (0..20).map(|_| (tcp_pair(), tcp_pair())).collect();
+            let before = process::descriptors();
+            for ((client, inbound), (outbound, server)) in &chains {
+                let (from, to) = (inbound.clone(), outbound.clone());
+                parked(move || net::copy(&from, &to));
+                assert_eq!((Conn::write(client, b"x").unwrap(), Conn::read(server, &mut [0]).unwrap()), (1, 1));
+            }
+            // A second pipe is made only if a copy loses its P while it holds the first.
+            let made = process::descriptors() - before;
+            assert!((2..20).contains(&made), "{made} descriptors");
+        })
+    });
+}
+
+#[test]
+fn no_write_to_a_closed_peer_raises_sigpipe() {
+    alone(|| {
+        // SAFETY: this process runs nothing else.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+        let (mut broken, _) = UnixStream::pair().unwrap();
+        let (mut client, inbound) = tcp_pair();
+        client.write_all(b"x").unwrap();
+        assert_eq!(kind(broken.write_all(b"x")), BrokenPipe);
+        assert_eq!(kind(net::copy(&inbound, &broken)), BrokenPipe);
+        assert_eq!(
+            kind(net::copy(&std::fs::File::open(std::env::current_exe().unwrap()).unwrap(), &broken)),
+            BrokenPipe
+        );
+        assert_eq!(kind(Polled::new(broken.as_fd()).unwrap().write_all(b"x")), BrokenPipe);
+    });
+}

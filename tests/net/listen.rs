@@ -1,0 +1,126 @@
+//! `listen`, `ListenConfig` and Go's addresses.
+
+use crate::fixtures::{Scratch, has_ipv6, kind};
+use crate::support::{on_all_procs, watchdog};
+use gopark::net::{self, Addr, AnyListener, ListenConfig, TcpListener, UnixListener};
+use socket2::SockRef;
+use std::io::{self, ErrorKind::*, IoSlice, Read, Write};
+use std::path::Path;
+
+fn is_only_v6(listener: &AnyListener) -> bool {
+    SockRef::from(listener.downcast_ref::<TcpListener>().unwrap()).only_v6().unwrap()
+}
+
+#[test]
+fn no_host_means_both_families_unless_the_network_names_one() {
+    if has_ipv6() {
+        on_all_procs(|| {
+            let listener = net::listen(" TCP ", " :0 ").unwrap();
+            let port = listener.local_addr().unwrap().as_socket().unwrap().port();
+            for host in ["127.0.0.1", "[::1]", "[::1%lo]", "localhost", ""] {
+                let conn = net::dial("tcp", &format!("{host}:{port}")).unwrap();
+                let ports = [conn.local_addr().unwrap(), listener.accept().unwrap().1]
+                    .map(|addr| addr.as_socket().unwrap().port());
+                assert_eq!(ports[0], ports[1]);
+            }
+            assert!(!is_only_v6(&net::listen("tcp", "0.0.0.0:").unwrap()));
+            assert!(is_only_v6(&net::listen("tcp6", ":0").unwrap()));
+            assert!(net::listen("tcp4", ":0").unwrap().local_addr().unwrap().as_socket().unwrap().is_ipv4());
+        });
+    }
+}
+
+#[test]
+fn a_bad_address_is_named_with_its_fault() {
+    let cases = [
+        ("tcp", "", "missing port"),
+        ("tcp", "8080", "missing port"),
+        ("tcp", "[::1]", "missing port"),
+        ("tcp", "[::1:80", "missing ']'"),
+        ("tcp", "::1:80", "too many colons"),
+        ("tcp", ":65536", "0 to 65535"),
+        ("tcp", ":-1", "0 to 65535"),
+        ("tcp", ":no-such-service", "known service"),
+        ("tcp", "http://localhost:80", "URL"),
+        ("tcp", "127.0.0.256:80", "neither an IP address nor a host name"),
+        ("tcp", "two words:80", "neither an IP address nor a host name"),
+        ("tcp", "[::1%nowhere0]:80", "no interface"),
+        ("tcp4", "[::1]:80", "family"),
+        ("sctp", ":80", "unknown network"),
+        ("unix", "", "missing path"),
+    ];
+    for (network, address, fault) in cases {
+        let errors = [
+            ("listen", net::listen(network, address).unwrap_err()),
+            ("dial", net::dial(network, address).unwrap_err()),
+        ];
+        for (verb, error) in errors {
+            let text = error.to_string();
+            assert_eq!(error.kind(), InvalidInput, "{text}");
+            assert!(text.starts_with(&format!("{verb} {network} {address:?}: ")) && text.contains(fault), "{text}");
+        }
+    }
+    assert_eq!((kind(net::listen("udp", ":0")), kind(net::listen_udp("tcp", ":0"))), (InvalidInput, InvalidInput));
+}
+
+#[test]
+fn a_port_is_shared_only_with_reuse_port() {
+    let shared = ListenConfig::new().reuse_port(true);
+    let first = shared.listen("tcp", "127.0.0.1:0").unwrap();
+    let address = first.local_addr().unwrap().to_string();
+    assert_eq!(kind(net::listen("tcp", &address)), AddrInUse);
+    assert_eq!(shared.listen("tcp", &address).unwrap().local_addr().unwrap().to_string(), address);
+}
+
+#[test]
+fn the_hook_runs_before_bind_and_can_refuse() {
+    let config = ListenConfig::new().control(|fd, addr| {
+        assert_eq!(addr.to_string(), "127.0.0.1:0");
+        assert_eq!(SockRef::from(&fd).local_addr()?.as_socket().unwrap().port(), 0);
+        SockRef::from(&fd).set_ttl_v4(9)
+    });
+    assert_eq!(config.listen_udp("udp", "127.0.0.1:0").unwrap().ttl().unwrap(), 9);
+
+    let refusing = config.control(|_, addr| Err(io::Error::new(PermissionDenied, format!("not {addr}"))));
+    let error = refusing.listen("tcp", "127.0.0.1:80").unwrap_err();
+    assert_eq!(error.kind(), PermissionDenied);
+    assert!(error.to_string().ends_with("not 127.0.0.1:80"));
+}
+
+#[test]
+fn a_unix_listener_removes_its_file_once() {
+    let scratch = Scratch::new();
+    let path = scratch.path("socket");
+    let first = net::listen("unix", &path).unwrap();
+    assert!(first.downcast_ref::<UnixListener>().is_some());
+    assert_eq!(kind(net::listen("unix", &path)), AddrInUse);
+    assert_eq!(net::dial("unix", &path).unwrap().peer_addr().unwrap(), Addr::Unix(path.clone().into()));
+    first.close().unwrap();
+    let second = net::listen("unix", &path).unwrap();
+    drop(first);
+    assert!(Path::new(&path).exists());
+    drop(second);
+    assert!(!Path::new(&path).exists());
+
+    let name = format!("@{path}");
+    let _listener = net::listen("unix", &name).unwrap();
+    assert_eq!(net::dial("unix", &name).unwrap().peer_addr().unwrap().to_string(), name);
+}
+
+#[test]
+fn a_dialed_datagram_socket_writes_one_datagram_at_a_time() {
+    watchdog(|| {
+        let server = net::listen_udp("udp", "127.0.0.1:0").unwrap();
+        let mut client = net::dial("udp", &server.local_addr().unwrap().to_string()).unwrap();
+        assert_eq!(client.write_vectored(&[IoSlice::new(b"ab"), IoSlice::new(b"c")]).unwrap(), 3);
+        let (len, sender) = server.recv_from(&mut [0; 8]).unwrap();
+        assert_eq!(len, 3);
+        server.send_to(b"de", sender).unwrap();
+        assert_eq!(client.read(&mut [0; 8]).unwrap(), 2);
+
+        let scratch = Scratch::new();
+        let server = net::UnixDatagram::bind(scratch.path("socket")).unwrap();
+        net::dial("unixgram", &scratch.path("socket")).unwrap().write_all(b"abc").unwrap();
+        assert_eq!(server.recv(&mut [0; 8]).unwrap(), 3);
+    });
+}

@@ -1,0 +1,15 @@
+//! `gopark::net` beyond TCP's own behaviour. Only loopback is used, and no name but `localhost` is really looked up.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod conn;
+mod copy;
+mod dial;
+mod fixtures;
+mod like_std;
+mod listen;
+mod pipe;
+mod polled;
+mod resolver;
+mod sockets;

@@ -1,0 +1,72 @@
+//! What datagram and Unix sockets add to std's.
+
+use crate::fixtures::{Scratch, kind, parked};
+use crate::support::on_all_procs;
+use gopark::context::Context;
+use gopark::net::{self, UdpSocket, UnixDatagram, UnixListener, UnixStream, is_closed};
+use gopark::time;
+use socket2::SockRef;
+use std::io::ErrorKind::{TimedOut, WouldBlock};
+use std::time::Duration;
+
+#[test]
+fn a_context_closes_a_parked_recv_and_accept() {
+    on_all_procs(|| {
+        let scratch = Scratch::new();
+        let (context, cancel) = Context::background().with_cancel();
+        let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let (datagram, _peer) = UnixDatagram::pair().unwrap();
+        let listener = UnixListener::bind(scratch.path("socket")).unwrap();
+        let _guards = [context.close_on_done(&udp), context.close_on_done(&datagram), context.close_on_done(&listener)];
+        let calls = [
+            parked(move || udp.recv_from(&mut [0]).map(drop)),
+            parked(move || datagram.recv(&mut [0]).map(drop)),
+            parked(move || listener.accept().map(drop)),
+        ];
+        cancel.cancel();
+        calls.into_iter().for_each(|call| assert!(is_closed(&call.join().unwrap().unwrap_err())));
+    });
+}
+
+#[test]
+fn send_to_waits_for_a_receiver_that_others_have_filled() {
+    on_all_procs(|| {
+        let scratch = Scratch::new();
+        let path = scratch.path("socket");
+        let receiver = UnixDatagram::bind(&path).unwrap();
+        // A new sender each time, so that it is the receiver's queue that fills, and no sender's buffer.
+        let send_once = || {
+            let filler = UnixDatagram::unbound()?;
+            filler.set_nonblocking(true).and_then(|()| filler.send_to(b"x", &path))
+        };
+        assert_eq!(std::iter::repeat_with(send_once).find_map(Result::err).unwrap().kind(), WouldBlock);
+
+        let sender = UnixDatagram::unbound().unwrap();
+        sender.set_write_timeout(Some(Duration::from_millis(2))).unwrap();
+        assert_eq!(kind(sender.send_to(b"late", &path)), TimedOut);
+        sender.set_write_timeout(None).unwrap();
+        sender.set_deadline(Some(time::now() + Duration::from_millis(2))).unwrap();
+        assert_eq!(kind(sender.send_to(b"late", &path)), TimedOut);
+        sender.set_deadline(None).unwrap();
+        let send = gopark::go(move || sender.send_to(b"last", &path));
+        gopark::yield_now();
+        while receiver.recv(&mut [0; 8]).unwrap() == 1 {}
+        assert_eq!(send.join().unwrap().unwrap(), 4);
+    });
+}
+
+#[test]
+fn a_unix_connect_waits_for_room_in_the_backlog() {
+    on_all_procs(|| {
+        let scratch = Scratch::new();
+        let path = scratch.path("socket");
+        let listener = UnixListener::bind(&path).unwrap();
+        SockRef::from(&listener).listen(0).unwrap();
+        let _filler = UnixStream::connect(&path).unwrap();
+        assert_eq!(kind(net::Dialer::new().timeout(Duration::from_millis(2)).dial("unix", &path)), TimedOut);
+        let connect = gopark::go(move || UnixStream::connect(&path));
+        gopark::yield_now();
+        listener.accept().unwrap();
+        connect.join().unwrap().unwrap();
+    });
+}
