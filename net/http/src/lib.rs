@@ -1,9 +1,9 @@
 //! HTTP/1.1 and HTTP/2 in Go's shape: blocking handlers, a body that is `Read`, a response that is `Write`.
 #![deny(unsafe_code)]
-#![allow(dead_code, unused_imports)]
 
 mod body;
 mod handler;
+mod mux;
 mod patience;
 mod server;
 mod transport;
@@ -11,6 +11,7 @@ mod transport;
 pub use body::Body;
 pub use handler::{Handler, handler_fn, strip_prefix};
 pub use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, header};
+pub use mux::Mux;
 pub use server::{RequestExt, ResponseWriter, Server, serve};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

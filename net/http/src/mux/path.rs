@@ -1,0 +1,36 @@
+//! One spelling for each path, so that patterns and requests can be compared as text.
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+use std::borrow::Cow;
+
+/// What stays escaped, with all that is not ASCII: what would mean something to the router, or in a `Location`.
+const ESCAPED: &AsciiSet =
+    &CONTROLS.add(b'/').add(b'%').add(b'{').add(b'}').add(b'\\').add(b'?').add(b'#').add(b' ').add(b'"');
+
+pub(super) fn respell_segment(segment: &str) -> String {
+    percent_encode(&Cow::from(percent_decode_str(segment)), ESCAPED).collect()
+}
+
+pub(super) fn respell(path: &str) -> Cow<'_, str> {
+    if path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.~".contains(&byte)) {
+        return path.into();
+    }
+    path.split('/').map(respell_segment).collect::<Vec<_>>().join("/").into()
+}
+
+/// `path` with no `.`, `..` or empty segment, or `None` if it is like that already.
+pub(super) fn cleaned(path: &str) -> Option<String> {
+    if !path.contains("//") && !path.split('/').any(|segment| matches!(segment, "." | "..")) {
+        return None;
+    }
+    let mut segments = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => _ = segments.pop(),
+            _ => segments.push(segment),
+        }
+    }
+    segments.extend(path.ends_with('/').then_some(""));
+    Some(format!("/{}", segments.join("/")))
+}

@@ -1,0 +1,11 @@
+//! `gopark::http`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod connections;
+mod fixtures;
+mod http2;
+mod limits;
+mod mux;
+mod serving;
