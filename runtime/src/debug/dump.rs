@@ -2,9 +2,11 @@
 
 use super::frames::Frames;
 use crate::sched::{self, Sched, Status, Subject};
+use crate::sys::RawStderr;
 use crate::wait::WaitReason;
 use std::collections::HashMap;
 use std::fmt;
+use std::io::Write;
 use std::panic::Location;
 use std::process;
 use std::sync::Once;
@@ -37,14 +39,19 @@ fn dump_all() -> String {
 }
 
 pub(crate) fn print_dump(sched: &Sched) {
-    crate::report(format_args!("SIGQUIT\n\n{}", Dump::of(sched)));
+    print("SIGQUIT", &Dump::of(sched).to_string());
+}
+
+/// Goes round std's lock on standard error, which one of those that are stuck may hold.
+fn print(cause: &str, dump: &str) {
+    let _ = RawStderr.write_all(format!("gopark: {cause}\n\n{dump}\n").as_bytes());
 }
 
 pub(crate) fn report_deadlock() {
     // Each runtime's sysmon may find the same deadlock.
     static REPORT: Once = Once::new();
     REPORT.call_once(|| {
-        crate::report(format_args!("fatal error: all goroutines are asleep - deadlock!\n\n{}", dump_all()));
+        print("fatal error: all goroutines are asleep - deadlock!", &dump_all());
         process::exit(DEADLOCK_STATUS);
     });
 }

@@ -4,7 +4,10 @@ use super::frames::Frames;
 use crate::sched::{self, Goroutine};
 use crate::sys::{self, RawStderr};
 use std::io::Write;
-use std::process;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::{process, thread};
 
 /// Aborts with a report if the fault at `address` is a goroutine's overflow or stale thread-local.
 pub(crate) fn explain_fault(address: usize) {
@@ -19,8 +22,17 @@ pub(crate) fn explain_fault(address: usize) {
     });
 }
 
+/// Returns to the first caller only. Goroutines that run the same code fault together, and would mix their reports.
+fn be_the_one_to_report() {
+    static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+    while IS_TAKEN.swap(true, Relaxed) {
+        thread::sleep(Duration::from_secs(1));
+    }
+}
+
 /// It may have overflowed inside the allocator, so nothing here allocates or locks.
 fn report_overflow(g: &Goroutine) -> ! {
+    be_the_one_to_report();
     let _ = writeln!(
         RawStderr,
         "gopark: fatal error: stack overflow in {}\n\
@@ -34,6 +46,7 @@ fn report_overflow(g: &Goroutine) -> ! {
 
 /// The allocator's own thread-locals are never stale, so this was not inside it, and may allocate.
 fn report_stale_thread_local(g: &Goroutine) -> ! {
+    be_the_one_to_report();
     let _ = writeln!(
         RawStderr,
         "gopark: fatal error: a thread-local was used after its goroutine moved to another thread\n\

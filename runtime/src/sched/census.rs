@@ -43,20 +43,15 @@ pub(crate) fn runtimes() -> Vec<Arc<Sched>> {
 impl WaitReason {
     /// Whether a wait with no deadline can end without any thread of this process acting.
     pub(crate) fn can_end_by_itself(self) -> bool {
-        match self {
-            // Sleeping for ever is a choice.
-            WaitReason::Io | WaitReason::Sleep => true,
-            WaitReason::Future => netpoll::futures_are_waiting(),
-            _ => false,
-        }
+        // Sleeping for ever is a choice.
+        matches!(self, WaitReason::Io | WaitReason::Sleep)
     }
 }
 
 /// A runtime with nothing to do, and nothing that will come by itself.
 #[derive(PartialEq, Eq)]
-pub(super) struct Stalled {
+struct Stalled {
     runs: u64,
-    pub(super) goroutines: usize,
     /// Its threads, but for those that are inside a goroutine: they count only if they are dormant.
     idle_threads: usize,
 }
@@ -66,24 +61,32 @@ impl Sched {
         self.ps.iter().map(|p| p.runs.get()).sum()
     }
 
-    pub(super) fn stalled(&self) -> Option<Stalled> {
+    /// Whether some goroutine is in a wait that can end by itself. No such wait ends without a run.
+    pub(super) fn expects_a_run(&self) -> bool {
+        let blocks = self.gs.blocks(0, usize::MAX);
+        let mut goroutines = blocks.iter().flat_map(|block| block.iter());
+        goroutines.any(|g| g.status() == Status::Waiting && g.wait_reason().can_end_by_itself())
+    }
+
+    fn stalled(&self) -> Option<Stalled> {
         let is_idle =
             || self.idle.all_ps_are_idle(self.ps.len()) && self.next_timer() == Moment::NEVER && !self.has_runnable();
         let (runs, threads) = (self.runs(), self.threads.started.load(SeqCst) + 1);
         if !is_idle() {
             return None;
         }
-        let (mut goroutines, mut running) = (0, 0);
+        let mut running = 0;
         for g in self.gs.blocks(0, usize::MAX).iter().flat_map(|block| block.iter()) {
             match g.status() {
-                Status::Dead => continue,
+                Status::Dead => {}
                 Status::Running => running += 1,
                 Status::Waiting if !g.wait_reason().can_end_by_itself() => {}
                 _ => return None,
             }
-            goroutines += 1;
         }
-        is_idle().then_some(Stalled { runs, goroutines, idle_threads: threads.saturating_sub(running) })
+        // An M with no P may have marked a goroutine as waiting, and have yet to find that the wait is over.
+        self.life.wait_for_entrants();
+        (is_idle() && self.runs() == runs).then_some(Stalled { runs, idle_threads: threads.saturating_sub(running) })
     }
 }
 
@@ -91,6 +94,10 @@ impl Sched {
 struct Census(u64, Vec<Stalled>);
 
 fn census() -> Option<Census> {
+    // A future's waker can do anything, so nothing tells whom a polled descriptor may wake.
+    if netpoll::futures_are_waiting() {
+        return None;
+    }
     let changes = DORMANT_CHANGES.load(SeqCst);
     let active = sys::thread_count()?.checked_add_signed(-DORMANT_THREADS.load(SeqCst))?;
     let runtimes = runtimes();

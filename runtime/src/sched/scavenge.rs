@@ -72,6 +72,10 @@ impl Scavenger {
         if self.rounds_left == 0 && self.next_block.is_none() && !sched.stacks.has_unneeded() {
             return Moment::NEVER;
         }
+        if sched.inspection.is_under_way() {
+            // Waiting for the end of a dump would hold up retakes and new threads.
+            return now + TICK;
+        }
         if sched.stacks.scavenge(STACKS_PER_STEP) || self.trim_parked(sched) {
             return now;
         }

@@ -14,12 +14,11 @@ pub(super) struct DeadlockWatch {
     runs: u64,
     next_census: Moment,
     wait: Duration,
-    is_stalled: bool,
 }
 
 impl DeadlockWatch {
     pub(super) fn new() -> DeadlockWatch {
-        DeadlockWatch { runs: 0, next_census: Moment::NEVER, wait: FIRST_WAIT, is_stalled: false }
+        DeadlockWatch { runs: 0, next_census: Moment::NEVER, wait: FIRST_WAIT }
     }
 
     /// Call when all Ps are idle. Returns when to call again, if they still are.
@@ -31,16 +30,15 @@ impl DeadlockWatch {
             let goroutines = u32::try_from(sched.stats().goroutines).unwrap_or(u32::MAX);
             let wait = FIRST_WAIT + WAIT_PER_GOROUTINE * goroutines;
             let next_census = if goroutines == 0 { Moment::NEVER } else { now + wait };
-            *self = DeadlockWatch { runs, next_census, wait, is_stalled: false };
+            *self = DeadlockWatch { runs, next_census, wait };
         } else if now >= self.next_census {
-            self.is_stalled = self.is_stalled || sched.stalled().is_some_and(|stalled| stalled.goroutines > 0);
-            if self.is_stalled && census::is_deadlocked() {
+            // A run starts the watch again. Whatever else stands in the way of a report can go unnoticed.
+            let is_in_doubt = sched.stats().goroutines > 0 && !sched.expects_a_run();
+            if is_in_doubt && census::is_deadlocked() {
                 crate::debug::report_deadlock();
             }
             self.wait = (self.wait * 2).min(LONGEST_WAIT).max(self.wait);
-            // A wait that can end by itself ends in a run. An alarm may instead be cancelled.
-            let may_change_quietly = self.is_stalled || sched.next_timer() != Moment::NEVER;
-            self.next_census = if may_change_quietly { now + self.wait } else { Moment::NEVER };
+            self.next_census = if is_in_doubt { now + self.wait } else { Moment::NEVER };
         }
         self.next_census
     }

@@ -15,6 +15,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 const ARENA_BYTES: usize = 16 << 20;
+/// Address space that stacks leave alone. A goroutine can wait for a stack, but a failed allocation aborts.
+const HEADROOM: usize = 64 << 20;
 
 #[derive(Debug)]
 pub(crate) struct StackPool {
@@ -123,6 +125,14 @@ impl StackPool {
     }
 }
 
+fn reserve_arena(bytes: usize) -> io::Result<Mapping> {
+    // Tried as one piece and let go, so that an attempt that fails takes nothing from the allocator meanwhile.
+    Mapping::reserve(bytes + HEADROOM).map(drop).and_then(|()| Mapping::reserve(bytes)).map_err(|error| {
+        let advice = "raise `ulimit -v`, allow overcommit, or lower `stack_size`";
+        io::Error::new(error.kind(), format!("address space has run out: {advice}"))
+    })
+}
+
 impl SizeClass {
     fn pop_warm(&mut self) -> Option<Stack> {
         let stack = self.warm.pop();
@@ -134,7 +144,7 @@ impl SizeClass {
     fn next_plot(&mut self, size: usize) -> io::Result<(Arc<Mapping>, usize)> {
         if self.plots.is_empty() {
             let stride = sys::page_size() + size;
-            let arena = Arc::new(Mapping::reserve((ARENA_BYTES / stride).max(1) * stride)?);
+            let arena = Arc::new(reserve_arena((ARENA_BYTES / stride).max(1) * stride)?);
             self.plots.extend(arena.addresses().step_by(stride).map(|guard| (arena.clone(), guard)));
             // Outside valgrind this is a few idle instructions.
             let note = |guard| ValgrindStackRegistration::new(guard as *mut u8, stride - 1);

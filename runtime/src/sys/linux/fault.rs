@@ -25,8 +25,10 @@ pub(crate) fn explain_faults(explain: Explain) {
         if INSTALLED.set((explain, previous)).is_ok() {
             let mut ours: libc::sigaction = mem::zeroed();
             ours.sa_sigaction = on_fault as *const () as usize;
-            ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-            for signal in SIGNALS {
+            for (signal, previous) in SIGNALS.into_iter().zip(previous) {
+                // The previous handler must run as it asked to. One that is reset on entry returns in order to die.
+                let kept = previous.sa_flags & (libc::SA_RESETHAND | libc::SA_NODEFER | libc::SA_RESTART);
+                (ours.sa_flags, ours.sa_mask) = (libc::SA_SIGINFO | libc::SA_ONSTACK | kept, previous.sa_mask);
                 libc::sigaction(signal, &ours, ptr::null_mut());
             }
         }
