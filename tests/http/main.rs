@@ -1,8 +1,12 @@
 //! `gopark::http`.
 
+#[cfg(feature = "tls")]
+#[path = "../support/certs.rs"]
+mod certs;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod client;
 mod connections;
 mod fixtures;
 mod http2;

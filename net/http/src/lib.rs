@@ -2,6 +2,7 @@
 #![deny(unsafe_code)]
 
 mod body;
+mod client;
 mod handler;
 mod mux;
 mod patience;
@@ -9,6 +10,7 @@ mod server;
 mod transport;
 
 pub use body::Body;
+pub use client::{Client, RequestBody, Response, ResponseBody, get};
 pub use handler::{Handler, handler_fn, strip_prefix};
 pub use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, header};
 pub use mux::Mux;

@@ -1,0 +1,148 @@
+//! Making a connection, and handing it to hyper.
+
+use super::target::Origin;
+use super::task::{Tasks, wait};
+use super::upload::Upload;
+use crate::body::io_error;
+use crate::transport::Transport;
+#[cfg(feature = "tls")]
+use gopark_net::tls::{ClientConfig, TlsStream};
+use gopark_net::{AnyConn, Dialer};
+use gopark_runtime::JoinHandle;
+use gopark_runtime::context::{Cancel, Context};
+use hyper::client::conn::{http1, http2};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The most that the head of a response may take.
+const LARGEST_HEAD: usize = 256 * 1024;
+const MOST_HEADERS: usize = 1000;
+
+type Dial = dyn Fn(&Context, &str) -> io::Result<AnyConn> + Send + Sync;
+
+#[derive(Clone)]
+pub(super) struct Connector {
+    pub(super) timeout: Option<Duration>,
+    pub(super) dial: Option<Arc<Dial>>,
+    pub(super) unencrypted_http2: bool,
+    /// If it is not given, it is made from the system's roots when it is first needed.
+    #[cfg(feature = "tls")]
+    pub(super) tls: Arc<std::sync::OnceLock<ClientConfig>>,
+}
+
+/// A handle to a connection. Dropping the last one closes it, whatever it is doing.
+pub(super) struct Link {
+    pub(super) origin: Origin,
+    pub(super) sender: Sender,
+    /// Whether its last request had a body.
+    pub(super) sent_body: bool,
+    life: Arc<Life>,
+}
+
+pub(super) enum Sender {
+    Http1(http1::SendRequest<Upload>),
+    Http2(http2::SendRequest<Upload>),
+}
+
+struct Life {
+    driver: Option<JoinHandle<()>>,
+    _stop_tasks: Cancel,
+}
+
+impl Link {
+    /// Another handle, if the connection carries many requests at once.
+    pub(super) fn share(&self) -> Option<Link> {
+        let Sender::Http2(sender) = &self.sender else { return None };
+        Some(Link {
+            origin: self.origin.clone(),
+            sender: Sender::Http2(sender.clone()),
+            sent_body: false,
+            life: self.life.clone(),
+        })
+    }
+
+    pub(super) fn is(&self, other: &Link) -> bool {
+        Arc::ptr_eq(&self.life, &other.life)
+    }
+
+    pub(super) fn is_dead(&self) -> bool {
+        // hyper cannot tell that a goroutine was abandoned with its runtime.
+        self.life.driver.as_ref().is_some_and(JoinHandle::is_finished)
+            || match &self.sender {
+                Sender::Http1(sender) => sender.is_closed(),
+                Sender::Http2(sender) => sender.is_closed(),
+            }
+    }
+}
+
+impl Default for Connector {
+    fn default() -> Connector {
+        Connector {
+            timeout: Some(Duration::from_secs(30)),
+            dial: None,
+            unencrypted_http2: false,
+            #[cfg(feature = "tls")]
+            tls: Arc::default(),
+        }
+    }
+}
+
+impl Connector {
+    /// Parks.
+    pub(super) fn connect(&self, context: &Context, origin: &Origin) -> io::Result<Link> {
+        let limited = self.timeout.map(|limit| context.with_timeout(limit));
+        let context = limited.as_ref().map_or(context, |(context, _)| context);
+        let (conn, is_http2) = if origin.is_secure {
+            self.dial_tls(context, origin)?
+        } else {
+            (self.dial(context, origin)?, self.unencrypted_http2)
+        };
+        let (life, _stop_tasks) = Context::background().with_cancel();
+        let (tasks, transport) = (Tasks(life), Transport::new(&conn));
+        let (sender, driver) = if is_http2 {
+            let mut builder = http2::Builder::new(tasks.clone());
+            let handshake = builder.max_header_list_size(LARGEST_HEAD as u32).handshake(transport);
+            let (sender, connection) = wait(context, handshake)?.map_err(|error| io_error(&error))?;
+            (Sender::Http2(sender), tasks.start(connection))
+        } else {
+            let mut builder = http1::Builder::new();
+            let handshake = builder.max_buf_size(LARGEST_HEAD).max_headers(MOST_HEADERS).handshake(transport);
+            let (sender, connection) = wait(context, handshake)?.map_err(|error| io_error(&error))?;
+            (Sender::Http1(sender), tasks.start(connection))
+        };
+        Ok(Link { origin: origin.clone(), sender, sent_body: false, life: Arc::new(Life { driver, _stop_tasks }) })
+    }
+
+    fn dial(&self, context: &Context, origin: &Origin) -> io::Result<AnyConn> {
+        let address = format!("{}:{}", origin.host.replace("%25", "%"), origin.port);
+        match &self.dial {
+            Some(dial) => dial(context, &address),
+            None => Dialer::new().dial_context(context, "tcp", &address),
+        }
+    }
+
+    /// Also says whether the server chose HTTP/2.
+    #[cfg(feature = "tls")]
+    fn dial_tls(&self, context: &Context, origin: &Origin) -> io::Result<(AnyConn, bool)> {
+        let config = match self.tls.get() {
+            Some(config) => config,
+            // Reading the roots parks, so it is done outside the cell's lock.
+            None => ClientConfig::system().map(|config| self.tls.get_or_init(|| offering_http(config)))?,
+        };
+        let stream = TlsStream::client(self.dial(context, origin)?, &origin.host, config)?;
+        stream.handshake_context(context)?;
+        let is_http2 = stream.alpn_protocol().is_some_and(|protocol| protocol == b"h2");
+        Ok((AnyConn::new(stream), is_http2))
+    }
+
+    #[cfg(not(feature = "tls"))]
+    fn dial_tls(&self, _: &Context, _: &Origin) -> io::Result<(AnyConn, bool)> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "https needs gopark's cargo feature `tls`"))
+    }
+}
+
+#[cfg(feature = "tls")]
+pub(super) fn offering_http(config: ClientConfig) -> ClientConfig {
+    if config.as_ref().alpn_protocols.is_empty() { config.with_alpn(["h2", "http/1.1"]) } else { config }
+}

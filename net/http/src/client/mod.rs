@@ -1,0 +1,245 @@
+//! The blocking client. hyper speaks the protocol, on a goroutine for each connection.
+
+mod connect;
+mod download;
+mod exchange;
+mod pool;
+mod redirect;
+mod target;
+mod task;
+mod upload;
+
+pub use download::ResponseBody;
+pub use upload::RequestBody;
+
+use connect::Connector;
+use exchange::Call;
+use gopark_net::AnyConn;
+use gopark_runtime::context::Context;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, Request};
+use pool::Pool;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use std::{error, fmt, io};
+
+/// A response, whose body is read as it arrives. Its extensions hold the [`Uri`](crate::Uri) that it
+/// came from, after any redirects.
+pub type Response = http::Response<ResponseBody>;
+
+/// [`Client::get`] on a client that the whole process shares. It has no time-out. Parks.
+pub fn get(url: &str) -> io::Result<Response> {
+    static SHARED: LazyLock<Client> = LazyLock::new(Client::new);
+    SHARED.get(url)
+}
+
+/// Sends requests, and keeps connections for the next ones. Clones share those, so make one and use it
+/// from every goroutine. Settings that concern connections start a new pool.
+///
+/// ```
+/// use gopark::http::{self, Client};
+/// use std::io::{self, Write};
+/// use std::time::Duration;
+///
+/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # let listener = gopark::net::TcpListener::bind("127.0.0.1:0")?;
+/// # let url = format!("http://{}/", listener.local_addr()?);
+/// # gopark::go(|| http::serve(listener, |response, _| response.write_all(b"hello")));
+/// let client = Client::new().timeout(Duration::from_secs(60));
+/// let response = client.get(&url)?;
+/// assert_eq!(response.status(), 200);
+/// assert_eq!(io::read_to_string(response.into_body())?, "hello");
+/// # io::Result::Ok(())
+/// # })?;
+/// # io::Result::Ok(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+#[doc(alias = "Transport")]
+pub struct Client {
+    timeout: Option<Duration>,
+    max_redirects: usize,
+    connector: Connector,
+    pool: Arc<Pool>,
+}
+
+impl Default for Client {
+    fn default() -> Client {
+        let pool = Pool::new(100, Duration::from_secs(90));
+        Client { timeout: None, max_redirects: 10, connector: Connector::default(), pool }
+    }
+}
+
+impl Client {
+    /// A client with the defaults that each setting states.
+    pub fn new() -> Client {
+        Client::default()
+    }
+
+    /// Limits each request, from connecting, through any redirects, to the end of the response's body.
+    /// It then gives `TimedOut`. By default there is no limit.
+    pub fn timeout(self, limit: impl Into<Option<Duration>>) -> Client {
+        Client { timeout: limit.into(), ..self }
+    }
+
+    /// Limits making a connection, with its look-up and its TLS handshake: 30 seconds by default.
+    pub fn connect_timeout(mut self, limit: impl Into<Option<Duration>>) -> Client {
+        self.connector.timeout = limit.into();
+        self
+    }
+
+    /// How many redirects a request follows: 10 by default. One more is an error. With 0, a redirect
+    /// is returned like any other response.
+    #[doc(alias = "CheckRedirect")]
+    pub fn max_redirects(self, max_redirects: usize) -> Client {
+        Client { max_redirects, ..self }
+    }
+
+    /// How many connections are kept for later requests, to all hosts together: 100 by default.
+    #[doc(alias("MaxIdleConns", "DisableKeepAlives"))]
+    pub fn max_idle_connections(self, count: usize) -> Client {
+        Client { pool: Pool::new(count, self.pool.idle_timeout), ..self }
+    }
+
+    /// How long a connection is kept unused: 90 seconds by default.
+    #[doc(alias = "IdleConnTimeout")]
+    pub fn idle_timeout(self, limit: Duration) -> Client {
+        Client { pool: Pool::new(self.pool.capacity, limit), ..self }
+    }
+
+    /// Makes connections with `dial`, which is given `host:port`, in place of TCP. It should give up
+    /// when its context ends. TLS, if the URL asks for it, goes on top.
+    #[doc(alias = "DialContext")]
+    pub fn dial_with(mut self, dial: impl Fn(&Context, &str) -> io::Result<AnyConn> + Send + Sync + 'static) -> Client {
+        self.connector.dial = Some(Arc::new(dial));
+        self.with_new_pool()
+    }
+
+    /// Speaks HTTP/2 to `http://` servers, which must be known to accept it.
+    pub fn unencrypted_http2(mut self, is_on: bool) -> Client {
+        self.connector.unencrypted_http2 = is_on;
+        self.with_new_pool()
+    }
+
+    /// The settings for `https://`, in place of the system's roots. If they name no application
+    /// protocols, HTTP/2 and HTTP/1.1 are offered.
+    #[cfg(feature = "tls")]
+    #[doc(alias = "TLSClientConfig")]
+    pub fn tls(mut self, config: &gopark_net::tls::ClientConfig) -> Client {
+        self.connector.tls = Arc::new(connect::offering_http(config.clone()).into());
+        self.with_new_pool()
+    }
+
+    /// A connection that was made under other settings, such as another's certificate, must not be used.
+    fn with_new_pool(self) -> Client {
+        Client { pool: Pool::new(self.pool.capacity, self.pool.idle_timeout), ..self }
+    }
+
+    /// Sends a GET. Parks until the head of the response is here.
+    pub fn get(&self, url: &str) -> io::Result<Response> {
+        self.send(Client::request(Method::GET, url, ())?)
+    }
+
+    /// Sends a POST. Parks until the head of the response is here.
+    pub fn post(&self, url: &str, content_type: &str, body: impl Into<RequestBody>) -> io::Result<Response> {
+        let mut request = Client::request(Method::POST, url, body)?;
+        let content_type =
+            HeaderValue::try_from(content_type).map_err(|_| invalid("the content type is not a header value"))?;
+        request.headers_mut().insert(CONTENT_TYPE, content_type);
+        self.send(request)
+    }
+
+    /// A request to add headers to and [`send`](Client::send). Spaces and other characters that a
+    /// URL's path and query may not hold are escaped.
+    ///
+    /// ```
+    /// use gopark::http::{Client, HeaderValue, Method};
+    ///
+    /// let mut request = Client::request(Method::PUT, "http://localhost/notes/to do", "milk")?;
+    /// request.headers_mut().insert("if-match", HeaderValue::from_static("*"));
+    /// assert_eq!(request.uri().path(), "/notes/to%20do");
+    /// # std::io::Result::Ok(())
+    /// ```
+    #[doc(alias = "NewRequest")]
+    pub fn request(method: Method, url: &str, body: impl Into<RequestBody>) -> io::Result<Request<RequestBody>> {
+        let mut request = Request::new(body.into());
+        (*request.method_mut(), *request.uri_mut()) = (method, target::parse(url)?);
+        Ok(request)
+    }
+
+    /// Sends `request`, and follows redirects. Parks until the head of the response is here.
+    ///
+    /// # Errors
+    /// Each names the method and the URL, and has the kind of its cause. A status is never an error.
+    #[doc(alias = "Do")]
+    pub fn send(&self, request: Request<impl Into<RequestBody>>) -> io::Result<Response> {
+        self.send_context(&Context::background(), request)
+    }
+
+    /// Like [`Client::send`], but the request, and reading the response's body, fail when `context` ends. Parks.
+    #[doc(alias = "NewRequestWithContext")]
+    pub fn send_context(&self, context: &Context, request: Request<impl Into<RequestBody>>) -> io::Result<Response> {
+        let (limited, cancel) = self.timeout.map(|limit| context.with_timeout(limit)).unzip();
+        let mut call = Call::new(request.map(Into::into))?;
+        match self.follow(limited.as_ref().unwrap_or(context), &mut call) {
+            Ok(mut response) => {
+                response.body_mut().keep(cancel);
+                response.extensions_mut().insert(call.uri);
+                Ok(response)
+            }
+            Err(cause) => {
+                Err(io::Error::new(cause.kind(), Failure { doing: format!("{} {}", call.method, call.uri), cause }))
+            }
+        }
+    }
+
+    fn follow(&self, context: &Context, call: &mut Call) -> io::Result<Response> {
+        let mut followed = 0;
+        loop {
+            let response = exchange::round_trip(self, context, call)?;
+            let location = redirect::location(call, &response).filter(|_| self.max_redirects > 0);
+            let Some(location) = location else { return Ok(response) };
+            if followed == self.max_redirects {
+                return Err(io::Error::other(format!("stopped after {followed} redirects")));
+            }
+            followed += 1;
+            redirect::turn(call, response.status(), location)?;
+            response.into_body().discard();
+        }
+    }
+
+    /// Closes the connections that are kept for later requests. Requests that are under way go on.
+    /// Dropping the last clone of a client does the same.
+    pub fn close_idle_connections(&self) {
+        self.pool.clear();
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Client { timeout, max_redirects, .. } = self;
+        f.debug_struct("Client").field("timeout", timeout).field("max_redirects", max_redirects).finish_non_exhaustive()
+    }
+}
+
+fn invalid(why: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, why.into())
+}
+
+#[derive(Debug)]
+struct Failure {
+    doing: String,
+    cause: io::Error,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.doing, self.cause)
+    }
+}
+
+impl error::Error for Failure {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        Some(&self.cause)
+    }
+}
