@@ -8,9 +8,11 @@ mod chat;
 mod echo;
 #[cfg(feature = "http")]
 mod http_server;
+mod kv;
 mod launch;
 mod pipeline;
 mod proxy;
+mod socks5;
 mod udp_echo;
 #[cfg(feature = "http")]
 mod websocket_chat;
