@@ -1,0 +1,75 @@
+//! An echo client that belongs to none of the runtimes under test. It checks every reply.
+//!
+//! | Arguments | It prints |
+//! |---|---|
+//! | `closed ADDR CONNECTIONS SECONDS` | the number of round trips |
+//! | `open ADDR CONNECTIONS SECONDS RATE` | the 50th, 99th and 99.9th percentile of latency, in microseconds |
+//! | `hold ADDR CONNECTIONS` | `held`, and keeps the connections until its input ends |
+
+mod closed_loop;
+mod open_loop;
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use mio::{Interest, Poll, Token};
+
+const MESSAGE: usize = 64;
+
+/// Fewer than any server's listen backlog, whose overflow would cost a second.
+const CONNECTS_AT_ONCE: usize = 250;
+
+fn connect(addr: SocketAddr) -> TcpStream {
+    let stream = TcpStream::connect(addr).unwrap();
+    stream.set_nodelay(true).unwrap();
+    stream
+}
+
+/// Makes connections that the server has accepted and answered once.
+fn establish(addr: SocketAddr, connections: usize) -> Vec<TcpStream> {
+    let mut streams = Vec::new();
+    while streams.len() < connections {
+        let batch: Vec<_> = (streams.len()..connections).take(CONNECTS_AT_ONCE).map(|_| connect(addr)).collect();
+        for mut stream in &batch {
+            stream.write_all(&[1; MESSAGE]).unwrap();
+        }
+        for mut stream in &batch {
+            let mut reply = [0; MESSAGE];
+            stream.read_exact(&mut reply).unwrap();
+            assert_eq!(reply, [1; MESSAGE], "wrong echo");
+        }
+        streams.extend(batch);
+    }
+    streams
+}
+
+fn watch(poll: &Poll, stream: TcpStream, index: usize) -> mio::net::TcpStream {
+    stream.set_nonblocking(true).unwrap();
+    let mut stream = mio::net::TcpStream::from_std(stream);
+    poll.registry().register(&mut stream, Token(index), Interest::READABLE).unwrap();
+    stream
+}
+
+fn main() {
+    let arg = |i| std::env::args().nth(i).expect("usage: closed|open|hold ADDR CONNECTIONS [SECONDS [RATE]]");
+    let addr: SocketAddr = arg(2).parse().unwrap();
+    assert!(addr.ip().is_loopback(), "only loopback servers are loaded");
+    let connections = arg(3).parse().unwrap();
+    let duration = || Duration::from_secs_f64(arg(4).parse().unwrap());
+    match arg(1).as_str() {
+        "closed" => println!("{}", closed_loop::run(addr, connections, duration())),
+        "open" => {
+            let mut latencies = open_loop::run(addr, connections, duration(), arg(5).parse().unwrap());
+            latencies.sort();
+            let micros = |per_mille: usize| latencies[latencies.len() * per_mille / 1000].as_secs_f64() * 1e6;
+            println!("{} {} {}", micros(500), micros(990), micros(999));
+        }
+        "hold" => {
+            let _streams = establish(addr, connections);
+            println!("held");
+            std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
+        }
+        other => panic!("no mode is named '{other}'"),
+    }
+}
