@@ -1,6 +1,6 @@
 //! Where an M looks for its next goroutine, and how it waits when there is none.
 
-use super::G;
+use super::g::{self, G};
 use super::idle::Rest;
 use super::m::Message;
 use super::p::{HeldP, P};
@@ -50,6 +50,7 @@ impl Worker<'_> {
         };
         p.runnext_streak = 0;
         self.sched.ps[p.id].slices.add(1);
+        g::warm_up(&p.runq);
         Some(fresh)
     }
 

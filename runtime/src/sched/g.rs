@@ -18,7 +18,7 @@ use super::inspect::Identity;
 use super::m::M;
 use super::park::Request;
 use super::spawn::{Options, Spawn};
-use super::{Sched, Task, Word};
+use super::{Sched, Task, Word, runq};
 use crate::stack::Stack;
 use crate::sys;
 use crate::wait::WaitReason;
@@ -30,7 +30,7 @@ use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -60,8 +60,13 @@ pub(crate) struct Goroutine {
     pub(super) locked_m: Cell<Option<Arc<M>>>,
     pub(super) hooks: AtomicPtr<Hook>,
     yielder: Cell<*const Yielder<Option<Look>, Request>>,
+    /// About where its stack ended when it last parked, or 0.
+    pub(super) stack_hint: AtomicUsize,
     body: UnsafeCell<Body>,
 }
+
+// A million of them should not take more than two cache lines each.
+const _: () = assert!(size_of::<Goroutine>() <= 128);
 
 /// What an inspector resumes a goroutine with, in place of letting it run.
 type Look = NonNull<&'static mut (dyn FnMut(usize) + Send)>;
@@ -94,6 +99,7 @@ impl Goroutine {
             locked_m: Cell::new(None),
             hooks: AtomicPtr::default(),
             yielder: Cell::new(ptr::null()),
+            stack_hint: AtomicUsize::new(0),
             body: UnsafeCell::new(Body::Empty),
         }
     }
@@ -175,7 +181,7 @@ impl Goroutine {
     ///
     /// # Safety
     /// The caller is this goroutine.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn suspend(&self, request: Request) {
         // SAFETY: the yielder lives at the top of the caller's own stack.
         let yielder = unsafe { &*self.yielder.get() };
@@ -233,6 +239,7 @@ impl G {
         self.id.set(id);
         self.spawn_site.set(spawn.site);
         self.thread_locks.set(0);
+        self.stack_hint.store(0, Relaxed);
         self.hooks.store(spawn.hook.into_raw(), Relaxed);
         // SAFETY: the goroutine is not running, and we have the token by `&mut`.
         unsafe { *self.options.get() = spawn.options };
@@ -274,6 +281,24 @@ impl G {
         unsafe { *self.options.get() = None };
         self.set_status(Status::Dead);
         ManuallyDrop::into_inner(coroutine).into_stack()
+    }
+}
+
+/// Starts loading what the next goroutines in `queue` will touch. With thousands of goroutines, each
+/// one's record and stack have left the cache by its turn, and waiting for them would outweigh the switch.
+#[inline]
+pub(super) fn warm_up(queue: &runq::Owner<G>) {
+    const BELOW: usize = 128;
+    const SPAN: usize = 640;
+
+    let Some(next) = queue.peek(0) else { return };
+    // SAFETY: it is or was a G of the caller's runtime, so the record is there, and the field is atomic.
+    let hint = unsafe { &*ptr::with_exposed_provenance::<Goroutine>(next) }.stack_hint.load(Relaxed);
+    if hint != 0 {
+        sys::prefetch(hint - BELOW, SPAN);
+    }
+    if let Some(later) = queue.peek(2) {
+        sys::prefetch(later, size_of::<Goroutine>());
     }
 }
 

@@ -70,7 +70,7 @@ pub use stats::Stats;
 pub(crate) use syscall::{enter_syscall, enter_syscall_block, exit_syscall};
 pub(crate) use sysmon::SysmonThread;
 pub(crate) use task::Task;
-pub(crate) use timers::with_timer;
+pub(crate) use timers::SlotTimer;
 
 use crate::clock::Moment;
 use crate::config::Config;

@@ -35,11 +35,15 @@ impl Commit {
 ///
 /// `commit` runs on the scheduler's stack once the switch is complete, and is given the G. Until it
 /// stores the G somewhere, no waker can find it. If it hands the G back, the goroutine runs on.
-#[inline]
+///
+/// It is inlined, as far up as is practical. The processor predicts returns from the calls that it has
+/// seen, so each frame between the user's code and the switch costs a wrong prediction.
+#[inline(always)]
 pub(crate) fn gopark<F: FnOnce(G) -> Result<(), G> + Copy + Send>(reason: WaitReason, commit: F) {
     let m = CurrentM::get().expect("only a goroutine parks");
     let g = m.g().expect("only a goroutine parks");
     g.set_wait_reason(reason);
+    g.stack_hint.store(ptr::from_ref(&commit).addr(), Relaxed);
     // The closure is copied off this stack before it is called, since the stack may be in use again
     // before the call returns.
     // SAFETY: `Commit::run` passes the `F` below.

@@ -90,6 +90,14 @@ impl<T: Word> Owner<T> {
         self.0.len()
     }
 
+    /// The word of the entry `offset` from the head. A thief may take it at any moment, so it is only a hint.
+    #[inline]
+    pub(super) fn peek(&self, offset: u32) -> Option<usize> {
+        let head = self.0.head.load(Relaxed);
+        (offset < self.0.tail.load(Relaxed).wrapping_sub(head))
+            .then(|| self.0.slot(head.wrapping_add(offset)).load(Relaxed))
+    }
+
     /// Adds to the tail. A full ring first passes its older half, and then `item`, to `overflow`.
     #[inline]
     pub(super) fn push(&mut self, item: T, overflow: impl FnMut(T)) {

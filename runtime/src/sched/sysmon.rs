@@ -1,6 +1,7 @@
 //! sysmon: the thread with no P that looks after the others.
 //!
-//! While any P is busy it looks around every millisecond, and more often just after a retake. It
+//! While any P is busy it looks around every millisecond: more often just after a retake, and less
+//! often when all has been well for a while. It
 //!
 //! 1. retakes Ps from goroutines that block or will not yield,
 //! 2. polls the network if no M has for 10 ms,
@@ -33,6 +34,10 @@ const SHORTEST_PERIOD: Duration = Duration::from_micros(20);
 const LONGEST_PERIOD: Duration = Duration::from_millis(1);
 /// How many looks after a retake come at the shortest period. It then doubles.
 const ALERT_LOOKS: u32 = 10;
+/// The period once nothing has needed sysmon for a while, unless a timer is due sooner. Each look costs
+/// a busy processor some 15 microseconds.
+const CALM_PERIOD: Duration = Duration::from_millis(5);
+const CALM_AFTER_LOOKS: u32 = 100;
 const POLL_BACKSTOP: Duration = Duration::from_millis(10);
 /// How often to try again for a thread or a stack. The system does not say when it has one to spare.
 const RETRY_PERIOD: Duration = Duration::from_millis(10);
@@ -78,6 +83,7 @@ pub(super) struct Sysmon {
     watches: Vec<Watch>,
     looks_since_retake: u32,
     looked_again: bool,
+    calm_looks: u32,
     /// The sum of the Ps' runs at the last look, and of their polls when that last changed.
     runs: u64,
     polls: (u64, Moment),
@@ -119,6 +125,7 @@ impl Sysmon {
             ms: Vec::new(),
             looks_since_retake: u32::MAX,
             looked_again: false,
+            calm_looks: 0,
             runs: 0,
             polls: (0, Moment::now()),
             next_retry: Moment::default(),
@@ -153,7 +160,7 @@ impl Sysmon {
                 if self.sched.next_timer() + TIMER_SLACK < now {
                     self.sched.wake_p();
                 }
-                next_look = now + self.period_after(verdict);
+                next_look = now + self.period_after(verdict, now);
             }
             let runs = self.sched.runs();
             let next_chore = self.supply(now).min(self.scavenger.step(&self.sched, runs, now));
@@ -175,11 +182,15 @@ impl Sysmon {
         verdict
     }
 
-    fn period_after(&mut self, verdict: Verdict) -> Duration {
+    fn period_after(&mut self, verdict: Verdict, now: Moment) -> Duration {
         self.looks_since_retake =
             if verdict == Verdict::Retaken { 0 } else { self.looks_since_retake.saturating_add(1) };
         // Never twice in a row, or a stream of short system calls would keep sysmon spinning.
         self.looked_again = verdict == Verdict::LookAgain && !self.looked_again;
+        self.calm_looks = if verdict == Verdict::Fine { self.calm_looks.saturating_add(1) } else { 0 };
+        if self.calm_looks > CALM_AFTER_LOOKS {
+            return (self.sched.next_timer() + 2 * TIMER_SLACK).since(now).clamp(LONGEST_PERIOD, CALM_PERIOD);
+        }
         let doublings = if self.looked_again { 0 } else { self.looks_since_retake.saturating_sub(ALERT_LOOKS) };
         LONGEST_PERIOD.min(SHORTEST_PERIOD * (1 << doublings.min(16)))
     }

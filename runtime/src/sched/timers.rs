@@ -12,11 +12,14 @@ use super::alarm::Alarm;
 use super::m::CurrentM;
 use super::p::P;
 use super::runq::CAPACITY;
-use super::timer_heap::TimerHeap;
+use super::timer_heap::{Key, TimerHeap};
 use super::worker::Worker;
 use crate::clock::Moment;
 use crate::shim::Lock;
+use crate::sys;
 use crate::wait::Slot;
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -58,14 +61,31 @@ impl Timers {
     }
 }
 
-/// Calls `park` with a timer set to interrupt `slot` at `deadline`.
-#[inline]
-pub(crate) fn with_timer(slot: &Slot, deadline: Moment, park: impl FnOnce()) {
-    let m = CurrentM::get().expect("only a goroutine parks");
-    let timers = &m.sched.ps[m.last_p()].timers;
-    let key = timers.change(|heap| heap.insert(deadline, Target::Slot(slot)));
-    crate::defer!(timers.change(|heap| heap.remove(key)));
-    park();
+/// A timer that interrupts a slot, until this is dropped.
+pub(crate) struct SlotTimer<'a> {
+    timers: NonNull<Timers>,
+    key: Key,
+    slot: PhantomData<&'a Slot>,
+}
+
+impl<'a> SlotTimer<'a> {
+    /// # Safety
+    /// The calling goroutine drops the result, and does not leak it.
+    #[inline(never)]
+    pub(crate) unsafe fn set(slot: &'a Slot, deadline: Moment) -> Self {
+        let m = CurrentM::get().expect("only a goroutine parks");
+        let timers = &m.sched.ps[m.last_p()].timers;
+        let key = timers.change(|heap| heap.insert(deadline, Target::Slot(slot)));
+        SlotTimer { timers: timers.into(), key, slot: PhantomData }
+    }
+}
+
+impl Drop for SlotTimer<'_> {
+    #[inline(never)]
+    fn drop(&mut self) {
+        // SAFETY: a runtime's memory lasts as long as any of its goroutines.
+        unsafe { self.timers.as_ref() }.change(|heap| heap.remove(self.key));
+    }
 }
 
 impl Sched {
@@ -89,13 +109,20 @@ impl Worker<'_> {
         }
         let mut alarms = Vec::new();
         timers.change(|heap| {
+            let (mut slots, mut count) = ([ptr::null(); BATCH], 0);
             for target in (0..BATCH).map_while(|_| heap.pop_due(now)) {
                 match target {
-                    // SAFETY: `with_timer` takes this lock before it lets the slot go.
-                    Target::Slot(slot) => self.ready.extend(unsafe { &*slot }.interrupt()),
+                    Target::Slot(slot) => {
+                        // Each is on another stack, long out of the cache. This way they load side by side.
+                        sys::prefetch(slot.addr(), 1);
+                        slots[count] = slot;
+                        count += 1;
+                    }
                     Target::Alarm(alarm) => alarms.push(alarm),
                 }
             }
+            // SAFETY: a `SlotTimer` takes this lock before it lets its slot go.
+            self.ready.extend(slots[..count].iter().filter_map(|&slot| unsafe { &*slot }.interrupt()));
         });
         let (sched, fired) = (self.sched, self.ready.len() + alarms.len());
         for alarm in alarms {

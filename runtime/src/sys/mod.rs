@@ -8,6 +8,7 @@
 compile_error!("gopark runs on Linux only");
 
 mod linux;
+mod prefetch;
 
 pub(crate) use linux::descriptor::{bury, prepare_to_bury, raise_open_file_limit};
 pub(crate) use linux::epoll::{Events, Selector};
@@ -16,6 +17,7 @@ pub(crate) use linux::memory::{Mapping, discard_pages, install_guard, page_size}
 pub(crate) use linux::process::{OnQuit, resident_bytes, thread_count};
 pub(crate) use linux::quarantine::{MortalThread, is_quarantined, reserve_quarantine};
 pub(crate) use linux::thread::ThreadProbe;
+pub(crate) use prefetch::prefetch;
 
 use std::io;
 

@@ -3,7 +3,7 @@
 
 use super::{Slot, WaitReason};
 use crate::clock::Moment;
-use crate::sched::{self, G, Word};
+use crate::sched::{self, G, SlotTimer, Word};
 use crate::shim::{self, AtomicBool, thread};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -100,14 +100,14 @@ pub(crate) trait Until: Copy {
 }
 
 impl Until for Moment {
-    #[inline]
+    #[inline(always)]
     fn park_on(self, slot: &Slot, reason: WaitReason) {
         park_on(slot, reason, self);
     }
 }
 
 /// Waits until a prepared `slot` is made ready or interrupted. `deadline` interrupts it.
-#[inline]
+#[inline(always)]
 pub(crate) fn park_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
     if !sched::can_park() {
         return block_thread_on(slot, reason, deadline);
@@ -116,11 +116,11 @@ pub(crate) fn park_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
         Err(Waiter::Goroutine(g)) => Err(g),
         _ => Ok(()),
     };
-    if deadline == Moment::NEVER {
-        sched::gopark(reason, commit);
-    } else {
-        sched::with_timer(slot, deadline, || sched::gopark(reason, commit));
-    }
+    let _timer = (deadline != Moment::NEVER).then(|| {
+        // SAFETY: it is dropped at the end of this function.
+        unsafe { SlotTimer::set(slot, deadline) }
+    });
+    sched::gopark(reason, commit);
 }
 
 #[inline(never)]
