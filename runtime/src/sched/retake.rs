@@ -32,6 +32,8 @@ pub(super) struct Watch {
     syscall: Unchanged,
     /// The thread's processor time at the first and the latest look that found the same run.
     cpu: Option<(Duration, Duration)>,
+    /// When another P was last seen to be free while this one computed.
+    forgiven: Moment,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -88,10 +90,15 @@ impl Sched {
         let must_go = in_same_syscall
             || match watch.sample(m) {
                 Activity::Asleep => true,
-                Activity::Awake { .. } if others_are_free => false,
+                Activity::Awake { .. } if others_are_free => {
+                    // It has kept nobody waiting so far, so its time counts from now.
+                    watch.forgive(now);
+                    false
+                }
                 Activity::Awake { used } => {
                     let patience = 2 * LONGEST_RUN + PATIENCE_PER_THREAD * self.busy_threads();
-                    used >= if timer_overdue { TIME_TO_ANSWER } else { LONGEST_RUN } || age >= patience
+                    used >= if timer_overdue { TIME_TO_ANSWER } else { LONGEST_RUN }
+                        || age.min(now.since(watch.forgiven)) >= patience
                 }
             };
         if must_go && self.take_p_from(p, m) {
@@ -134,6 +141,11 @@ enum Activity {
 }
 
 impl Watch {
+    fn forgive(&mut self, now: Moment) {
+        self.cpu = self.cpu.map(|(_, latest)| (latest, latest));
+        self.forgiven = now;
+    }
+
     fn sample(&mut self, m: &M) -> Activity {
         let probe = m.probe.lock().ok().and_then(|probe| *probe).expect("an M sets its probe before it takes a P");
         let now = probe.cpu_time();

@@ -57,12 +57,15 @@ impl WaitGroup {
     #[track_caller]
     #[inline]
     pub fn done(&self) {
-        if self.0.count.fetch_update(AcqRel, Relaxed, |count| (count > 1).then(|| count - 1)).is_err() {
-            assert!(
-                self.0.finish_last(),
-                "negative WaitGroup counter: `done` was called more often than `add` allowed"
-            );
+        // A guess and not a load: even a CAS that fails fetches the cache line for writing, in one trip.
+        let mut count = 2;
+        while count > 1 {
+            match self.0.count.compare_exchange(count, count - 1, AcqRel, Relaxed) {
+                Ok(_) => return,
+                Err(actual) => count = actual,
+            }
         }
+        assert!(self.0.finish_last(), "negative WaitGroup counter: `done` was called more often than `add` allowed");
     }
 
     /// Runs `f` on a new goroutine, and counts it until it returns or panics. Never parks.
@@ -73,8 +76,8 @@ impl WaitGroup {
     pub fn go(&self, f: impl FnOnce() + Send + 'static) {
         let site = std::panic::Location::caller();
         spawn::with_runtime(|sched| {
-            self.add(1);
             let group = self.clone();
+            self.add(1);
             spawn::detached(sched, site, f, move |_| group.done());
         });
     }
