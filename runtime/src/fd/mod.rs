@@ -6,7 +6,6 @@ mod blocking;
 mod close;
 mod foreign;
 mod gate;
-mod limit;
 mod operation;
 mod poll;
 
@@ -14,10 +13,10 @@ mod poll;
 mod loom_tests;
 
 pub use crate::netpoll::Direction;
+pub use crate::sys::RaisedLimit;
 pub use blocking::may_block;
 pub use close::is_closed;
 pub use foreign::closed_error;
-pub use limit::RaisedLimit;
 
 use crate::clock::{self, Moment};
 use crate::netpoll::{PollDesc, Poller};

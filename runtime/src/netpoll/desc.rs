@@ -18,7 +18,7 @@
 use super::futures::Futures;
 use crate::clock::Moment;
 use crate::shim::{AtomicBool, AtomicU32, AtomicU64, fence};
-use crate::sys::Event;
+use crate::sys::{self, Event};
 use crate::wait::{Slot, WaitReason, Waiter, park_on};
 use crossbeam_queue::SegQueue;
 use std::ptr;
@@ -108,11 +108,18 @@ impl PollDesc {
         u64::from(self.tag.load(Relaxed)) << TAG_SHIFT | address
     }
 
+    fn address_in(event: Event) -> usize {
+        ((event.token & ((1 << TAG_SHIFT) - 1)) << ALIGNMENT_BITS) as usize
+    }
+
+    pub(super) fn prefetch(event: Event) {
+        sys::prefetch(PollDesc::address_in(event), 1);
+    }
+
     /// The PollDesc that `event` is for, unless it has been recycled since.
     pub(super) fn from_event(event: Event) -> Option<&'static PollDesc> {
-        let address = (event.token & ((1 << TAG_SHIFT) - 1)) << ALIGNMENT_BITS;
         // SAFETY: a selector reports only tokens that `token` made, of PollDescs that are never freed.
-        let desc: &PollDesc = unsafe { &*ptr::with_exposed_provenance(address as usize) };
+        let desc: &PollDesc = unsafe { &*ptr::with_exposed_provenance(PollDesc::address_in(event)) };
         (desc.token() == event.token).then_some(desc)
     }
 

@@ -102,6 +102,7 @@ impl Poller {
 }
 
 fn netpoll_ready(events: &Events, ready: &mut Vec<Waiter>) {
+    events.iter().for_each(PollDesc::prefetch);
     for event in events.iter() {
         if let Some(desc) = PollDesc::from_event(event) {
             desc.set_ready(event, |waiter| ready.push(waiter));

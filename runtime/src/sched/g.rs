@@ -289,7 +289,7 @@ impl G {
 #[inline]
 pub(super) fn warm_up(queue: &runq::Owner<G>) {
     const BELOW: usize = 128;
-    const SPAN: usize = 640;
+    const SPAN: usize = 768;
 
     let Some(next) = queue.peek(0) else { return };
     // SAFETY: it is or was a G of the caller's runtime, so the record is there, and the field is atomic.

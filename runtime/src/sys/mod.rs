@@ -7,9 +7,11 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("gopark runs on Linux only");
 
+mod limit;
 mod linux;
 mod prefetch;
 
+pub use limit::RaisedLimit;
 pub(crate) use linux::descriptor::{bury, prepare_to_bury, raise_open_file_limit};
 pub(crate) use linux::epoll::{Events, Selector};
 pub(crate) use linux::fault::{RawStderr, SignalStack, explain_faults};

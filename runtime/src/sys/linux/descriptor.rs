@@ -1,7 +1,6 @@
 //! Descriptor numbers: how many there may be, and closing a file while keeping its number.
 
-use crate::fd::RaisedLimit;
-use crate::sys::check;
+use crate::sys::{RaisedLimit, check};
 use once_cell::sync::OnceCell;
 use std::fs::{File, OpenOptions};
 use std::io;

@@ -9,8 +9,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::time::Duration;
 
-/// Half a run queue, so that one poll does not overflow it.
-const EVENTS_PER_POLL: usize = 128;
+/// Few enough that a socket which the poll has just touched is still in the cache when it is read.
+const EVENTS_PER_POLL: usize = 64;
 const INTERRUPT_TOKEN: u64 = 0;
 /// A longer wait returns early, and the caller waits again.
 const LONGEST_WAIT: Duration = Duration::from_secs(1_000_000);
