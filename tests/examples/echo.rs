@@ -37,7 +37,9 @@ fn ten_thousand_connections_are_served_on_sixteen_threads_at_most() {
         // No M ever exits, so this is the peak.
         let threads = process::threads_of(pid);
         println!("{connections} connections on {threads} threads");
-        assert!(threads <= 16, "{threads} threads");
+        // That mode starts a thread for each run of a goroutine.
+        let is_tlscheck = std::env::var("GOPARK_DEBUG").is_ok_and(|switches| switches.contains("tlscheck=1"));
+        assert!(is_tlscheck || threads <= 16, "{threads} threads");
 
         for conn in conns {
             // A reset leaves no port in TIME_WAIT, of which repeated runs would use up the supply.

@@ -12,6 +12,7 @@ mod kv;
 mod launch;
 mod pipeline;
 mod proxy;
+mod scaling;
 mod socks5;
 mod udp_echo;
 #[cfg(feature = "http")]

@@ -51,3 +51,10 @@ pub fn set_open_file_limits(soft: u64, hard: u64) {
     // SAFETY: the limits are valid for the read.
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: soft, rlim_max: hard }) }, 0);
 }
+
+/// The bytes that `/proc/self/status` gives for `field`, such as `VmRSS`.
+pub fn memory(field: &str) -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10
+}
