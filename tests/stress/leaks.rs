@@ -86,8 +86,10 @@ impl Memory {
         let heap = HEAP.load(Relaxed);
         let status = fs::read_to_string("/proc/self/status").unwrap();
         let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB")).unwrap();
-        let mappings = fs::read_to_string("/proc/self/maps").unwrap().lines().count();
-        Memory { heap, resident_kib: resident.trim().parse().unwrap(), mappings }
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        // Under valgrind most resident memory is its own, and grows with the code that it has seen.
+        let resident_kib = if maps.contains("vgpreload") { 0 } else { resident.trim().parse().unwrap() };
+        Memory { heap, resident_kib, mappings: maps.lines().count() }
     }
 }
 
