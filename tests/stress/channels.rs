@@ -88,12 +88,15 @@ pub fn close_under_senders(dice: &mut Dice) {
         time::sleep(dice.moment());
         closer.close();
     });
-    let received: Vec<_> = values.iter().map(|value| *value).collect();
+    // Nobody receives while the senders are joined, so only the close can wake them.
+    let mut received: Vec<_> = values.iter().take(dice.rng.usize(..senders * each)).map(|value| *value).collect();
+    let refused = join_all(sending).concat();
+    received.extend(values.iter().map(|value| *value));
     for index in 0..senders {
         assert!(received.iter().filter(|&value| value / each == index).is_sorted(), "out of order: {received:?}");
     }
     closing.join();
-    assert_each_once([received, join_all(sending).concat()].concat(), senders * each);
+    assert_each_once([received, refused].concat(), senders * each);
 }
 
 /// One token goes round, so a single lost wake-up stops everything.
