@@ -25,3 +25,7 @@ mod concurrency_manual {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/safety.md")]
 mod safety_manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/porting.md")]
+mod porting_manual {}
