@@ -87,9 +87,11 @@ impl Memory {
         let status = fs::read_to_string("/proc/self/status").unwrap();
         let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB")).unwrap();
         let maps = fs::read_to_string("/proc/self/maps").unwrap();
-        // Under valgrind most resident memory is its own, and grows with the code that it has seen.
-        let resident_kib = if maps.contains("vgpreload") { 0 } else { resident.trim().parse().unwrap() };
-        Memory { heap, resident_kib, mappings: maps.lines().count() }
+        // Under valgrind the pages and mappings are mostly its own, and grow with the code that it has seen.
+        if maps.contains("vgpreload") {
+            return Memory { heap, resident_kib: 0, mappings: 0 };
+        }
+        Memory { heap, resident_kib: resident.trim().parse().unwrap(), mappings: maps.lines().count() }
     }
 }
 
