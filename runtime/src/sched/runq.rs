@@ -182,6 +182,16 @@ impl<T: Word> Victim<T> {
         self.0.runnext.load(Acquire) != EMPTY
     }
 
+    /// A mark for [`Victim::has_passed`], behind what is in the ring now.
+    pub(super) fn mark(&self) -> u32 {
+        self.0.tail.load(Relaxed)
+    }
+
+    /// Whether all that was in the ring at `mark` has left it.
+    pub(super) fn has_passed(&self, mark: u32) -> bool {
+        self.0.head.load(Relaxed).wrapping_sub(mark) as i32 >= 0
+    }
+
     /// Takes the oldest entry, for a thief whose own queue is not empty. It may miss in a race.
     pub(super) fn steal_one(&self) -> Option<T> {
         let head = self.0.head.load(Acquire);

@@ -1,4 +1,8 @@
 //! What a spinner does: look through the other Ps for goroutines and due timers.
+//!
+//! Moving a goroutine to another processor costs it its cache, and puts whatever it shares with its
+//! neighbours in contention. So a thief leaves alone a few goroutines that their own P will reach in
+//! the next microseconds anyway.
 
 use super::G;
 use super::p::{P, SharedP};
@@ -10,8 +14,19 @@ use std::{hint, thread};
 const PASSES: usize = 4;
 /// The pause between passes, and how long a P gets to run its own `runnext`.
 const PAUSE: Duration = Duration::from_micros(3);
-/// How long a spinner sleeps beside a P whose goroutines keep handing over to each other.
+/// A queue of up to this many is left to its P, if that gets through it in `TIME_TO_DRAIN`.
+const SHORT_QUEUE: usize = 8;
+const TIME_TO_DRAIN: Duration = Duration::from_micros(10);
+/// How long a spinner sleeps beside a P that keeps up with its own work.
 const NAP: Duration = Duration::from_micros(50);
+
+/// How a visit to the other Ps ended.
+enum Haul {
+    Stolen(G),
+    /// There was work, and its own P did it.
+    Declined,
+    Nothing,
+}
 
 impl Worker<'_> {
     pub(super) fn steal_work(&mut self, p: &mut P) -> Option<G> {
@@ -21,25 +36,13 @@ impl Worker<'_> {
         }
         self.spinning = true;
         loop {
-            let handovers = self.handovers();
-            for pass in 1..=PASSES {
-                // With every other P idle, no work can turn up, so one pass is enough.
-                let is_last = pass == PASSES || sched.idle.idle_ps() + 1 == procs;
-                if let Some(g) = self.steal_pass(p, is_last).or_else(|| self.global_batch(p)) {
-                    return Some(g);
-                } else if is_last {
-                    break;
-                }
-                pause();
+            match self.steal_passes(p) {
+                Haul::Stolen(g) => return Some(g),
+                Haul::Declined if !sched.life.is_stopping() && !sched.inspection.is_under_way() => {}
+                Haul::Declined | Haul::Nothing => return None,
             }
-            if self.handovers().wrapping_sub(handovers) < PASSES as u64
-                || sched.life.is_stopping()
-                || sched.inspection.is_under_way()
-            {
-                return None;
-            }
-            // Each hand-over would wake this M again, at the price of a system call to the P that is
-            // working. Staying a spinner spares it that, and sleeping spares the processor.
+            // That P's next wake would rouse this M again, at the price of a system call to the P that
+            // is working. Staying a spinner spares it that, and sleeping spares the processor.
             thread::sleep(NAP);
             if let Some(g) = self.own_timers(p).or_else(|| self.poll_network(p)) {
                 return Some(g);
@@ -47,21 +50,46 @@ impl Worker<'_> {
         }
     }
 
-    /// Visits the other Ps from a random one on. Their timers and `runnext` are the last resort.
-    fn steal_pass(&mut self, p: &mut P, is_last: bool) -> Option<G> {
-        let (ps, thief) = (&self.sched.ps, p.id);
-        let start = self.random.usize(..ps.len());
-        for id in (start..ps.len()).chain(0..start).filter(|&id| id != thief) {
-            let mut loot = p.runq.steal_from(&ps[id].runq);
-            if is_last {
-                loot = loot.or_else(|| self.timers_of(p, id)).or_else(|| steal_runnext(&ps[id]));
+    fn steal_passes(&mut self, p: &mut P) -> Haul {
+        let (handovers, mut has_declined) = (self.handovers(), false);
+        for pass in 1..=PASSES {
+            // With every other P idle, no work can turn up, so one pass is enough.
+            let is_last = pass == PASSES || has_declined || self.sched.idle.idle_ps() + 1 == self.sched.ps.len();
+            match self.steal_pass(p, is_last) {
+                Haul::Stolen(g) => return Haul::Stolen(g),
+                Haul::Declined => has_declined = true,
+                Haul::Nothing => {}
             }
-            if loot.is_some() {
+            if let Some(g) = self.global_batch(p) {
+                return Haul::Stolen(g);
+            } else if is_last {
+                break;
+            }
+            pause(PAUSE);
+        }
+        let is_handing_over = self.handovers().wrapping_sub(handovers) as i64 >= PASSES as i64;
+        if has_declined || is_handing_over { Haul::Declined } else { Haul::Nothing }
+    }
+
+    /// Visits the other Ps from a random one on. Their timers and `runnext` are the last resort.
+    fn steal_pass(&mut self, p: &mut P, is_last: bool) -> Haul {
+        let (ps, thief) = (&self.sched.ps, p.id);
+        let (start, mut haul) = (self.random.usize(..ps.len()), Haul::Nothing);
+        for id in (start..ps.len()).chain(0..start).filter(|&id| id != thief) {
+            let keeps_up = keeps_up(&ps[id]);
+            let mut loot = if keeps_up { None } else { p.runq.steal_from(&ps[id].runq) };
+            if is_last {
+                loot = loot.or_else(|| self.timers_of(p, id));
+                loot = loot.or_else(|| if keeps_up { None } else { steal_runnext(&ps[id]) });
+            }
+            if let Some(g) = loot {
                 ps[thief].counters.steals.add(1);
-                return loot;
+                return Haul::Stolen(g);
+            } else if keeps_up {
+                haul = Haul::Declined;
             }
         }
-        None
+        haul
     }
 
     /// Does a little of the other Ps' work, when there is no thread to be had for an idle one.
@@ -81,18 +109,28 @@ impl Worker<'_> {
     }
 }
 
+/// Whether `victim` has a short queue, and gets through it while the thief watches.
+fn keeps_up(victim: &SharedP) -> bool {
+    let mark = victim.runq.mark();
+    if victim.runq.has_passed(mark) || victim.runq.len() > SHORT_QUEUE {
+        return false;
+    }
+    pause(TIME_TO_DRAIN);
+    victim.runq.has_passed(mark)
+}
+
 /// A goroutine that readies another often parks right away, and then `runnext` is best left where it is.
 fn steal_runnext(victim: &SharedP) -> Option<G> {
     if !victim.runq.has_runnext() {
         return None;
     }
     let runs = victim.runs.get();
-    pause();
+    pause(PAUSE);
     if victim.runs.get() == runs { victim.runq.steal_runnext() } else { None }
 }
 
-fn pause() {
-    let until = Moment::after(PAUSE);
+fn pause(duration: Duration) {
+    let until = Moment::after(duration);
     while !until.has_passed() {
         hint::spin_loop();
     }
