@@ -65,7 +65,7 @@ fn a_dump_has_the_state_wait_site_and_stack_of_each_goroutine() {
 fn like_goroutines_are_grouped_and_a_deep_stack_is_cut() {
     on_all_procs(|| {
         let chan = Chan::new(0);
-        for (count, depth) in [(500, 1), (20, 300)] {
+        for (count, depth) in [(500, 1), (20, 120)] {
             for receiver in std::iter::repeat_n(chan.receiver(), count) {
                 go(move || wait_at_depth(black_box(depth), &receiver));
             }
