@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{PoisonError, RwLock};
 use std::{fmt, io};
 
 /// The two paths.
@@ -34,8 +35,8 @@ pub(super) struct Descriptor {
     /// It was we who set `O_NONBLOCK`.
     made_nonblocking: bool,
     /// We may count on `O_NONBLOCK`. Otherwise the flag is shared with someone else, who may
-    /// need it as it is and may change it at any time.
-    owns_flags: AtomicBool,
+    /// need it as it is and may change it at any time. A call that counts on it holds the lock.
+    owns_flags: RwLock<bool>,
     pub(super) no_wait: Feature,
     pub(super) no_signal: Feature,
 }
@@ -47,7 +48,13 @@ impl Descriptor {
     }
 
     pub(super) fn owns_flags(&self) -> bool {
-        self.owns_flags.load(Relaxed)
+        self.while_nonblocking(|| ()).is_some()
+    }
+
+    /// Makes `call` if the flags are ours. They are not given up under it, or it could block for ever.
+    pub(super) fn while_nonblocking<R>(&self, call: impl FnOnce() -> R) -> Option<R> {
+        let owns_flags = self.owns_flags.read().unwrap_or_else(PoisonError::into_inner);
+        owns_flags.then(call)
     }
 
     /// For a stream that nobody else has.
@@ -61,7 +68,7 @@ impl Descriptor {
     #[inline(never)] // It may read errno.
     pub(super) fn give_up_flags(&self) -> io::Result<()> {
         if self.made_nonblocking {
-            self.owns_flags.store(false, Relaxed);
+            *self.owns_flags.write().unwrap_or_else(PoisonError::into_inner) = false;
             rustix::io::ioctl_fionbio(&self.file, false)?;
         }
         Ok(())
@@ -99,5 +106,32 @@ impl Feature {
             }
             result => Some(result),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rustix::fs::{OFlags, fcntl_getfl};
+    use std::os::fd::OwnedFd;
+    use std::thread;
+
+    #[test]
+    fn the_flags_are_not_given_up_under_a_call_that_counts_on_them() {
+        let (reader, _writer) = io::pipe().unwrap();
+        let open = Descriptor::new(OwnedFd::from(reader).into()).take_flags().unwrap();
+        let is_nonblocking = || fcntl_getfl(&open).unwrap().contains(OFlags::NONBLOCK);
+        let call = thread::scope(|scope| {
+            open.while_nonblocking(|| {
+                let giver = scope.spawn(|| open.give_up_flags().unwrap());
+                // std's lock turns readers away once a writer waits for it.
+                while !giver.is_finished() && open.owns_flags.try_read().is_ok() {
+                    thread::yield_now();
+                }
+                is_nonblocking()
+            })
+        });
+        assert_eq!(call, Some(true));
+        assert!(!is_nonblocking() && !open.owns_flags());
     }
 }

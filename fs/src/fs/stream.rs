@@ -43,7 +43,10 @@ pub(super) fn write(fd: &PollFd<Descriptor>, bufs: &[IoSlice<'_>]) -> io::Result
 
 impl Descriptor {
     fn try_read(&self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        if self.owns_flags() || bufs.iter().all(|buf| buf.is_empty()) {
+        if let Some(result) = self.while_nonblocking(|| sys::read_with(self.as_fd(), bufs, Flags::default())) {
+            return result;
+        }
+        if bufs.iter().all(|buf| buf.is_empty()) {
             return sys::read_with(self.as_fd(), bufs, Flags::default());
         }
         self.no_wait.attempt(|| sys::read_with(self.as_fd(), bufs, NO_WAIT)).unwrap_or_else(|| {
@@ -53,8 +56,8 @@ impl Descriptor {
     }
 
     fn try_write(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-        if self.owns_flags() {
-            return self.write_without_signal(bufs, Flags::default());
+        if let Some(result) = self.while_nonblocking(|| self.write_without_signal(bufs, Flags::default())) {
+            return result;
         }
         self.no_wait.attempt(|| self.write_without_signal(bufs, NO_WAIT)).unwrap_or_else(|| {
             self.check_ready(Direction::Write)?;
