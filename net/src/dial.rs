@@ -4,8 +4,8 @@ use crate::address::{self, Family, Network, invalid};
 use crate::connect::Connect;
 use crate::setup::Setup;
 use crate::{Addr, AnyConn, Resolver, TcpStream, UdpSocket, UnixDatagram, UnixSocketAddr, UnixStream};
-use crate::{helper, resolve, sys};
-use gopark_runtime::context::Context;
+use crate::{common, helper, resolve, sys};
+use gopark_runtime::context::{self, Context};
 use gopark_runtime::{Chan, GoBuilder, time};
 use socket2::{Domain, Type};
 use std::io;
@@ -64,10 +64,10 @@ impl Dialer {
         Dialer::default()
     }
 
-    /// Limits each dial, look-up included. It then gives `TimedOut`.
+    /// Limits each dial, look-up included. It then gives `TimedOut`. Zero is no limit, as in Go.
     #[doc(alias = "DialTimeout")]
     pub fn timeout(self, timeout: Duration) -> Self {
-        Dialer { timeout: Some(timeout), ..self }
+        Dialer { timeout: (!timeout.is_zero()).then_some(timeout), ..self }
     }
 
     /// The address to connect from. Port 0 is any. Only peers of its family are tried.
@@ -98,11 +98,20 @@ impl Dialer {
     }
 
     /// Like [`Dialer::dial`], but fails when `context` ends. A connection that is made outlives it. Parks.
+    ///
+    /// # Errors
+    /// A deadline gives `TimedOut`. A cancellation has no kind of its own, so ask [`Context::err`].
     pub fn dial_context(&self, context: &Context, network: &str, address: &str) -> io::Result<AnyConn> {
         let limited = self.timeout.map(|timeout| context.with_timeout(timeout));
-        let context = limited.as_ref().map_or(context, |(context, _)| context);
+        let limited = limited.as_ref().map_or(context, |(limited, _)| limited);
+        // The caller knows nothing of the context that carries our time-out.
+        let is_our_timeout = |error: &io::Error| {
+            error.get_ref().and_then(|cause| cause.downcast_ref()) == Some(&context::Error::DeadlineExceeded)
+                && context.err() != Some(context::Error::DeadlineExceeded)
+        };
         Network::parse(network)
-            .and_then(|network| self.connect(context, network, address))
+            .and_then(|network| self.connect(limited, network, address))
+            .map_err(|error| if is_our_timeout(&error) { common::timed_out() } else { error })
             .map_err(|error| address::explain(format!("dial {network} {address:?}"), error))
     }
 
@@ -115,7 +124,7 @@ impl Dialer {
             }
             Network::Udp(family) => {
                 let peers = self.peers(context, Type::DGRAM, family, address)?;
-                AnyConn::new(resolve::each_addr(&peers[..], |peer| self.connect_udp(peer))?)
+                AnyConn::new(resolve::each_addr(&peers[..], resolve::DIAL, |peer| self.connect_udp(peer))?)
             }
             Network::Unix => AnyConn::new(UnixStream::connect_with(
                 context,

@@ -5,13 +5,25 @@ use gopark_runtime::blocking;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
+/// What to suggest for an address with no host: a host to write, and a function that needs none.
+#[derive(Clone, Copy)]
+pub(crate) struct Advice {
+    host: &'static str,
+    function: &'static str,
+}
+
+pub(crate) const LISTEN: Advice = Advice { host: "0.0.0.0", function: "listen" };
+pub(crate) const LISTEN_UDP: Advice = Advice { host: "0.0.0.0", function: "listen_udp" };
+pub(crate) const DIAL: Advice = Advice { host: "127.0.0.1", function: "dial" };
+
 /// Returns the first success of `attempt`, or its last error.
 pub(crate) fn each_addr<T>(
     addrs: impl ToSocketAddrs,
+    advice: Advice,
     mut attempt: impl FnMut(SocketAddr) -> io::Result<T>,
 ) -> io::Result<T> {
     let mut last_error = None;
-    for addr in socket_addrs(&addrs)? {
+    for addr in socket_addrs(&addrs, advice)? {
         match attempt(addr) {
             Ok(success) => return Ok(success),
             Err(error) => last_error = Some(error),
@@ -21,30 +33,63 @@ pub(crate) fn each_addr<T>(
 }
 
 /// A name waits for a place among the system resolver's look-ups. A literal address waits for nothing. Parks.
-pub(crate) fn socket_addrs<A: ToSocketAddrs>(addrs: &A) -> io::Result<A::Iter> {
-    let place = is_name(addrs).then(|| Resolver::system().places().acquire());
+pub(crate) fn socket_addrs<A: ToSocketAddrs>(addrs: &A, advice: Advice) -> io::Result<A::Iter> {
+    let place = match form_of(addrs) {
+        Form::NoHost { port } => {
+            let advice = format!("no host: write {}:{port}, or use net::{}", advice.host, advice.function);
+            return Err(io::Error::new(ErrorKind::InvalidInput, advice));
+        }
+        Form::Name => Some(Resolver::system().places().acquire()),
+        Form::Other => None,
+    };
     blocking(move || {
         let _place = place;
         addrs.to_socket_addrs()
     })
 }
 
-/// Whether `addrs` is one of std's forms that holds text, and that text is no literal address.
-/// The trait itself does not say, and a user's own type is opaque.
+#[derive(Debug, PartialEq)]
+enum Form {
+    /// Go's `":8080"`, which std does not take.
+    NoHost {
+        port: u16,
+    },
+    Name,
+    /// A literal address, or a user's own type, which is opaque.
+    Other,
+}
+
+/// Looks inside those of std's types that hold text. The trait itself gives no way to.
 #[allow(unsafe_code)]
-fn is_name<A>(addrs: &A) -> bool {
+fn form_of<A>(addrs: &A) -> Form {
     macro_rules! any_of {
-        ($($type:ty),* => $test:expr) => {$(
+        ($($type:ty),* => $form:expr) => {$(
             if typeid::of::<A>() == typeid::of::<$type>() {
                 // SAFETY: the types differ only in lifetimes, which outlast `addrs` and are only shortened.
-                return $test(unsafe { &*std::ptr::from_ref(addrs).cast::<$type>() });
+                return $form(unsafe { &*std::ptr::from_ref(addrs).cast::<$type>() });
             }
         )*};
     }
-    any_of!(&str, &&str, String, &String => |text: &str| text.parse::<SocketAddr>().is_err());
-    any_of!((&str, u16), &(&str, u16) => |(host, _): &(&str, u16)| host.parse::<IpAddr>().is_err());
-    any_of!((String, u16), &(String, u16) => |(host, _): &(String, u16)| host.parse::<IpAddr>().is_err());
-    false
+    any_of!(&str, &&str, String, &String => form_of_text);
+    any_of!((&str, u16), &(&str, u16) => |(host, port): &(&str, u16)| form_of_pair(host, *port));
+    any_of!((String, u16), &(String, u16) => |(host, port): &(String, u16)| form_of_pair(host, *port));
+    Form::Other
+}
+
+fn form_of_text(text: &str) -> Form {
+    match text.trim().strip_prefix(':').map(str::parse) {
+        Some(Ok(port)) => Form::NoHost { port },
+        _ if text.parse::<SocketAddr>().is_ok() => Form::Other,
+        _ => Form::Name,
+    }
+}
+
+fn form_of_pair(host: &str, port: u16) -> Form {
+    match host {
+        "" => Form::NoHost { port },
+        _ if host.parse::<IpAddr>().is_ok() => Form::Other,
+        _ => Form::Name,
+    }
 }
 
 #[cfg(test)]
@@ -54,9 +99,10 @@ mod tests {
     #[test]
     fn only_names_count_as_look_ups() {
         let name = String::from("localhost:80");
-        assert!(is_name(&name.as_str()) && is_name(&name) && is_name(&&name));
-        assert!(is_name(&("localhost", 80u16)) && is_name(&(String::from("localhost"), 80u16)));
-        assert!(!is_name(&"[::1]:80") && !is_name(&("127.0.0.1", 80u16)));
-        assert!(!is_name(&SocketAddr::from(([127, 0, 0, 1], 80))));
+        let is_name = |form| form == Form::Name;
+        assert!([form_of(&name.as_str()), form_of(&name), form_of(&&name)].into_iter().all(is_name));
+        assert!(is_name(form_of(&("localhost", 80u16))) && is_name(form_of(&(String::from("localhost"), 80u16))));
+        assert_eq!([form_of(&"[::1]:80"), form_of(&("127.0.0.1", 80u16))], [Form::Other, Form::Other]);
+        assert_eq!(form_of(&SocketAddr::from(([127, 0, 0, 1], 80))), Form::Other);
     }
 }

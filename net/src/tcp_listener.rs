@@ -28,7 +28,7 @@ impl TcpListener {
     /// Listens on the first of the addresses that can be bound, with address reuse and the system's
     /// largest backlog. Parks, to look up a name.
     pub fn bind(addr: impl ToSocketAddrs) -> io::Result<TcpListener> {
-        resolve::each_addr(addr, |addr| ListenConfig::new().bind_tcp(addr, None))
+        resolve::each_addr(addr, resolve::LISTEN, |addr| ListenConfig::new().bind_tcp(addr, None))
     }
 
     /// Parks until there is a connection, and returns it with its peer's address.

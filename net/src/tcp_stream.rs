@@ -40,7 +40,7 @@ stream_conn!(TcpStream);
 impl TcpStream {
     /// Connects to the first of the addresses that accepts. Parks.
     pub fn connect(addr: impl ToSocketAddrs) -> io::Result<TcpStream> {
-        resolve::each_addr(addr, |addr| Connect::default().to(addr)).map(TcpStream)
+        resolve::each_addr(addr, resolve::DIAL, |addr| Connect::default().to(addr)).map(TcpStream)
     }
 
     /// Connects, or gives `TimedOut` after `timeout`, which must not be zero. Parks.

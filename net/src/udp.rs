@@ -26,18 +26,18 @@ datagram_conn!(UdpSocket {});
 impl UdpSocket {
     /// Binds to the first of the addresses that can be bound. Parks.
     pub fn bind(addr: impl ToSocketAddrs) -> io::Result<UdpSocket> {
-        resolve::each_addr(addr, |addr| ListenConfig::new().bind_udp(addr, None))
+        resolve::each_addr(addr, resolve::LISTEN_UDP, |addr| ListenConfig::new().bind_udp(addr, None))
     }
 
     /// Sets the only address that it sends to and receives from. Parks, to look up a name.
     pub fn connect(&self, addr: impl ToSocketAddrs) -> io::Result<()> {
-        resolve::each_addr(addr, |addr| self.0.control(|socket| socket.connect(addr)))
+        resolve::each_addr(addr, resolve::DIAL, |addr| self.0.control(|socket| socket.connect(addr)))
     }
 
     /// Sends one datagram to the first of the addresses. Parks.
     pub fn send_to(&self, buf: &[u8], addr: impl ToSocketAddrs) -> io::Result<usize> {
         let nowhere = || io::Error::new(ErrorKind::InvalidInput, "no addresses to send data to");
-        let addr = resolve::socket_addrs(&addr)?.next().ok_or_else(nowhere)?;
+        let addr = resolve::socket_addrs(&addr, resolve::DIAL)?.next().ok_or_else(nowhere)?;
         self.0.retry(Direction::Write, |socket| socket.send_to(buf, addr))
     }
 

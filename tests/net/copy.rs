@@ -6,7 +6,8 @@ use gopark::net::{self, AnyConn, Conn, Polled, Shutdown, UnixStream, is_closed};
 use gopark::{JoinHandle, go, time};
 use socket2::SockRef;
 use std::io::{self, ErrorKind::*, Read, Seek, SeekFrom, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
 
 const LEN: usize = 1_000_000;
 
@@ -56,6 +57,48 @@ fn both_kinds_of_file_are_sent_from_their_position() {
             drop(outbound);
             assert!(received.join().unwrap() == contents);
         }
+    });
+}
+
+/// A file whose bytes only the kernel can get at.
+struct Unreadable(gopark::fs::File);
+
+impl AsFd for Unreadable {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Read for &Unreadable {
+    fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        self.read_at(buf, 0)
+    }
+}
+
+impl FileExt for Unreadable {
+    fn read_at(&self, _: &mut [u8], _: u64) -> io::Result<usize> {
+        Err(PermissionDenied.into())
+    }
+
+    fn write_at(&self, _: &[u8], _: u64) -> io::Result<usize> {
+        Err(PermissionDenied.into())
+    }
+}
+
+#[test]
+fn a_regular_file_reaches_a_socket_without_being_read() {
+    let (scratch, contents) = (Scratch::new(), pattern(LEN));
+    std::fs::write(scratch.path("file"), &contents).unwrap();
+    let open = || Unreadable(gopark::fs::File::open(scratch.path("file")).unwrap());
+    on_all_procs(|| {
+        let [tcp, unix, in_memory] = streams();
+        for (outbound, server) in [tcp, unix] {
+            let received = collect(server);
+            assert_eq!(net::copy(&open(), &outbound).unwrap(), LEN as u64);
+            drop(outbound);
+            assert!(received.join().unwrap() == contents);
+        }
+        assert_eq!(kind(net::copy(&open(), &in_memory.0)), PermissionDenied);
     });
 }
 

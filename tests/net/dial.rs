@@ -37,12 +37,25 @@ fn a_refusal_names_the_address_and_keeps_its_cause() {
 fn a_time_out_or_a_cancel_ends_a_connect_that_gets_no_answer() {
     on_all_procs(|| {
         let (_kept, addr) = silent("127.0.0.1:0");
-        assert_eq!(kind(Dialer::new().timeout(Duration::from_millis(5)).dial("tcp", &addr.to_string())), TimedOut);
+        let error = Dialer::new().timeout(Duration::from_millis(5)).dial("tcp", &addr.to_string()).unwrap_err();
+        assert_eq!((error.kind(), error.to_string()), (TimedOut, format!("dial tcp \"{addr}\": i/o timeout")));
+        let (brief, _cancel) = Context::background().with_timeout(Duration::from_millis(5));
+        let error = Dialer::new().timeout(Duration::MAX).dial_context(&brief, "tcp", &addr.to_string()).unwrap_err();
+        assert_eq!(error.kind(), TimedOut);
+        assert!(error.to_string().ends_with("context deadline exceeded"), "{error}");
         let (context, cancel) = Context::background().with_cancel();
         let dial = parked(move || Dialer::new().dial_context(&context, "tcp", &addr.to_string()));
         cancel.cancel();
         assert!(dial.join().unwrap().unwrap_err().to_string().contains("canceled"));
     });
+}
+
+#[test]
+fn a_time_out_of_zero_is_no_limit() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let addr = listener.local_addr().unwrap();
+    let dialer = Dialer::new().timeout(Duration::from_nanos(1)).timeout(Duration::ZERO);
+    assert_eq!(dialer.dial("tcp", &addr.to_string()).unwrap().peer_addr().unwrap(), addr.into());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::fixtures::{Scratch, has_ipv6, kind};
 use crate::support::{on_all_procs, watchdog};
-use gopark::net::{self, Addr, AnyListener, ListenConfig, TcpListener, UnixListener};
+use gopark::net::{self, Addr, AnyListener, ListenConfig, TcpListener, TcpStream, UdpSocket, UnixListener};
 use socket2::SockRef;
 use std::io::{self, ErrorKind::*, IoSlice, Read, Write};
 use std::path::Path;
@@ -61,6 +61,36 @@ fn a_bad_address_is_named_with_its_fault() {
         }
     }
     assert_eq!((kind(net::listen("udp", ":0")), kind(net::listen_udp("tcp", ":0"))), (InvalidInput, InvalidInput));
+}
+
+#[test]
+fn the_methods_of_std_say_what_to_write_for_a_missing_host() {
+    let ours = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = ours.local_addr().unwrap().port();
+    let address = format!(":{port}");
+    let cases = [
+        (TcpListener::bind(address.as_str()).unwrap_err(), "0.0.0.0", "listen"),
+        (TcpListener::bind(("", port)).unwrap_err(), "0.0.0.0", "listen"),
+        (UdpSocket::bind(&address).unwrap_err(), "0.0.0.0", "listen_udp"),
+        (TcpStream::connect(address).unwrap_err(), "127.0.0.1", "dial"),
+    ];
+    for (error, host, function) in cases {
+        assert_eq!(error.kind(), InvalidInput);
+        assert_eq!(error.to_string(), format!("no host: write {host}:{port}, or use net::{function}"));
+    }
+}
+
+/// The hook refuses, so nothing is bound.
+#[test]
+fn a_service_stands_for_its_port() {
+    let config = ListenConfig::new().control(|_, addr| Err(io::Error::other(format!("not {addr}"))));
+    // Some containers have no list of services.
+    let services = std::fs::read_to_string("/etc/services").unwrap_or_default();
+    let is_known = services.lines().any(|line| line.split_whitespace().take(2).eq(["http", "80/tcp"]));
+    for (address, parsed) in [(":http", "not 0.0.0.0:80"), ("127.0.0.1:HTTP", "not 127.0.0.1:80")] {
+        let error = config.listen("tcp4", address).unwrap_err().to_string();
+        assert!(error.ends_with(if is_known { parsed } else { "a known service" }), "{error}");
+    }
 }
 
 #[test]
