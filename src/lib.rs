@@ -23,6 +23,14 @@ mod compile_fail;
 mod concurrency_manual {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/fs.md")]
+mod fs_manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/net.md")]
+mod net_manual {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/safety.md")]
 mod safety_manual {}
 

@@ -15,7 +15,7 @@
 //! ```
 
 use crate::sys;
-use gopark_runtime::chan::Iter;
+use gopark_runtime::chan::{Core, Iter, Receivable};
 use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::{Chan, Receiver};
 use signal_hook::iterator::{Handle, Signals};
@@ -26,7 +26,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{error, fmt, io, iter, ops, thread};
 
-/// A signal that a program can subscribe to. It displays as its C name.
+/// A signal that a program can subscribe to, or send to a child. It displays as its C name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Signal {
@@ -125,8 +125,8 @@ pub fn notify_context(parent: &Context, signals: &[Signal]) -> io::Result<(Conte
     Ok((context, cancel))
 }
 
-/// The channel of [`notify`]. It has the methods of a [`Receiver`]. Dropping it ends the subscription and
-/// closes the channel.
+/// The channel of [`notify`]. It has the methods of a [`Receiver`], and `select!` takes it. Dropping it
+/// ends the subscription and closes the channel.
 #[derive(Debug)]
 #[must_use = "the subscription ends when this is dropped"]
 pub struct Subscription {
@@ -136,9 +136,17 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// The channel, for `select!`.
+    /// The channel. A clone of it does not keep the subscription going.
     pub fn chan(&self) -> &Receiver<Signal> {
         &self.receiver
+    }
+}
+
+impl Receivable for Subscription {
+    type Item = Signal;
+
+    fn receiving_core(&self) -> Option<&Core<Signal>> {
+        self.receiver.receiving_core()
     }
 }
 

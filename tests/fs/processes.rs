@@ -1,12 +1,15 @@
 //! Child processes.
 
 use crate::fixtures::{Scratch, is_nonblocking, pattern, set_limit};
-use crate::support::{alone, build, in_child, on_all_procs, runtime, watchdog};
+use crate::support::{alone, build, in_child, on_all_procs, runtime, settle, watchdog};
+use gopark::context::{Context, Error};
 use gopark::fs::{self, File, is_closed};
 use gopark::process::{Command, Stdio};
-use gopark::{Runtime, go, yield_now};
+use gopark::signal::Signal;
+use gopark::{Handle, Runtime, go, yield_now};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 fn shell(script: &str) -> Command {
@@ -52,6 +55,43 @@ fn waiting_works_with_no_descriptor_to_spare() {
             assert_eq!(child.wait().unwrap().code(), Some(7));
         });
         assert!(runtime.stats().retakes > 0);
+    });
+}
+
+#[test]
+fn a_context_ends_a_wait_and_a_signal_ends_the_child() {
+    on_all_procs(|| {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let _keeps_it_running = child.stdin.take();
+        let (context, cancel) = Context::background().with_cancel();
+        let waiter = go(move || (child.wait_context(&context).unwrap_err(), child, context));
+        settle(&Handle::current().unwrap());
+        cancel.cancel();
+        let (error, mut child, ended) = waiter.join().unwrap();
+        assert_eq!(error.downcast::<Error>().unwrap(), Error::Canceled);
+        let (brief, _cancel) = Context::background().with_timeout(Duration::from_millis(2));
+        assert_eq!(child.wait_context(&brief).unwrap_err().kind(), ErrorKind::TimedOut);
+
+        child.signal(Signal::Terminate).unwrap();
+        assert_eq!(child.wait_context(&Context::background()).unwrap().signal(), Some(libc::SIGTERM));
+        // Its id is free now, so sending to it would fail.
+        child.signal(Signal::Continue).unwrap();
+        assert_eq!(child.wait_context(&ended).unwrap().signal(), Some(libc::SIGTERM));
+    });
+}
+
+#[test]
+fn a_wait_with_a_context_needs_neither_a_descriptor_nor_a_thread() {
+    alone(|| {
+        build(Runtime::builder().procs(1).max_threads(1)).run(|| {
+            let mut child = shell("read line; exit 7").stdin(Stdio::piped()).spawn().unwrap();
+            let stdin = child.stdin.take();
+            set_limit(libc::RLIMIT_NOFILE as _, 0);
+            let (brief, _cancel) = Context::background().with_timeout(Duration::from_millis(2));
+            assert_eq!(child.wait_context(&brief).unwrap_err().kind(), ErrorKind::TimedOut);
+            go(move || drop(stdin));
+            assert_eq!(child.wait_context(&Context::background()).unwrap().code(), Some(7));
+        });
     });
 }
 
@@ -114,8 +154,11 @@ fn a_child_can_write_to_a_regular_file() {
     let dir = Scratch::new();
     let file = File::create(dir.join("log")).unwrap();
     shell("echo ours").stdout(file.clone()).status().unwrap();
+    let number = file.as_fd().try_clone_to_owned().unwrap().into_raw_fd();
+    // SAFETY: nothing else owns the duplicate.
+    shell("echo raw").stdout(unsafe { Stdio::from_raw_fd(number) }).status().unwrap();
     shell("echo owned").stdout(OwnedFd::try_from(file).unwrap()).status().unwrap();
-    assert_eq!(fs::read_to_string(dir.join("log")).unwrap(), "ours\nowned\n");
+    assert_eq!(fs::read_to_string(dir.join("log")).unwrap(), "ours\nraw\nowned\n");
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn every_subscription_gets_its_signals() {
                     assert_eq!((&both).into_iter().next(), Some(Signal::User1));
                     let never = Chan::<()>::new(0);
                     select! {
-                        recv(one.chan()) -> signal => assert_eq!(signal, Some(Signal::User1)),
+                        recv(one) -> signal => assert_eq!(signal, Some(Signal::User1)),
                         recv(never) -> _ => unreachable!(),
                     }
                 }

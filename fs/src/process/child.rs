@@ -2,11 +2,17 @@
 
 use super::{ExitStatus, Output};
 use crate::fs::File;
+use crate::signal::Signal;
 use crate::sys;
+use gopark_runtime::context::Context;
 use gopark_runtime::fd::{Direction, PollFd};
-use gopark_runtime::{blocking, go, goroutine_id};
+use gopark_runtime::{blocking, go, goroutine_id, time};
 use std::io::{self, ErrorKind, Read};
+use std::time::Duration;
 use std::{panic, process, thread};
+
+/// How often [`Child::wait_context`] looks at a child that cannot be polled.
+const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Our end of the pipe to a child's standard input. Closing or dropping it gives the child an end of file.
 pub type ChildStdin = File;
@@ -51,6 +57,12 @@ impl Child {
         self.std.kill()
     }
 
+    /// Sends the child `signal`, unless it has ended.
+    pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
+        // The id of a child that has been reaped may be another process's by now.
+        if self.try_wait()?.is_some() { Ok(()) } else { sys::send_signal(&self.std, signal.number()) }
+    }
+
     /// The child's status, if it has ended.
     #[inline(never)] // It reads errno.
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
@@ -66,10 +78,46 @@ impl Child {
         if let Some(status) = self.try_wait()? {
             return Ok(status);
         }
-        let polled = sys::open_process(&self.std).and_then(|process| {
-            PollFd::new(process).retry(Direction::Read, |_| self.try_wait()?.ok_or(ErrorKind::WouldBlock.into()))
-        });
-        polled.or_else(|_| blocking(|| self.std.wait()))
+        self.wait_on_poller(&Context::background()).or_else(|_| blocking(|| self.std.wait()))
+    }
+
+    /// Like [`Child::wait`], but gives the context's error if that ends first. The child then runs on, and
+    /// can be signalled and waited for again. Parks, and never holds a thread.
+    ///
+    /// ```
+    /// use gopark::{context::Context, process::Command, signal::Signal};
+    /// use std::time::Duration;
+    ///
+    /// let mut child = Command::new("sleep").arg("60").spawn()?;
+    /// let (patience, _cancel) = Context::background().with_timeout(Duration::from_millis(10));
+    /// if child.wait_context(&patience).is_err() {
+    ///     child.signal(Signal::Terminate)?;
+    /// }
+    /// assert!(!child.wait()?.success());
+    /// # std::io::Result::Ok(())
+    /// ```
+    #[doc(alias = "CommandContext")]
+    pub fn wait_context(&mut self, context: &Context) -> io::Result<ExitStatus> {
+        self.stdin = None;
+        loop {
+            if let Some(status) = self.try_wait()? {
+                return Ok(status);
+            }
+            context.check()?;
+            match self.wait_on_poller(context) {
+                Ok(status) => return Ok(status),
+                // Either the context has ended, and this returns at once, or there is no descriptor to poll.
+                Err(_) => _ = context.done().recv_timeout(LOOK_INTERVAL),
+            }
+        }
+    }
+
+    /// Parks until `context` or the child ends. The child must not have been reaped.
+    fn wait_on_poller(&mut self, context: &Context) -> io::Result<ExitStatus> {
+        let process = PollFd::new(sys::open_process(&self.std)?);
+        let interrupted = process.clone();
+        let _interrupter = context.on_done(move || drop(interrupted.set_deadline(Direction::Read, Some(time::now()))));
+        process.retry(Direction::Read, |_| self.try_wait()?.ok_or(ErrorKind::WouldBlock.into()))
     }
 
     /// Drops `stdin`, reads `stdout` and `stderr` to their ends, and waits for the child. Parks.

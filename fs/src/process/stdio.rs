@@ -1,7 +1,7 @@
 //! What a child's standard descriptors are connected to.
 
 use crate::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::{io, process};
 
 /// A child's standard input, output or error. It converts from a [`File`], and from all that
@@ -40,6 +40,14 @@ impl From<File> for Stdio {
     /// A pipe that gopark made goes to the child in blocking mode. Other handles to it still park.
     fn from(file: File) -> Stdio {
         Stdio(Source::File(file))
+    }
+}
+
+#[allow(unsafe_code)]
+impl FromRawFd for Stdio {
+    unsafe fn from_raw_fd(fd: RawFd) -> Stdio {
+        // SAFETY: the caller's promise is the same.
+        unsafe { OwnedFd::from_raw_fd(fd) }.into()
     }
 }
 

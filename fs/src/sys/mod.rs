@@ -29,6 +29,13 @@ pub(crate) fn would_block(fd: BorrowedFd<'_>, direction: Direction) -> io::Resul
     Ok(!is_ready && rustix::fs::fcntl_getfl(fd)? & OFlags::ACCMODE != wrong_end)
 }
 
+/// Sends `signal` to `child`, which has not been reaped.
+#[inline(never)] // It reads errno.
+pub(crate) fn send_signal(child: &std::process::Child, signal: i32) -> io::Result<()> {
+    // SAFETY: no memory is named.
+    if unsafe { libc::kill(child.id().cast_signed(), signal) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
 /// Whether nothing handles or ignores `signal`.
 pub(crate) fn has_default_action(signal: i32) -> bool {
     // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.

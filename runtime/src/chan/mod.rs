@@ -13,7 +13,9 @@ mod select;
 #[cfg(all(test, loom))]
 mod loom_tests;
 
-pub(crate) use self::core::{Core, Source};
+#[doc(hidden)]
+pub use self::core::Core;
+pub(crate) use self::core::Source;
 pub use dynamic::Select;
 pub use handles::{Chan, CloseGuard, IntoIter, Iter, Receiver, Sender, TryIter};
 pub use select::{Receivable, Sendable};
