@@ -1,4 +1,33 @@
-#![doc = include_str!("../README.md")]
+//! Goroutines for Rust: blocking-style code on Go's scheduler.
+//!
+//! Make a [`Runtime`], enter it with [`Runtime::run`], and start goroutines with [`go`]. They talk
+//! through [`Chan`] and [`select!`], and use [`net`], [`fs`], [`sync`], [`time`] and [`context`].
+//!
+//! ```
+//! use gopark::{Chan, Runtime, go};
+//!
+//! // SAFETY: no code here uses a thread-local on both sides of a call that parks.
+//! let runtime = unsafe { Runtime::new() }?;
+//! let sum: u64 = runtime.run(|| {
+//!     let squares = Chan::new(0);
+//!     for n in 1..=1000 {
+//!         let squares = squares.sender();
+//!         go(move || squares.send(n * n));
+//!     }
+//!     squares.iter().take(1000).sum()
+//! });
+//! assert_eq!(sum, 333_833_500);
+//! # std::io::Result::Ok(())
+//! ```
+//!
+//! Two rules hold everywhere:
+//!
+//! - A call that can wait parks a goroutine, and blocks a plain thread. Only what starts a goroutine
+//!   needs a runtime.
+//! - Only a call whose documentation says "parks" may switch goroutines, and so threads. That is what
+//!   the contract of [`Runtime::new`] is about.
+//!
+//! The optional features are `http`, `tls` and `futures-io`.
 #![forbid(unsafe_code)]
 
 #[doc(inline)]
@@ -37,3 +66,7 @@ mod safety_manual {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/porting.md")]
 mod porting_manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+mod readme {}

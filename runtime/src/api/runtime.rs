@@ -42,7 +42,8 @@ impl Runtime {
     ///
     /// - No borrow of a thread-local, and no value that is tied to one, lives across a call that parks.
     ///   `rand::rng()`, `StdoutLock`, a `tracing` span guard and std's `MutexGuard` are such values.
-    /// - No function, after inlining, uses a thread-local on both sides of a call that parks.
+    /// - No function, after inlining, uses a thread-local on both sides of a call that parks. errno is
+    ///   one, so put calls that read it, such as those of `std::fs`, inside [`blocking`](crate::blocking).
     ///
     /// Only calls whose documentation says "parks" do. `docs/safety.md` has examples of both sides of
     /// the line. A goroutine under [`lock_os_thread`](crate::lock_os_thread) is exempt.

@@ -231,7 +231,7 @@ impl<T> Core<T> {
     }
 
     /// Sends or receives through `cell`. Returns false if `deadline` comes first.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn exchange(&self, side: Side, cell: &Cell<Option<T>>, deadline: Moment) -> bool {
         sched::checkpoint();
         let reason = if side == Side::Send { WaitReason::ChanSend } else { WaitReason::ChanReceive };

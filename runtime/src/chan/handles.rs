@@ -113,7 +113,7 @@ macro_rules! sending_handle {
             ///
             /// # Errors
             /// The value comes back if the channel is closed first.
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             pub fn send(&self, value: T) -> Result<(), SendError<T>> {
                 let cell = Cell::new(Some(value));
                 self.0.exchange(Side::Send, &cell, Moment::NEVER);
@@ -149,7 +149,7 @@ macro_rules! receiving_handle {
     ($($handle:ident),*) => {$(
         impl<T> $handle<T> {
             /// Parks until there is a value. Gives `None` once the channel is closed and drained.
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             pub fn recv(&self) -> Option<T> {
                 self.0.recv()
             }
@@ -227,7 +227,7 @@ pub(super) fn sent<T>(left: Option<T>) -> Result<(), SendError<T>> {
 }
 
 impl<T> Core<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn recv(&self) -> Option<T> {
         let cell = Cell::new(None);
         self.exchange(Side::Receive, &cell, Moment::NEVER);
@@ -280,7 +280,7 @@ pub struct IntoIter<T>(Arc<Core<T>>);
 impl<T> Iterator for Iter<'_, T> {
     type Item = T;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<T> {
         self.0.recv()
     }
@@ -297,7 +297,7 @@ impl<T> Iterator for TryIter<'_, T> {
 impl<T> Iterator for IntoIter<T> {
     type Item = T;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<T> {
         self.0.recv()
     }

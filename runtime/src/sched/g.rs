@@ -181,7 +181,7 @@ impl Goroutine {
     ///
     /// # Safety
     /// The caller is this goroutine.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn suspend(&self, request: Request) {
         // SAFETY: the yielder lives at the top of the caller's own stack.
         let yielder = unsafe { &*self.yielder.get() };

@@ -37,8 +37,9 @@ impl Commit {
 /// stores the G somewhere, no waker can find it. If it hands the G back, the goroutine runs on.
 ///
 /// It is inlined, as far up as is practical. The processor predicts returns from the calls that it has
-/// seen, so each frame between the user's code and the switch costs a wrong prediction.
-#[inline(always)]
+/// seen, so each frame between the user's code and the switch costs a wrong prediction. Debug
+/// builds are left alone, where inlining would only swell the user's frames.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn gopark<F: FnOnce(G) -> Result<(), G> + Copy + Send>(reason: WaitReason, commit: F) {
     let m = CurrentM::get().expect("only a goroutine parks");
     let g = m.g().expect("only a goroutine parks");

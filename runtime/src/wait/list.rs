@@ -51,7 +51,7 @@ impl Wait {
     }
 
     /// Parks until a claim on this wait is dropped (true) or `until` comes (false).
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn park(&self, reason: WaitReason, until: impl Until) -> bool {
         until.park_on(&self.slot, reason);
         self.slot.is_ready()

@@ -100,14 +100,14 @@ pub(crate) trait Until: Copy {
 }
 
 impl Until for Moment {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn park_on(self, slot: &Slot, reason: WaitReason) {
         park_on(slot, reason, self);
     }
 }
 
 /// Waits until a prepared `slot` is made ready or interrupted. `deadline` interrupts it.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn park_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
     if !sched::can_park() {
         return block_thread_on(slot, reason, deadline);
