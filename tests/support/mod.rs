@@ -65,7 +65,8 @@ pub fn settle(runtime: &Handle) {
     let callers = usize::from(gopark::goroutine_id().is_some());
     wait_until(|| {
         let stats = runtime.stats();
-        stats.global_queue + stats.local_queues == 0 && stats.idle_procs + callers >= stats.procs
+        stats.global_queue + stats.local_queues + stats.threads_without_proc == 0
+            && stats.idle_procs + callers >= stats.procs
     });
 }
 

@@ -47,9 +47,9 @@ impl TlsDialer {
         TlsDialer { server_name: Some(name.into()), ..self }
     }
 
-    /// Limits each dial, with its handshake. It then gives `TimedOut`.
+    /// Limits each dial, with its handshake. It then gives `TimedOut`. Zero is no limit.
     pub fn timeout(self, timeout: Duration) -> Self {
-        TlsDialer { timeout: Some(timeout), ..self }
+        TlsDialer { timeout: (!timeout.is_zero()).then_some(timeout), ..self }
     }
 
     /// [`dial`] with these options. Parks.

@@ -20,6 +20,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 use std::{ptr, thread};
 
+const ROOM_FOR_A_LOOK: usize = 4 << 10;
+
 #[derive(Default)]
 pub(super) struct Inspection {
     is_under_way: AtomicBool,
@@ -120,7 +122,9 @@ impl Subject<'_> {
     /// Calls `look` on this thread's stack, but as if from the goroutine's deepest frame, so that a
     /// backtrace walks through it. `look` gets an address in that frame. Does nothing unless it is suspended.
     pub(crate) fn look_from_stack(&self, look: &mut (dyn FnMut(usize) + Send)) {
-        if matches!(self.status, Status::Waiting | Status::Runnable) {
+        // The visit puts a few small frames on that stack, which must not be what overflows it.
+        let last_park = self.record.stack_hint.load(Relaxed);
+        if self.stack().is_some_and(|stack| !(stack.start..stack.start + ROOM_FOR_A_LOOK).contains(&last_park)) {
             // SAFETY: it has switched out, and no M can resume it while it is a subject.
             unsafe { self.record.look_from_stack(look) };
         }

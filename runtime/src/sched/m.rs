@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex};
 
 #[repr(align(128))]
@@ -181,6 +181,8 @@ pub(super) struct ThreadCount {
     pub(super) starting: AtomicUsize,
     /// Kept by a parked goroutine that is locked to them. Counting these toward the cap could deadlock.
     pub(super) locked: AtomicUsize,
+    /// Inside a goroutine whose P has been taken. It may dip below zero for a moment.
+    pub(super) without_p: AtomicIsize,
 }
 
 impl Sched {

@@ -9,6 +9,7 @@ use crate::wait::Waiter;
 use std::panic::Location;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// Makes a parked goroutine runnable: next on the caller's P if it has one, and globally if not.
 pub(crate) fn goready(g: G) {
@@ -102,6 +103,13 @@ impl Sched {
     pub(super) fn handoff_p(&self, p: HeldP) {
         self.idle.release(p, false);
         self.wake_p();
+    }
+
+    /// Passes on the P of a goroutine that runs on. It must get one again at its next call that may park.
+    pub(super) fn handoff_p_from(&self, m: &M, p: HeldP) {
+        m.ask_to_yield();
+        self.threads.without_p.fetch_add(1, SeqCst);
+        self.handoff_p(p);
     }
 
     /// Whether any goroutine is waiting for a P.

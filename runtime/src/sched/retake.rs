@@ -117,9 +117,8 @@ impl Sched {
         }
         let culprit = m.record().filter(|_| self.config.report_retakes && !m.in_syscall());
         let Some(held) = p.loan.take_from(m.id) else { return false };
-        m.ask_to_yield();
         self.sysmon.counters.retakes.add(1);
-        self.handoff_p(held);
+        self.handoff_p_from(m, held);
         if let Some(record) = culprit {
             let mut name = None;
             self.inspect().visit(record, |subject| name = Some(subject.identity().to_string()));

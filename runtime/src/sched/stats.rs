@@ -2,7 +2,7 @@
 
 use super::Sched;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 #[derive(Default)]
 pub(super) struct Counter(AtomicU64);
@@ -49,6 +49,8 @@ pub struct Stats {
     pub idle_procs: usize,
     /// The number of Ms. sysmon is one thread more.
     pub threads: usize,
+    /// Ms that are inside a goroutine which has lost its P, because it blocks or computes.
+    pub threads_without_proc: usize,
     /// The length of the global run queue.
     pub global_queue: usize,
     /// The lengths of the Ps' run queues, added up.
@@ -73,7 +75,10 @@ impl Sched {
         let sum = |counter: fn(&PCounters) -> &Counter| all().map(|counters| counter(counters).get()).sum::<u64>();
         let finished = sum(|counters| &counters.finished);
         let (stacks, stack_bytes) = self.stacks.made();
+        // First, because such an M takes a P or queues its goroutine before it leaves this count.
+        let threads_without_proc = self.threads.without_p.load(SeqCst).max(0) as usize;
         Stats {
+            threads_without_proc,
             stacks,
             stack_bytes,
             goroutines: sum(|counters| &counters.spawned).saturating_sub(finished) as usize,

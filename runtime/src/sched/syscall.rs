@@ -39,7 +39,6 @@ pub(crate) fn enter_syscall_block() {
     if let Some(m) = CurrentM::get()
         && let Some(p) = m.claim()
     {
-        m.ask_to_yield();
-        m.sched.handoff_p(p);
+        m.sched.handoff_p_from(&m, p);
     }
 }

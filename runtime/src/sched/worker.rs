@@ -112,7 +112,9 @@ impl Worker<'_> {
 
     #[cold]
     fn serve_without_p(&mut self, mut g: G, request: Option<Request>) -> Next {
+        let without_p = &self.sched.threads.without_p;
         if let Some(p) = self.sched.idle.take_p() {
+            without_p.fetch_sub(1, SeqCst);
             self.sched.wake_sysmon();
             return self.serve(p, g, request);
         }
@@ -127,6 +129,7 @@ impl Worker<'_> {
         let keeps_thread = self.keep_thread_for(&g);
         let next = self.dispose(None, g, request);
         drop(world);
+        without_p.fetch_sub(1, SeqCst);
         self.sched.wake_p();
         if keeps_thread { self.stop_locked_m(None) } else { next }
     }
