@@ -1,7 +1,7 @@
 //! A server on loopback, and a client that shows the bytes on the wire.
 
 use gopark::http::{Request, ResponseWriter, Server};
-use gopark::net::{AnyConn, SocketAddr, TcpListener, TcpStream};
+use gopark::net::{AnyConn, Listener, SocketAddr, TcpListener, TcpStream};
 use gopark::{Chan, JoinHandle, go};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::time::Duration;
@@ -23,11 +23,15 @@ pub fn server(handler: impl Fn(&mut ResponseWriter, &mut Request) -> io::Result<
 }
 
 pub fn start(server: Server) -> Running {
+    start_with(server, |listener| listener)
+}
+
+pub fn start_with<L: Listener>(server: Server, wrap: fn(TcpListener) -> L) -> Running {
     let (listener, errors) = (TcpListener::bind("127.0.0.1:0").unwrap(), Chan::new(100));
     let reports = errors.clone();
     let server = server.on_error(move |error| drop(reports.try_send(error.to_string())));
     let (address, serving) = (listener.local_addr().unwrap(), server.clone());
-    Running { server, address, errors, serving: go(move || serving.serve(listener)) }
+    Running { server, address, errors, serving: go(move || serving.serve(wrap(listener))) }
 }
 
 impl Running {

@@ -5,20 +5,23 @@ use crate::support::on_all_procs;
 use bytes::Bytes;
 use gopark::context::Context;
 use gopark::http::{RequestExt, Version};
-use gopark::net::TcpStream;
+use gopark::net::AnyConn;
 use gopark::{Chan, JoinHandle, block_on, go};
 use h2::client::{ResponseFuture, SendRequest};
 use std::io::{self, ErrorKind, Write};
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
-/// The handle ends with the connection.
 fn connect(running: &Running) -> (SendRequest<Bytes>, JoinHandle<()>) {
-    let (client, connection) =
-        block_on(h2::client::handshake(TcpStream::connect(running.address).unwrap().compat())).unwrap();
+    handshake(running.connect().conn)
+}
+
+/// The handle ends with the connection.
+pub fn handshake(conn: AnyConn) -> (SendRequest<Bytes>, JoinHandle<()>) {
+    let (client, connection) = block_on(h2::client::handshake(conn.compat())).unwrap();
     (client, go(move || drop(block_on(connection))))
 }
 
-fn send(client: &SendRequest<Bytes>, path: &str, body: &[u8]) -> ResponseFuture {
+pub fn send(client: &SendRequest<Bytes>, path: &str, body: &[u8]) -> ResponseFuture {
     let request = ::http::Request::post(format!("http://test{path}")).body(()).unwrap();
     let (response, mut stream) = block_on(client.clone().ready()).unwrap().send_request(request, false).unwrap();
     // A server that does not want the body may have reset the stream already.
@@ -26,7 +29,7 @@ fn send(client: &SendRequest<Bytes>, path: &str, body: &[u8]) -> ResponseFuture 
     response
 }
 
-fn receive(response: ResponseFuture) -> Result<(u16, Vec<u8>), h2::Error> {
+pub fn receive(response: ResponseFuture) -> Result<(u16, Vec<u8>), h2::Error> {
     let (mut response, mut body) = (block_on(response)?, Vec::new());
     while let Some(chunk) = block_on(response.body_mut().data()).transpose()? {
         response.body_mut().flow_control().release_capacity(chunk.len())?;

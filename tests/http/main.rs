@@ -13,3 +13,5 @@ mod http2;
 mod limits;
 mod mux;
 mod serving;
+#[cfg(feature = "tls")]
+mod tls;
