@@ -155,13 +155,15 @@ impl PollDesc {
     }
 
     /// Where futures wait. From now on, edges and interrupts go there too.
+    #[inline]
     pub(crate) fn futures(&self, direction: Direction) -> &Futures {
-        if !self.has_futures.load(Relaxed) {
+        let futures = &self.futures[direction as usize];
+        futures.announce_once(|| {
             POLLED_BY_FUTURES.fetch_add(usize::from(!self.has_futures.swap(true, Relaxed)), SeqCst);
-        }
-        // Pairs with the fence in `interrupt`.
-        fence(SeqCst);
-        &self.futures[direction as usize]
+            // Pairs with the fence in `interrupt`. Later polls come after it, and need none of their own.
+            fence(SeqCst);
+        });
+        futures
     }
 
     /// Forgets past edges. Do it only just before a system call, which sees whatever they announced.

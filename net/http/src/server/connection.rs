@@ -5,7 +5,7 @@ use super::hijack::Handover;
 use crate::lock;
 use gopark_net::Addr;
 use gopark_runtime::context::{Cancel, Context};
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
@@ -17,17 +17,19 @@ pub(super) struct Connection {
     pub(super) context: Context,
     cancel: Cancel,
     pub(super) handover: Handover,
-    flags: AtomicU8,
+    orders: AtomicU8,
+    /// Only the driver writes this and `requests`.
+    sightings: AtomicU8,
     requests: AtomicUsize,
     handlers: AtomicUsize,
     /// Set before the driver looks at anything above, so no change is missed.
     driver: Mutex<Option<Waker>>,
 }
 
+/// What anyone may ask of the driver.
 #[derive(Clone, Copy)]
 #[repr(u8)]
-pub(super) enum Flag {
-    // Orders to the driver.
+pub(super) enum Order {
     /// Finish the requests under way, and take no more.
     Stop = 1,
     /// Close now.
@@ -36,13 +38,17 @@ pub(super) enum Flag {
     Hijack = 1 << 2,
     /// Someone has the request's context, so keep reading in order to see the client leave.
     WatchForEnd = 1 << 3,
+}
 
-    // What the driver has seen.
-    Http2 = 1 << 4,
+/// What the driver has seen.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(super) enum Flag {
+    Http2 = 1,
     /// Bytes have come while no handler was running. Under HTTP/1 they begin a head.
-    Heard = 1 << 5,
+    Heard = 1 << 1,
     /// Some of what hyper wrote has not been passed on.
-    Unflushed = 1 << 6,
+    Unflushed = 1 << 2,
 }
 
 impl Connection {
@@ -54,7 +60,8 @@ impl Connection {
             context,
             cancel,
             handover: Handover::default(),
-            flags: AtomicU8::new(Flag::Heard as u8),
+            orders: AtomicU8::new(0),
+            sightings: AtomicU8::new(Flag::Heard as u8),
             requests: AtomicUsize::new(0),
             handlers: AtomicUsize::new(0),
             driver: Mutex::new(None),
@@ -62,19 +69,21 @@ impl Connection {
     }
 
     pub(super) fn has(&self, flag: Flag) -> bool {
-        self.flags.load(SeqCst) & flag as u8 != 0
+        self.sightings.load(Relaxed) & flag as u8 != 0
     }
 
+    /// For the driver only.
     pub(super) fn set(&self, flag: Flag, is_raised: bool) {
-        match (self.has(flag), is_raised) {
-            (false, true) => _ = self.flags.fetch_or(flag as u8, SeqCst),
-            (true, false) => _ = self.flags.fetch_and(!(flag as u8), SeqCst),
-            _ => {}
-        }
+        let others = self.sightings.load(Relaxed) & !(flag as u8);
+        self.sightings.store(if is_raised { others | flag as u8 } else { others }, Relaxed);
     }
 
-    pub(super) fn order(&self, flag: Flag) {
-        self.set(flag, true);
+    pub(super) fn is_ordered(&self, order: Order) -> bool {
+        self.orders.load(SeqCst) & order as u8 != 0
+    }
+
+    pub(super) fn order(&self, order: Order) {
+        self.orders.fetch_or(order as u8, SeqCst);
         self.wake_driver();
     }
 
@@ -91,9 +100,13 @@ impl Connection {
         self.cancel.cancel();
     }
 
+    /// For the driver only.
     pub(super) fn begin_handler(&self) {
-        self.flags.fetch_and(!(Flag::Heard as u8 | Flag::WatchForEnd as u8), SeqCst);
-        self.requests.fetch_add(1, SeqCst);
+        self.set(Flag::Heard, false);
+        if self.is_ordered(Order::WatchForEnd) {
+            self.orders.fetch_and(!(Order::WatchForEnd as u8), SeqCst);
+        }
+        self.requests.store(self.requests().wrapping_add(1), Relaxed);
         self.handlers.fetch_add(1, SeqCst);
     }
 
@@ -104,7 +117,7 @@ impl Connection {
 
     /// How many requests it has had.
     pub(super) fn requests(&self) -> usize {
-        self.requests.load(SeqCst)
+        self.requests.load(Relaxed)
     }
 
     /// How many handlers are running.

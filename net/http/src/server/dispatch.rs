@@ -14,7 +14,7 @@ use std::any::Any;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A stream that is reset stops counting against the client at once, but its handler may run on. So
 /// handlers have a limit of their own, at this multiple of the one for streams.
@@ -27,26 +27,29 @@ impl Service<http::Request<Incoming>> for Dispatcher {
     type Error = io::Error;
     type Future = Reply;
 
+    /// Does as little as it can: among many connections this stack is cold, and the handler's is warm.
     fn call(&self, request: http::Request<Incoming>) -> Reply {
         let Dispatcher(connection) = self;
         let limits = &connection.server.limits;
-        let patience = |limit: Option<Duration>| Patience {
-            deadline: limit.and_then(|limit| time::now().checked_add(limit)),
-            stall: limits.stall_timeout,
-        };
-        let request = request.map(|body| Body::of_request(body, limits.max_body_bytes, patience(limits.read_timeout)));
+        let arrival = limits.read_timeout.or(limits.write_timeout).map(|_| time::now());
         let is_crowded = connection.handlers() >= (limits.max_streams as usize).saturating_mul(HANDLERS_PER_STREAM);
-        let (exchange, patience) = (Exchange::new(connection.clone()), patience(limits.write_timeout));
+        let exchange = Exchange::new(connection.clone());
         let reply = Reply::new(exchange.clone());
         connection.begin_handler();
-        go(move || respond(exchange, request, patience, is_crowded));
+        go(move || respond(exchange, request, arrival, is_crowded));
         reply
     }
 }
 
-fn respond(exchange: Arc<Exchange>, mut request: Request, patience: Patience, is_crowded: bool) {
-    let connection = &exchange.connection;
-    let mut response = ResponseWriter::new(Some(exchange.clone()), request.method(), patience);
+/// `arrival` is there if a time-out runs from it.
+fn respond(exchange: Arc<Exchange>, request: http::Request<Incoming>, arrival: Option<Instant>, is_crowded: bool) {
+    let (connection, limits) = (&exchange.connection, &exchange.connection.server.limits);
+    let patience = |limit: Option<Duration>| Patience {
+        deadline: limit.and_then(|limit| arrival?.checked_add(limit)),
+        stall: limits.stall_timeout,
+    };
+    let mut request = request.map(|body| Body::of_request(body, limits.max_body_bytes, patience(limits.read_timeout)));
+    let mut response = ResponseWriter::new(Some(exchange.clone()), request.method(), patience(limits.write_timeout));
     request.extensions_mut().insert(Origin(exchange.clone()));
     let outcome = if is_crowded {
         response.error(StatusCode::SERVICE_UNAVAILABLE, "this connection has too many requests under way")
@@ -72,10 +75,7 @@ fn respond(exchange: Arc<Exchange>, mut request: Request, patience: Patience, is
     });
     // hyper must know that the rest of the body is unwanted before it writes the head, to say `Connection: close`.
     drop(request);
-    exchange.end_context();
-    connection.end_handler();
-    exchange.deliver(last);
-    connection.wake_driver();
+    exchange.conclude(last);
 }
 
 /// RFC 9112, section 3.2, which hyper leaves to us.

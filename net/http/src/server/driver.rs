@@ -1,6 +1,6 @@
 //! A connection's goroutine: it picks the protocol, polls hyper, and ends the connection when its time is up.
 
-use super::connection::{Connection, Flag};
+use super::connection::{Connection, Flag, Order};
 use super::dispatch::Dispatcher;
 use super::watched::{LINGER, Watched};
 use super::{Server, exchange, hijack};
@@ -12,6 +12,7 @@ use gopark_runtime::time::{self, Instant, Sleep};
 use hyper::server::conn::{http1, http2};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -24,11 +25,12 @@ const BUFFER_SIZE: usize = 128 * 1024;
 /// Serves `conn` until it ends or is hijacked. Parks.
 pub(super) fn serve(server: Arc<Server>, conn: AnyConn, peer: Addr) {
     let connection = Arc::new(Connection::new(server.clone(), peer));
-    let _orders = [(&server.life.stopping.0, Flag::Stop), (&server.life.closing.0, Flag::Abort)].map(|(step, flag)| {
-        let connection = connection.clone();
-        step.on_done(move || connection.order(flag))
-    });
-    match block_on(Driver::new(&connection).run(&conn)) {
+    let _orders =
+        [(&server.life.stopping.0, Order::Stop), (&server.life.closing.0, Order::Abort)].map(|(step, order)| {
+            let connection = connection.clone();
+            step.on_done(move || connection.order(order))
+        });
+    match Driver::new(&connection).run(&conn) {
         Ok(Some((transport, unread))) => {
             return connection.handover.settle(hijack::take_over(conn, transport, &unread));
         }
@@ -43,7 +45,7 @@ pub(super) fn serve(server: Arc<Server>, conn: AnyConn, peer: Addr) {
     let _ = conn.close();
     block_on(poll_fn(|context| {
         connection.set_driver(context.waker());
-        if connection.handlers() == 0 || connection.has(Flag::Abort) { Poll::Ready(()) } else { Poll::Pending }
+        if connection.handlers() == 0 || connection.is_ordered(Order::Abort) { Poll::Ready(()) } else { Poll::Pending }
     }));
 }
 
@@ -78,21 +80,31 @@ impl<'c> Driver<'c> {
         Driver { connection, phase: Phase::Handlers, deadline: None, timer: None, is_stopping: false }
     }
 
-    /// Returns the transport, and what hyper had read of it, if a handler is to have them.
-    async fn run(mut self, conn: &AnyConn) -> io::Result<Option<(Transport, Bytes)>> {
+    /// Returns the transport, and what hyper had read of it, if a handler is to have them. Parks.
+    fn run(mut self, conn: &AnyConn) -> io::Result<Option<(Transport, Bytes)>> {
         let mut transport = Transport::new(conn);
-        let is_http2 = poll_fn(|context| {
-            self.connection.set_driver(context.waker());
-            self.poll_protocol(&mut transport, context)
-        });
-        let is_http2 = is_http2.await?;
+        let is_http2 = self.drive(|driver, context| driver.poll_protocol(&mut transport, context))?;
         self.connection.set(Flag::Http2, is_http2);
         let stream = Watched::new(transport, self.connection.clone());
         if is_http2 {
-            self.run_http2(stream).await;
+            self.run_http2(stream);
             return Ok(None);
         }
-        Ok(self.run_http1(stream).await)
+        Ok(self.run_http1(stream))
+    }
+
+    /// Parks until `poll` is ready. Each stage of a connection has a call of its own, so that a poll takes
+    /// only the stack that its stage needs.
+    fn drive<T>(&mut self, mut poll: impl FnMut(&mut Self, &mut Context<'_>) -> Poll<T>) -> T {
+        let mut is_first = true;
+        block_on(poll_fn(|context| {
+            if mem::take(&mut is_first) {
+                self.connection.set_driver(context.waker());
+                // It would wake the last stage.
+                self.timer = None;
+            }
+            poll(self, context)
+        }))
     }
 
     /// Says whether the client speaks HTTP/2, or gives an error if it never speaks.
@@ -107,7 +119,8 @@ impl<'c> Driver<'c> {
         Poll::Ready(Ok(transport.unread().starts_with(HTTP2_PREFACE)))
     }
 
-    async fn run_http1(&mut self, stream: Watched) -> Option<(Transport, Bytes)> {
+    #[inline(never)]
+    fn run_http1(&mut self, stream: Watched) -> Option<(Transport, Bytes)> {
         let connection = self.connection;
         let max_head = connection.server.limits.max_header_bytes;
         let mut protocol = http1::Builder::new()
@@ -117,28 +130,28 @@ impl<'c> Driver<'c> {
             .max_header_size(max_head)
             .max_buf_size(max_head.max(BUFFER_SIZE))
             .serve_connection(stream, Dispatcher(connection.clone()));
-        let is_hijacked = poll_fn(|context| {
+        let is_hijacked = self.drive(|driver, context| {
             loop {
                 // Its errors are the client's doing, and it has answered those that have an answer.
                 if Pin::new(&mut protocol).poll(context).is_ready() {
                     return Poll::Ready(false);
                 }
-                if connection.has(Flag::Hijack) && !connection.has(Flag::Unflushed) {
+                if connection.is_ordered(Order::Hijack) && !connection.has(Flag::Unflushed) {
                     return Poll::Ready(true);
                 }
-                match ready!(self.poll_interruption(context)) {
+                match ready!(driver.poll_interruption(context)) {
                     Interruption::Stop => Pin::new(&mut protocol).graceful_shutdown(),
                     Interruption::Abort => return Poll::Ready(false),
                 }
             }
         });
-        let parts = is_hijacked.await.then(|| protocol.into_parts())?;
+        let parts = is_hijacked.then(|| protocol.into_parts())?;
         Some((parts.io.into_transport(), parts.read_buf))
     }
 
-    async fn run_http2(&mut self, stream: Watched) {
+    #[inline(never)]
+    fn run_http2(&mut self, stream: Watched) {
         let limits = &self.connection.server.limits;
-        // Boxed, since this future is also on the stack of every HTTP/1 connection.
         let mut protocol = Box::pin(
             http2::Builder::new(Executor)
                 .max_concurrent_streams(limits.max_streams)
@@ -146,25 +159,24 @@ impl<'c> Driver<'c> {
                 .max_send_buf_size(BUFFER_SIZE)
                 .serve_connection(stream, Dispatcher(self.connection.clone())),
         );
-        poll_fn(|context| {
+        self.drive(|driver, context| {
             while protocol.as_mut().poll(context).is_pending() {
-                match ready!(self.poll_interruption(context)) {
+                match ready!(driver.poll_interruption(context)) {
                     Interruption::Stop => protocol.as_mut().graceful_shutdown(),
                     Interruption::Abort => break,
                 }
             }
             Poll::Ready(())
-        })
-        .await;
+        });
     }
 
     fn poll_interruption(&mut self, context: &mut Context<'_>) -> Poll<Interruption> {
-        if self.connection.has(Flag::Abort) {
+        if self.connection.is_ordered(Order::Abort) {
             return Poll::Ready(Interruption::Abort);
         }
-        if self.is_stopping || !self.connection.has(Flag::Stop) {
-            self.follow_phase();
-            ready!(self.poll_deadline(context));
+        if self.is_stopping || !self.connection.is_ordered(Order::Stop) {
+            let now = self.follow_phase();
+            ready!(self.poll_deadline(context, now));
             if !matches!(self.phase, Phase::NextRequest(_)) {
                 return Poll::Ready(Interruption::Abort);
             }
@@ -174,7 +186,8 @@ impl<'c> Driver<'c> {
         Poll::Ready(Interruption::Stop)
     }
 
-    fn follow_phase(&mut self) {
+    /// Returns the time, if it had to ask for it.
+    fn follow_phase(&mut self) -> Option<Instant> {
         let (connection, limits) = (self.connection, &self.connection.server.limits);
         let (phase, limit) = if connection.handlers() > 0 {
             (Phase::Handlers, None)
@@ -185,13 +198,20 @@ impl<'c> Driver<'c> {
         } else {
             (Phase::NextRequest(connection.requests()), limits.idle_timeout)
         };
-        if phase != self.phase {
-            (self.phase, self.deadline) = (phase, limit.and_then(|limit| time::now().checked_add(limit)));
+        if phase == self.phase {
+            return None;
         }
+        let now = limit.map(|_| time::now());
+        (self.phase, self.deadline) = (phase, limit.and_then(|limit| now?.checked_add(limit)));
+        now
     }
 
-    fn poll_deadline(&mut self, context: &mut Context<'_>) -> Poll<()> {
+    fn poll_deadline(&mut self, context: &mut Context<'_>, now: Option<Instant>) -> Poll<()> {
         let Some(deadline) = self.deadline else { return Poll::Pending };
+        // A timer that is still to ring, and soon enough, needs no second look at the clock.
+        if now.zip(self.timer.as_ref()).is_some_and(|(now, (at, _))| now < *at && *at <= deadline) {
+            return Poll::Pending;
+        }
         loop {
             self.timer.take_if(|(at, _)| deadline < *at);
             let (at, timer) = self.timer.get_or_insert_with(|| (deadline, Sleep::until(deadline)));

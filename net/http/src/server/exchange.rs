@@ -3,7 +3,7 @@
 //! There is room for one chunk. A handler with another parks until hyper takes the first, and hyper takes
 //! one only when its own buffer has room. So a client that reads slowly slows its handler down.
 
-use super::connection::{Connection, Flag};
+use super::connection::{Connection, Flag, Order};
 use crate::lock;
 use crate::patience::Patience;
 use gopark_runtime::context::{self, Cancel};
@@ -12,7 +12,7 @@ use hyper::body::{Frame, SizeHint};
 use std::io::{self, Cursor, ErrorKind};
 use std::mem;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 
 pub(super) struct Exchange {
@@ -88,21 +88,23 @@ impl Exchange {
     }
 
     /// A parcel with a chunk needs room, which the first one always has.
-    pub(super) fn deliver(&self, Parcel { head, chunk, stage }: Parcel) {
+    pub(super) fn deliver(&self, parcel: Parcel) {
+        deliver(lock(&self.state), parcel);
+    }
+
+    /// Ends the request's context, and then its handler, with the last parcel.
+    pub(super) fn conclude(&self, last: Parcel) {
         let mut state = lock(&self.state);
-        if state.stage != Stage::Open {
-            return;
+        if state.context.is_some() {
+            end_context(state);
+            state = lock(&self.state);
         }
-        if head.is_some() {
-            state.head = head;
+        state.has_context_ended = true;
+        self.connection.end_handler();
+        // Under HTTP/1 the task that polls the exchange is the driver.
+        if !deliver(state, last) || self.connection.has(Flag::Http2) {
+            self.connection.wake_driver();
         }
-        if !chunk.is_empty() {
-            state.chunk = chunk;
-        }
-        state.stage = stage;
-        let hyper = state.hyper.take();
-        drop(state);
-        hyper.into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn context(&self) -> context::Context {
@@ -116,19 +118,10 @@ impl Exchange {
             drop(state);
             // Under HTTP/2 hyper reads all the time.
             if !self.connection.has(Flag::Http2) {
-                self.connection.order(Flag::WatchForEnd);
+                self.connection.order(Order::WatchForEnd);
             }
         }
         context
-    }
-
-    pub(super) fn end_context(&self) {
-        let mut state = lock(&self.state);
-        state.has_context_ended = true;
-        let context = state.context.take();
-        // Cancelling runs users' code.
-        drop(state);
-        drop(context);
     }
 
     pub(super) fn is_abandoned(&self) -> bool {
@@ -136,17 +129,47 @@ impl Exchange {
     }
 }
 
+/// Says whether it woke hyper.
+fn deliver(mut state: MutexGuard<'_, State>, Parcel { head, chunk, stage }: Parcel) -> bool {
+    if state.stage != Stage::Open {
+        return false;
+    }
+    if head.is_some() {
+        state.head = head;
+    }
+    if !chunk.is_empty() {
+        state.chunk = chunk;
+    }
+    state.stage = stage;
+    let hyper = state.hyper.take();
+    drop(state);
+    hyper.map(Waker::wake).is_some()
+}
+
+fn end_context(mut state: MutexGuard<'_, State>) {
+    state.has_context_ended = true;
+    let context = state.context.take();
+    // Cancelling runs users' code.
+    drop(state);
+    drop(context);
+}
+
 /// hyper's end of an exchange. Dropping it before the response is complete tells the handler that the client left.
-pub(super) struct Receiver(Arc<Exchange>);
+pub(super) struct Receiver {
+    exchange: Arc<Exchange>,
+    has_it_all: bool,
+}
 
 impl Drop for Receiver {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
+        if self.has_it_all {
+            return;
+        }
+        let mut state = lock(&self.exchange.state);
         if state.stage == Stage::Open {
             state.stage = Stage::Abandoned;
             let handler = state.handler.take();
-            drop(state);
-            self.0.end_context();
+            end_context(state);
             handler.into_iter().for_each(Waker::wake);
         }
     }
@@ -157,7 +180,7 @@ pub(super) struct Reply(Option<Receiver>);
 
 impl Reply {
     pub(super) fn new(exchange: Arc<Exchange>) -> Reply {
-        Reply(Some(Receiver(exchange)))
+        Reply(Some(Receiver { exchange, has_it_all: false }))
     }
 }
 
@@ -165,7 +188,7 @@ impl Future for Reply {
     type Output = io::Result<Response<Outgoing>>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut state = lock(&self.0.as_ref().expect("polled after it was ready").0.state);
+        let mut state = lock(&self.0.as_ref().expect("polled after it was ready").exchange.state);
         let Some(head) = state.head.take() else {
             if state.stage == Stage::Cut {
                 return Poll::Ready(Err(handler_failed()));
@@ -175,7 +198,8 @@ impl Future for Reply {
         };
         let whole = (state.stage == Stage::Complete).then(|| mem::take(&mut state.chunk));
         drop(state);
-        let receiver = self.0.take().expect("it was there above");
+        let mut receiver = self.0.take().expect("it was there above");
+        receiver.has_it_all = whole.is_some();
         Poll::Ready(Ok(head.map(|()| match whole {
             Some(bytes) => Outgoing::Whole(bytes),
             None => Outgoing::Stream { receiver, has_paused: false },
@@ -198,7 +222,7 @@ impl hyper::body::Body for Outgoing {
         let (exchange, has_paused) = match &mut *self {
             Outgoing::Whole(bytes) if bytes.is_empty() => return Poll::Ready(None),
             Outgoing::Whole(bytes) => return frame(mem::take(bytes)),
-            Outgoing::Stream { receiver, has_paused } => (&receiver.0, has_paused),
+            Outgoing::Stream { receiver, has_paused } => (&receiver.exchange, has_paused),
         };
         let mut state = lock(&exchange.state);
         if !state.chunk.is_empty() {

@@ -3,7 +3,7 @@
 //! The handler orders it and waits. The driver stops polling hyper once all that hyper wrote has been
 //! passed on, and gathers the bytes that were read ahead. A driver that ends in any other way says so.
 
-use super::connection::{Connection, Flag};
+use super::connection::{Connection, Order};
 use super::exchange;
 use crate::patience::Patience;
 use crate::transport::Transport;
@@ -37,14 +37,14 @@ impl Handover {
 
 /// The handler's part. With `upgrade`, it sends a 101 with those headers. Parks.
 pub(super) fn hijack(connection: &Connection, upgrade: Option<&HeaderMap>, patience: Patience) -> io::Result<AnyConn> {
-    connection.order(Flag::Hijack);
+    connection.order(Order::Hijack);
     let outcome = patience.wait(|context| {
         let mut state = lock(&connection.handover.0);
         state.handler = Some(context.waker().clone());
         state.outcome.take().map_or(Poll::Pending, Poll::Ready)
     });
     let mut conn = outcome.unwrap_or_else(|| {
-        connection.order(Flag::Abort);
+        connection.order(Order::Abort);
         Err(exchange::too_slow())
     })?;
     if let Some(headers) = upgrade {

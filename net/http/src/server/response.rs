@@ -1,6 +1,6 @@
 //! `ResponseWriter`.
 
-use super::connection::Flag;
+use super::connection::{Flag, Order};
 use super::exchange::{self, Exchange, Parcel, Stage};
 use crate::patience::Patience;
 use crate::{Handler, HeaderMap, HeaderValue, Method, Request, StatusCode, header};
@@ -246,7 +246,7 @@ impl ResponseWriter {
             self.progress = Progress::Broken(error.kind());
             // hyper may be stuck in a write, where it would not see the response cut.
             if error.kind() == ErrorKind::TimedOut && !exchange.connection.has(Flag::Http2) {
-                exchange.connection.order(Flag::Abort);
+                exchange.connection.order(Order::Abort);
             }
             return Err(error);
         }

@@ -1,6 +1,6 @@
 //! The stream that hyper is given. It tells the driver what passes, sees a client leave, and closes gently.
 
-use super::connection::{Connection, Flag};
+use super::connection::{Connection, Flag, Order};
 use crate::transport::Transport;
 use gopark_runtime::time::Sleep;
 use hyper::rt::{Read, ReadBuf, ReadBufCursor, Write};
@@ -77,7 +77,7 @@ impl Write for Watched {
         if self.linger.is_some() {
             return Poll::Ready(Ok(()));
         }
-        if self.connection.has(Flag::WatchForEnd) && self.connection.handlers() > 0 {
+        if self.connection.is_ordered(Order::WatchForEnd) && self.connection.handlers() > 0 {
             self.watch_for_end(context);
         }
         let flushed = Pin::new(&mut self.transport).poll_flush(context);

@@ -14,8 +14,8 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-/// The bounds on how much of hyper's buffer is offered to one read. What is offered must be zeroed
-/// first, so the offer follows the size of recent reads.
+/// The bounds on how much of hyper's buffer is offered to one read of a layered stream. What is offered
+/// must be zeroed first, so the offer follows the size of recent reads.
 const SMALLEST_READ: usize = 1024;
 const LARGEST_READ: usize = 128 * 1024;
 
@@ -39,9 +39,15 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
 impl Stream for TcpStream {}
 impl Stream for AnyConn {}
 
+enum Carrier {
+    /// The usual case, which needs no box and no zeroed buffer.
+    Tcp(TcpStream),
+    Other(Box<dyn Stream>),
+}
+
 /// Any connection, as hyper reads and writes it. Our own sockets are polled, and others are pumped.
 pub(crate) struct Transport {
-    stream: Box<dyn Stream>,
+    carrier: Carrier,
     /// Read from the stream ahead of hyper.
     unread: Bytes,
     read_size: usize,
@@ -50,12 +56,19 @@ pub(crate) struct Transport {
 impl Transport {
     /// A connection that has to be pumped needs a goroutine as the caller.
     pub(crate) fn new(conn: &AnyConn) -> Transport {
-        let stream: Box<dyn Stream> = match conn.downcast_ref::<TcpStream>() {
-            Some(tcp) => Box::new(tcp.clone()),
-            None if conn.is_pollable() => Box::new(conn.clone()),
-            None => Box::new(Pump::new(conn.clone())),
+        let carrier = match conn.downcast_ref::<TcpStream>() {
+            Some(tcp) => Carrier::Tcp(tcp.clone()),
+            None if conn.is_pollable() => Carrier::Other(Box::new(conn.clone())),
+            None => Carrier::Other(Box::new(Pump::new(conn.clone()))),
         };
-        Transport { stream, unread: Bytes::new(), read_size: SMALLEST_READ }
+        Transport { carrier, unread: Bytes::new(), read_size: SMALLEST_READ }
+    }
+
+    fn stream(&mut self) -> Pin<&mut dyn Stream> {
+        Pin::new(match &mut self.carrier {
+            Carrier::Tcp(tcp) => tcp,
+            Carrier::Other(stream) => &mut **stream,
+        })
     }
 
     /// What has been read ahead.
@@ -64,16 +77,18 @@ impl Transport {
     }
 
     /// Reads a little more, and keeps it for hyper. Gives 0 at the end of the stream.
+    #[inline(never)] // Its buffer would deepen the stack of every poll.
     pub(crate) fn poll_read_ahead(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         let mut buffer = [0; SMALLEST_READ];
-        let count = ready!(Pin::new(&mut self.stream).poll_read(context, &mut buffer))?;
+        let count = ready!(self.stream().poll_read(context, &mut buffer))?;
         self.unread = [&self.unread, &buffer[..count]].concat().into();
         Poll::Ready(Ok(count))
     }
 
     /// Leaves the connection open for someone else, and returns what hyper has not read. Parks.
     pub(crate) fn release(mut self) -> io::Result<Vec<u8>> {
-        Ok([self.unread, self.stream.release()?].concat())
+        let later = self.stream().release()?;
+        Ok([self.unread, later].concat())
     }
 }
 
@@ -94,8 +109,15 @@ impl hyper::rt::Read for Transport {
             }
             return Poll::Ready(Ok(()));
         }
+        if let Carrier::Tcp(tcp) = &self.carrier {
+            // SAFETY: the read only stores bytes that it received, so it uninitialises none.
+            let count = ready!(tcp.poll_read_uninit(context, unsafe { cursor.as_mut() }))?;
+            // SAFETY: the read has initialised that many.
+            unsafe { cursor.advance(count) };
+            return Poll::Ready(Ok(()));
+        }
         let buffer = cursor.initialize_unfilled_to(self.read_size.min(cursor.remaining()));
-        let count = ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        let count = ready!(self.stream().poll_read(context, buffer))?;
         assert!(count <= buffer.len(), "a read gave more bytes than its buffer holds");
         // SAFETY: the first `count` bytes lie within `buffer`, which is initialised.
         unsafe { cursor.advance(count) };
@@ -107,14 +129,18 @@ impl hyper::rt::Read for Transport {
 // It is not vectored, so hyper joins a head and a small body and they go out in one plain write.
 impl hyper::rt::Write for Transport {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
+        self.stream().poll_write(context, bytes)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+        match &mut self.carrier {
+            // A socket holds nothing back.
+            Carrier::Tcp(_) => Poll::Ready(Ok(())),
+            Carrier::Other(stream) => Pin::new(stream).poll_flush(context),
+        }
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_close(context)
+        self.stream().poll_close(context)
     }
 }
