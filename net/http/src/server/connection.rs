@@ -10,20 +10,22 @@ use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
+/// What every request touches comes first, beside the `Arc`'s counts.
+#[repr(C)]
 pub(super) struct Connection {
-    pub(super) server: Arc<Server>,
-    pub(super) peer: Addr,
-    /// The parent of its requests' contexts.
-    pub(super) context: Context,
-    cancel: Cancel,
-    pub(super) handover: Handover,
     orders: AtomicU8,
     /// Only the driver writes this and `requests`.
     sightings: AtomicU8,
     requests: AtomicUsize,
     handlers: AtomicUsize,
+    pub(super) server: Arc<Server>,
     /// Set before the driver looks at anything above, so no change is missed.
     driver: Mutex<Option<Waker>>,
+    pub(super) peer: Addr,
+    /// The parent of its requests' contexts.
+    pub(super) context: Context,
+    cancel: Cancel,
+    pub(super) handover: Handover,
 }
 
 /// What anyone may ask of the driver.
@@ -52,9 +54,10 @@ pub(super) enum Flag {
 }
 
 impl Connection {
-    pub(super) fn new(server: Arc<Server>, peer: Addr) -> Connection {
+    #[inline(never)] // To keep the driver's frame small.
+    pub(super) fn new(server: Arc<Server>, peer: Addr) -> Arc<Connection> {
         let (context, cancel) = server.base_context.with_cancel();
-        Connection {
+        Arc::new(Connection {
             server,
             peer,
             context,
@@ -65,7 +68,7 @@ impl Connection {
             requests: AtomicUsize::new(0),
             handlers: AtomicUsize::new(0),
             driver: Mutex::new(None),
-        }
+        })
     }
 
     pub(super) fn has(&self, flag: Flag) -> bool {

@@ -3,7 +3,7 @@
 use super::connection::{Connection, Flag, Order};
 use super::dispatch::Dispatcher;
 use super::watched::{LINGER, Watched};
-use super::{Server, exchange, hijack};
+use super::{Life, Server, exchange, hijack};
 use crate::transport::{Executor, Transport};
 use bytes::Bytes;
 use gopark_net::{Addr, AnyConn};
@@ -24,18 +24,27 @@ const BUFFER_SIZE: usize = 128 * 1024;
 
 /// Serves `conn` until it ends or is hijacked. Parks.
 pub(super) fn serve(server: Arc<Server>, conn: AnyConn, peer: Addr) {
-    let connection = Arc::new(Connection::new(server.clone(), peer));
-    let _orders =
-        [(&server.life.stopping.0, Order::Stop), (&server.life.closing.0, Order::Abort)].map(|(step, order)| {
-            let connection = connection.clone();
-            step.on_done(move || connection.order(order))
-        });
-    match Driver::new(&connection).run(&conn) {
+    let connection = Connection::new(server, peer);
+    let Life { stopping, closing, .. } = &*connection.server.life;
+    let _orders = [(&stopping.0, Order::Stop), (&closing.0, Order::Abort)].map(|(step, order)| {
+        let connection = connection.clone();
+        step.on_done(move || connection.order(order))
+    });
+    let outcome = Driver::new(&connection).run(&conn);
+    end(&connection, conn, outcome);
+}
+
+/// Hands the connection over, or closes it and waits for its handlers. Parks.
+#[inline(never)]
+fn end(connection: &Connection, conn: AnyConn, outcome: io::Result<Option<(Transport, Bytes)>>) {
+    match outcome {
         Ok(Some((transport, unread))) => {
             return connection.handover.settle(hijack::take_over(conn, transport, &unread));
         }
         // Before its first byte, only a layer such as TLS can find fault with the data.
-        Err(error) if error.kind() == ErrorKind::InvalidData => server.report("a connection", &connection.peer, &error),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            connection.server.report("a connection", &connection.peer, &error);
+        }
         _ => {}
     }
     connection.handover.settle(Err(exchange::client_left()));
@@ -47,6 +56,26 @@ pub(super) fn serve(server: Arc<Server>, conn: AnyConn, peer: Addr) {
         connection.set_driver(context.waker());
         if connection.handlers() == 0 || connection.is_ordered(Order::Abort) { Poll::Ready(()) } else { Poll::Pending }
     }));
+}
+
+type Http1 = http1::Connection<Watched, Dispatcher>;
+
+/// Always `Some`, so that `dismantle` can take it without the caller making room for a copy.
+#[inline(never)]
+fn start_http1(stream: Watched, connection: &Arc<Connection>) -> Option<Http1> {
+    let max_head = connection.server.limits.max_header_bytes;
+    let mut builder = http1::Builder::new();
+    builder.header_read_timeout(None).max_header_size(max_head).max_buf_size(max_head.max(BUFFER_SIZE));
+    // A client that has stopped sending still gets its response, as in Go.
+    builder.half_close(true);
+    Some(builder.serve_connection(stream, Dispatcher(connection.clone())))
+}
+
+/// The transport, and what hyper had read of it.
+#[inline(never)]
+fn dismantle(protocol: &mut Option<Http1>) -> Option<(Transport, Bytes)> {
+    let parts = protocol.take()?.into_parts();
+    Some((parts.io.into_transport(), parts.read_buf))
 }
 
 struct Driver<'c> {
@@ -119,34 +148,29 @@ impl<'c> Driver<'c> {
         Poll::Ready(Ok(transport.unread().starts_with(HTTP2_PREFACE)))
     }
 
+    /// Among many connections, each page of stack that a request touches is a miss in the TLB. So this
+    /// frame holds little but hyper's state, and what needs room just once has a function of its own.
     #[inline(never)]
     fn run_http1(&mut self, stream: Watched) -> Option<(Transport, Bytes)> {
         let connection = self.connection;
-        let max_head = connection.server.limits.max_header_bytes;
-        let mut protocol = http1::Builder::new()
-            .header_read_timeout(None)
-            // A client that has stopped sending still gets its response, as in Go.
-            .half_close(true)
-            .max_header_size(max_head)
-            .max_buf_size(max_head.max(BUFFER_SIZE))
-            .serve_connection(stream, Dispatcher(connection.clone()));
+        let mut protocol = start_http1(stream, connection);
+        let http1 = protocol.as_mut()?;
         let is_hijacked = self.drive(|driver, context| {
             loop {
                 // Its errors are the client's doing, and it has answered those that have an answer.
-                if Pin::new(&mut protocol).poll(context).is_ready() {
+                if Pin::new(&mut *http1).poll(context).is_ready() {
                     return Poll::Ready(false);
                 }
                 if connection.is_ordered(Order::Hijack) && !connection.has(Flag::Unflushed) {
                     return Poll::Ready(true);
                 }
                 match ready!(driver.poll_interruption(context)) {
-                    Interruption::Stop => Pin::new(&mut protocol).graceful_shutdown(),
+                    Interruption::Stop => Pin::new(&mut *http1).graceful_shutdown(),
                     Interruption::Abort => return Poll::Ready(false),
                 }
             }
         });
-        let parts = is_hijacked.then(|| protocol.into_parts())?;
-        Some((parts.io.into_transport(), parts.read_buf))
+        if is_hijacked { dismantle(&mut protocol) } else { None }
     }
 
     #[inline(never)]
