@@ -5,8 +5,10 @@
 
 use super::operation::timed_out;
 use super::{Direction, PollFd};
+use crate::sys;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
@@ -29,6 +31,9 @@ impl<T: AsFd> PollFd<T> {
         call: impl FnMut(&T) -> io::Result<usize>,
     ) -> Poll<io::Result<usize>> {
         let fd = &*self.0;
+        // A read is usually the first use in a while. The rest of both records can load during its system call.
+        sys::prefetch(ptr::from_ref(fd).addr(), size_of_val(fd));
+        sys::prefetch(ptr::from_ref(fd.desc).addr(), size_of_val(fd.desc));
         let can_trust = || !fd.desc.is_exceptional() && !fd.exposed.load(Relaxed) && !fd.adopted.load(Relaxed);
         self.poll_until_exhausted(Direction::Read, context, call, |&count| 0 < count && count < capacity && can_trust())
     }
