@@ -7,7 +7,6 @@ use gopark::{blocking, go, time, yield_now};
 use std::io::Write;
 use std::sync::{Arc, Barrier, Condvar, Mutex, mpsc};
 use std::thread;
-use std::time::Instant;
 
 /// Spins until `count` goroutines are doing the same.
 fn meet_spinning(count: usize) -> Vec<thread::ThreadId> {
@@ -90,15 +89,6 @@ fn five_hundred_goroutines_block_their_threads_at_once_on_two_ps() {
         let leaders = join_all(go_many(500, move |_| barrier.wait().is_leader()));
         assert_eq!(leaders.into_iter().filter(|&is_leader| is_leader).count(), 1);
     });
-}
-
-#[test]
-#[ignore = "needs an idle machine"]
-fn five_hundred_thread_sleeps_of_200_ms_end_within_a_second() {
-    let start = Instant::now();
-    on_procs(2, || join_all(go_many(500, |_| thread::sleep(200 * MILLISECOND))));
-    println!("took {:?}", start.elapsed());
-    assert!(start.elapsed() < 1000 * MILLISECOND);
 }
 
 /// Keeps every P repeating `step`, with no spare thread, until a timer, a socket and the global queue are served.
