@@ -27,7 +27,7 @@
 //! - Only a call whose documentation says "parks" may switch goroutines, and so threads. That is what
 //!   the contract of [`Runtime::new`] is about.
 //!
-//! The optional features are `http`, `tls` and `futures-io`.
+//! The optional features are `http`, `tls`, `futures-io` and `io-uring`.
 #![forbid(unsafe_code)]
 
 #[doc(inline)]

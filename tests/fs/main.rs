@@ -8,5 +8,7 @@ mod parity;
 mod pipes;
 mod processes;
 mod regular;
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+mod ring;
 mod signals;
 mod stdio;

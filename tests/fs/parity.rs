@@ -1,6 +1,6 @@
 //! One body, compiled against std's types and against ours, must see the same results and error kinds.
 
-use crate::support::{on_all_procs, watchdog};
+use super::support::{on_all_procs, watchdog};
 
 macro_rules! bodies {
     ($module:ident, $root:ident, $symlink:path) => {

@@ -1,7 +1,7 @@
 //! The blocking path: regular files, directories, and devices that cannot be polled.
 
+use super::support::{alone, on_all_procs, on_procs, runtime, wait_until, watchdog};
 use crate::fixtures::{Scratch, is_nonblocking, is_with_a_poller, pattern, set_limit};
-use crate::support::{alone, on_all_procs, on_procs, runtime, wait_until, watchdog};
 use gopark::fs::{self, File, is_closed};
 use gopark::net::{TcpListener, TcpStream};
 use gopark::{go, yield_now};

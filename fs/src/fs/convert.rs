@@ -24,6 +24,8 @@ impl File {
 
     /// A duplicate for a child process, in the blocking mode that programs expect.
     pub(crate) fn duplicate_for_child(&self) -> io::Result<OwnedFd> {
+        #[cfg(all(feature = "io-uring", target_os = "linux"))]
+        self.fd.note_duplicate();
         self.fd.control(|open| open.give_up_flags().and_then(|()| open.as_fd().try_clone_to_owned()))
     }
 }

@@ -39,12 +39,22 @@ pub(super) struct Descriptor {
     owns_flags: RwLock<bool>,
     pub(super) no_wait: Feature,
     pub(super) no_signal: Feature,
+    #[cfg(all(feature = "io-uring", target_os = "linux"))]
+    pub(super) storage: std::sync::OnceLock<super::ring::Storage>,
 }
 
 impl Descriptor {
     pub(super) fn new(file: File) -> Descriptor {
         let (no_wait, no_signal) = (Feature::new(), Feature::new());
-        Descriptor { file, made_nonblocking: false, owns_flags: false.into(), no_wait, no_signal }
+        Descriptor {
+            file,
+            made_nonblocking: false,
+            owns_flags: false.into(),
+            no_wait,
+            no_signal,
+            #[cfg(all(feature = "io-uring", target_os = "linux"))]
+            storage: Default::default(),
+        }
     }
 
     pub(super) fn owns_flags(&self) -> bool {

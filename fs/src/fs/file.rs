@@ -11,11 +11,18 @@ use std::path::Path;
 use std::time::{Instant, SystemTime};
 use std::{fmt, fs};
 
+// The two have the same functions.
+#[cfg(not(all(feature = "io-uring", target_os = "linux")))]
+use super::regular as stored;
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+use super::ring as stored;
+
 /// An open file, pipe or device. Reading, writing and seeking park.
 ///
 /// A clone is another handle to the same descriptor, with the same position and deadlines. On a pipe or
 /// a terminal, readers take turns and so do writers, and a write is short only if an error or the deadline
-/// ends it. On a regular file each call is one system call, as in std.
+/// ends it. On a regular file each call does what one system call would, as in std. It holds its thread
+/// while it waits, unless the runtime was built with the `io_uring` option.
 ///
 /// ```
 /// use gopark::fs::File;
@@ -88,13 +95,13 @@ impl File {
     /// Waits until the file's data and metadata are on the disk. Parks.
     #[doc(alias = "fsync")]
     pub fn sync_all(&self) -> io::Result<()> {
-        regular::sync_all(&self.fd)
+        stored::sync_all(&self.fd)
     }
 
     /// Waits until the file's data is on the disk. Parks.
     #[doc(alias = "fdatasync")]
     pub fn sync_data(&self) -> io::Result<()> {
-        regular::sync_data(&self.fd)
+        stored::sync_data(&self.fd)
     }
 
     /// Cuts the file to `size` bytes, or lengthens it with zeros. Parks.
@@ -187,14 +194,14 @@ impl Read for &File {
     #[inline]
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => regular::read(&self.fd, buf),
+            Kind::Regular => stored::read(&self.fd, buf),
             Kind::Stream => stream::read(&self.fd, &mut [IoSliceMut::new(buf)]),
         }
     }
 
     fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => regular::read_vectored(&self.fd, bufs),
+            Kind::Regular => stored::read_vectored(&self.fd, bufs),
             Kind::Stream => stream::read(&self.fd, bufs),
         }
     }
@@ -202,14 +209,14 @@ impl Read for &File {
     // A regular file knows its size, so std makes room once. `take` brings back the trait's own loop.
     fn read_to_end(&mut self, buf: &mut Vec<u8>) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => regular::read_to_end(&self.fd, buf),
+            Kind::Regular => stored::read_to_end(&self.fd, buf),
             Kind::Stream => self.take(u64::MAX).read_to_end(buf),
         }
     }
 
     fn read_to_string(&mut self, buf: &mut String) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => regular::read_to_string(&self.fd, buf),
+            Kind::Regular => stored::read_to_string(&self.fd, buf),
             Kind::Stream => self.take(u64::MAX).read_to_string(buf),
         }
     }
@@ -219,14 +226,14 @@ impl Write for &File {
     #[inline]
     fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => regular::write(&self.fd, buf),
+            Kind::Regular => stored::write(&self.fd, buf),
             Kind::Stream => stream::write(&self.fd, &[IoSlice::new(buf)]),
         }
     }
 
     fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => regular::write_vectored(&self.fd, bufs),
+            Kind::Regular => stored::write_vectored(&self.fd, bufs),
             Kind::Stream => stream::write(&self.fd, bufs),
         }
     }
@@ -238,19 +245,19 @@ impl Write for &File {
 
 impl Seek for &File {
     fn seek(&mut self, pos: SeekFrom) -> io::Result<u64> {
-        self.blocking(|mut file| file.seek(pos))
+        stored::seek(&self.fd, pos)
     }
 }
 
 impl FileExt for File {
     #[inline]
     fn read_at(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
-        regular::read_at(&self.fd, buf, offset)
+        stored::read_at(&self.fd, buf, offset)
     }
 
     #[inline]
     fn write_at(&self, buf: &[u8], offset: u64) -> io::Result<usize> {
-        regular::write_at(&self.fd, buf, offset)
+        stored::write_at(&self.fd, buf, offset)
     }
 }
 

@@ -8,6 +8,9 @@
 //! | Deadlines | give `Unsupported` | are as a socket's |
 //! | `close` | fails later calls | also ends those that are waiting |
 //!
+//! With the `io-uring` feature and the builder's `io_uring` option, reads, writes and syncs of the first
+//! kind park too, and hold no thread.
+//!
 //! There is no thread pool and no buffer, so a write's error comes from that write. None of this needs a
 //! runtime: on a plain thread, a call blocks that thread.
 //!
@@ -28,6 +31,8 @@ mod file;
 mod open;
 mod paths;
 mod regular;
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+mod ring;
 mod stdio;
 mod stream;
 

@@ -8,7 +8,7 @@ use super::descriptor::Descriptor;
 use crate::sys;
 use gopark_runtime::fd::PollFd;
 use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Once};
 
 type Fd = PollFd<Descriptor>;
@@ -47,6 +47,10 @@ pub(super) fn write_at(fd: &Fd, buf: &[u8], offset: u64) -> io::Result<usize> {
 
 pub(super) fn write_vectored(fd: &Fd, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
     grow(fd, |mut file| file.write_vectored(bufs))
+}
+
+pub(super) fn seek(fd: &Fd, to: SeekFrom) -> io::Result<u64> {
+    fd.blocking(|open| (&open.file).seek(to))
 }
 
 pub(super) fn set_len(fd: &Fd, size: u64) -> io::Result<()> {

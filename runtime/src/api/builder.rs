@@ -29,6 +29,7 @@ pub struct Builder {
     dump_on_sigquit: bool,
     report_retakes: bool,
     raise_open_file_limit: bool,
+    io_uring: bool,
 }
 
 impl Builder {
@@ -42,6 +43,7 @@ impl Builder {
             dump_on_sigquit: false,
             report_retakes: false,
             raise_open_file_limit: true,
+            io_uring: false,
         }
     }
 
@@ -102,6 +104,26 @@ impl Builder {
         Builder { raise_open_file_limit: raise, ..self }
     }
 
+    /// Whether goroutines read, write and sync regular files through io_uring, so that a slow call holds
+    /// no thread. Off by default, since a write that the page cache takes is slower this way.
+    ///
+    /// It needs Linux 5.15. Where the system has no io_uring or refuses one, the calls are system calls
+    /// as usual, and [`Stats::io_uring_calls`](crate::Stats::io_uring_calls) is `None`.
+    ///
+    /// ```
+    /// let builder = gopark::Runtime::builder().io_uring(true);
+    /// // SAFETY: no code here uses a thread-local on both sides of a call that parks.
+    /// let runtime = unsafe { builder.build() }?;
+    /// if runtime.stats().io_uring_calls.is_none() {
+    ///     eprintln!("no io_uring here: slow file calls will hold threads");
+    /// }
+    /// # std::io::Result::Ok(())
+    /// ```
+    #[cfg(feature = "io-uring")]
+    pub fn io_uring(self, on: bool) -> Self {
+        Builder { io_uring: on, ..self }
+    }
+
     /// Builds an M:N runtime, as [`Runtime::new`] does.
     ///
     /// # Errors
@@ -146,6 +168,12 @@ impl Builder {
         if self.raise_open_file_limit {
             sys::raise_open_file_limit();
         }
-        Runtime::start(config)
+        let runtime = Runtime::start(config)?;
+        // A goroutine that keeps its thread has no use for a ring.
+        if self.io_uring && !thread_per_goroutine {
+            #[cfg(all(feature = "io-uring", target_os = "linux"))]
+            runtime.handle().0.poller.start_ring()?;
+        }
+        Ok(runtime)
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Gate<T> {
 // SAFETY: those inside share the item, and the closer moves it out once they have left.
 unsafe impl<T: Send + Sync> Sync for Gate<T> {}
 
-/// The right to use the item. Nothing parks while it has one.
+/// The right to use the item. Nothing parks while it has one, but for a call in the io_uring.
 pub(super) struct Pass<'a, T>(&'a Gate<T>);
 
 /// The right to take the item, which only the first closer gets.

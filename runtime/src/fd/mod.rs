@@ -8,6 +8,8 @@ mod foreign;
 mod gate;
 mod operation;
 mod poll;
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+mod ring;
 
 #[cfg(all(test, loom))]
 mod loom_tests;
@@ -17,6 +19,8 @@ pub use crate::sys::RaisedLimit;
 pub use blocking::may_block;
 pub use close::is_closed;
 pub use foreign::closed_error;
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+pub use ring::has_ring;
 
 use crate::clock::{self, Moment};
 use crate::netpoll::{PollDesc, Poller};

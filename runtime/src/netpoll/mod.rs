@@ -7,10 +7,14 @@
 mod background;
 mod desc;
 mod futures;
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+mod ring;
 
 pub use desc::Direction;
 pub(crate) use desc::futures_are_waiting;
 pub(crate) use desc::{PollDesc, Wakeup};
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+pub(crate) use ring::Ring;
 
 use crate::clock::Moment;
 use crate::sched;
@@ -28,11 +32,18 @@ pub(crate) struct Poller {
     /// `None` once the runtime has been dropped. Descriptors may remember the poller for longer.
     selector: CachePadded<RwLock<Option<Selector>>>,
     descriptors: AtomicUsize,
+    #[cfg(all(feature = "io-uring", target_os = "linux"))]
+    ring: std::sync::OnceLock<Ring>,
 }
 
 impl Poller {
     pub(crate) fn new() -> io::Result<Poller> {
-        Ok(Poller { selector: RwLock::new(Some(Selector::new()?)).into(), descriptors: AtomicUsize::new(0) })
+        Ok(Poller {
+            selector: RwLock::new(Some(Selector::new()?)).into(),
+            descriptors: AtomicUsize::new(0),
+            #[cfg(all(feature = "io-uring", target_os = "linux"))]
+            ring: Default::default(),
+        })
     }
 
     /// Calls `f` with the poller that serves the caller's waits.
@@ -75,14 +86,14 @@ impl Poller {
     /// Adds to `ready` the waiters whose descriptors have had an edge. Does not block.
     pub(crate) fn netpoll(&self, events: &mut Events, ready: &mut Vec<Waiter>) {
         if self.with_selector(|selector| selector.poll(events)).is_some() {
-            netpoll_ready(events, ready);
+            self.netpoll_ready(events, ready);
         }
     }
 
     /// Like [`Poller::netpoll`], but blocks until there is an edge, an interrupt or `until`.
     pub(crate) fn netpoll_until(&self, until: Moment, events: &mut Events, ready: &mut Vec<Waiter>) {
         if self.with_selector(|selector| selector.wait(events, until.remaining())).is_some() {
-            netpoll_ready(events, ready);
+            self.netpoll_ready(events, ready);
         }
     }
 
@@ -94,18 +105,25 @@ impl Poller {
     /// Frees the poller's descriptors. An M that is blocked in it must have been interrupted.
     pub(crate) fn close(&self) {
         self.selector.write().unwrap_or_else(PoisonError::into_inner).take();
+        #[cfg(all(feature = "io-uring", target_os = "linux"))]
+        self.ring().into_iter().for_each(Ring::close);
     }
 
     pub(crate) fn is_closed(&self) -> bool {
         self.with_selector(|_| ()).is_none()
     }
-}
 
-fn netpoll_ready(events: &Events, ready: &mut Vec<Waiter>) {
-    events.iter().for_each(PollDesc::prefetch);
-    for event in events.iter() {
-        if let Some(desc) = PollDesc::from_event(event) {
-            desc.set_ready(event, |waiter| ready.push(waiter));
+    fn netpoll_ready(&self, events: &Events, ready: &mut Vec<Waiter>) {
+        events.iter().for_each(PollDesc::prefetch);
+        for event in events.iter() {
+            #[cfg(all(feature = "io-uring", target_os = "linux"))]
+            if event.token == ring::TOKEN {
+                self.ring().into_iter().for_each(|ring| ring.reap(ready));
+                continue;
+            }
+            if let Some(desc) = PollDesc::from_event(event) {
+                desc.set_ready(event, |waiter| ready.push(waiter));
+            }
         }
     }
 }

@@ -44,7 +44,7 @@ impl WaitReason {
     /// Whether a wait with no deadline can end without any thread of this process acting.
     pub(crate) fn can_end_by_itself(self) -> bool {
         // Sleeping for ever is a choice.
-        matches!(self, WaitReason::Io | WaitReason::Sleep)
+        matches!(self, WaitReason::Io | WaitReason::FileIo | WaitReason::Sleep)
     }
 }
 
@@ -101,6 +101,11 @@ fn census() -> Option<Census> {
     let changes = DORMANT_CHANGES.load(SeqCst);
     let active = sys::thread_count()?.checked_add_signed(-DORMANT_THREADS.load(SeqCst))?;
     let runtimes = runtimes();
+    #[cfg(all(feature = "io-uring", target_os = "linux"))]
+    let active = match runtimes.iter().any(|runtime| runtime.poller.ring().is_some()) {
+        true => active.checked_sub(sys::uring::worker_count())?,
+        false => active,
+    };
     // The usual answer, which spares a look at every goroutine.
     if active > runtimes.iter().map(|runtime| runtime.threads.started.load(SeqCst) + 1).sum() {
         return None;

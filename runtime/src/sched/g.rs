@@ -166,7 +166,7 @@ impl Goroutine {
 
     /// Whether it may not change threads now. Ask on the thread that it has just run on.
     #[inline]
-    pub(super) fn is_locked(&self) -> bool {
+    pub(crate) fn is_locked(&self) -> bool {
         // The panic count is the thread's, so an unwinding goroutine can neither leave nor share it.
         self.thread_locks.get() > 0 || self.owns_thread() || std::thread::panicking()
     }

@@ -67,6 +67,8 @@ pub struct Stats {
     pub stacks: usize,
     /// The address space of those stacks. Only the pages that are in use take memory.
     pub stack_bytes: usize,
+    /// How many file calls have gone through the runtime's io_uring, or `None` if it has none.
+    pub io_uring_calls: Option<u64>,
 }
 
 impl Sched {
@@ -91,6 +93,10 @@ impl Sched {
             retakes: self.sysmon.counters.retakes.get(),
             polls: sum(|counters| &counters.polls),
             woken_by_sysmon: self.sysmon.counters.polled_goroutines.get(),
+            #[cfg(all(feature = "io-uring", target_os = "linux"))]
+            io_uring_calls: self.poller.ring().map(|ring| ring.calls()),
+            #[cfg(not(all(feature = "io-uring", target_os = "linux")))]
+            io_uring_calls: None,
         }
     }
 }

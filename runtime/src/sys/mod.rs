@@ -19,6 +19,8 @@ pub(crate) use linux::memory::{Mapping, discard_pages, install_guard, page_size}
 pub(crate) use linux::process::{OnQuit, resident_bytes, thread_count};
 pub(crate) use linux::quarantine::{MortalThread, is_quarantined, reserve_quarantine};
 pub(crate) use linux::thread::ThreadProbe;
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+pub(crate) use linux::uring;
 pub(crate) use prefetch::prefetch;
 
 use std::io;

@@ -54,6 +54,8 @@ wait_reasons! {
     Future => "future",
     /// For the poller to say that a descriptor is ready.
     Io => "IO wait",
+    /// For the io_uring to end a call on a file.
+    FileIo => "file IO",
     /// For another reader or writer of the same descriptor to finish.
     IoTurn => "IO turn",
     /// For system calls on a closing descriptor to return.

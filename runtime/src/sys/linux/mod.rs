@@ -7,3 +7,5 @@ pub(super) mod memory;
 pub(super) mod process;
 pub(super) mod quarantine;
 pub(super) mod thread;
+#[cfg(feature = "io-uring")]
+pub(crate) mod uring;
