@@ -40,7 +40,7 @@ pub use gopark_net as net;
 pub use gopark_runtime::{
     Builder, Chan, GoBuilder, Handle, JoinHandle, LocalKey, OsThreadLock, Receiver, Runtime, Scope, ScopedJoinHandle,
     Sender, Stats, block_on, blocking, chan, context, debug, defer, go, goroutine_id, goroutine_local, lock_os_thread,
-    scope, select, sync, time, yield_now,
+    scope, select, sim, sync, time, yield_now,
 };
 
 #[cfg(doctest)]

@@ -1,7 +1,11 @@
 //! Monotonic time as one word, so that it can sit in an atomic and be compared cheaply.
 
 use once_cell::sync::Lazy;
+use std::cell::RefCell;
 use std::ops::Add;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 static EPOCH: Lazy<Instant> = Lazy::new(Instant::now);
@@ -12,11 +16,15 @@ pub(crate) struct Moment(pub(crate) u64);
 
 impl Moment {
     pub(crate) const NEVER: Moment = Moment(u64::MAX);
+    /// The last moment that is not "never", so that a timer set for ever still counts as running.
+    pub(crate) const FAR_FUTURE: Moment = Moment(u64::MAX - 1);
 
     #[inline]
     pub(crate) fn now() -> Moment {
-        let epoch = *EPOCH;
-        Moment(nanos(Instant::now().saturating_duration_since(epoch)))
+        virtual_now().unwrap_or_else(|| {
+            let epoch = *EPOCH;
+            Moment(nanos(Instant::now().saturating_duration_since(epoch)))
+        })
     }
 
     /// The moment `duration` from now.
@@ -66,4 +74,57 @@ impl From<Moment> for Instant {
 #[inline]
 pub(crate) fn nanos(duration: Duration) -> u64 {
     duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos().into())
+}
+
+/// A simulation's clock, which moves only when it is set. It starts at the real time.
+#[derive(Clone)]
+pub(crate) struct VirtualClock(Arc<AtomicU64>);
+
+/// Spares a process that has had no simulation the look at a thread-local.
+static ANY_IS_VIRTUAL: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static ADOPTED: RefCell<Option<VirtualClock>> = const { RefCell::new(None) };
+}
+
+impl VirtualClock {
+    pub(crate) fn new() -> VirtualClock {
+        ANY_IS_VIRTUAL.store(true, Relaxed);
+        VirtualClock(Arc::new(Moment::now().0.into()))
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        Moment(self.0.load(Relaxed))
+    }
+
+    pub(crate) fn set(&self, now: Moment) {
+        self.0.store(now.0, Relaxed);
+    }
+
+    /// Makes it the calling thread's clock until the result is dropped. The caller must not park meanwhile.
+    pub(crate) fn adopt(&self) -> Adopted {
+        Adopted(ADOPTED.replace(Some(self.clone())))
+    }
+}
+
+/// Holds the clock that the thread had before.
+pub(crate) struct Adopted(Option<VirtualClock>);
+
+impl Drop for Adopted {
+    fn drop(&mut self) {
+        ADOPTED.set(self.0.take());
+    }
+}
+
+/// The time in the caller's simulation, if it is in one.
+#[inline]
+pub(crate) fn virtual_now() -> Option<Moment> {
+    // Never inlined, because it uses a thread-local and its callers park.
+    #[inline(never)]
+    #[cold]
+    fn adopted_now() -> Option<Moment> {
+        ADOPTED.try_with(|clock| clock.borrow().as_ref().map(VirtualClock::now)).ok()?
+    }
+
+    if ANY_IS_VIRTUAL.load(Relaxed) { adopted_now() } else { None }
 }

@@ -1,10 +1,16 @@
 //! A runtime's settings, and the environment variables that feed them.
 
 use std::env::{self, VarError};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
 use std::{io, thread};
 
 /// Far above any machine's cores, and low enough that a slip of the keyboard is refused.
 const MOST_PROCS: usize = 4096;
+const TRACE_EVENTS: usize = 200_000;
+const MOST_TRACE_EVENTS: usize = 10_000_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -17,6 +23,10 @@ pub(crate) struct Config {
     pub(crate) detect_deadlock: bool,
     pub(crate) dump_on_sigquit: bool,
     pub(crate) report_retakes: bool,
+    pub(crate) trace_file: Option<PathBuf>,
+    pub(crate) trace_events: usize,
+    /// Makes the runtime a simulation.
+    pub(crate) seed: Option<u64>,
     pub(crate) debug: DebugSwitches,
 }
 
@@ -26,6 +36,15 @@ pub(crate) struct DebugSwitches {
     pub(crate) no_guard_markers: bool,
     pub(crate) tls_check: bool,
     pub(crate) report_retakes: bool,
+    pub(crate) sched_trace: Option<Duration>,
+    trace_events: Option<usize>,
+    // Each of these turns a policy off, to show why it exists.
+    pub(crate) no_runnext: bool,
+    pub(crate) no_steal: bool,
+    pub(crate) no_global_tick: bool,
+    pub(crate) no_busy_poll: bool,
+    pub(crate) no_sysmon_poll: bool,
+    pub(crate) no_retake: bool,
 }
 
 pub(crate) fn invalid(problem: String) -> io::Error {
@@ -53,6 +72,22 @@ pub(crate) fn procs(from_builder: Option<usize>) -> io::Result<usize> {
     Ok(from_builder.or(from_env).unwrap_or_else(available))
 }
 
+/// The file that `GOPARK_TRACE` names.
+pub(crate) fn trace_file() -> Option<PathBuf> {
+    let path = env::var_os("GOPARK_TRACE")?;
+    Some(PathBuf::from(OsStr::from_bytes(path.as_bytes().trim_ascii()))).filter(|path| !path.as_os_str().is_empty())
+}
+
+pub(crate) fn trace_events(from_builder: Option<usize>, debug: &DebugSwitches) -> io::Result<usize> {
+    match from_builder.or(debug.trace_events).unwrap_or(TRACE_EVENTS) {
+        events @ 1..=MOST_TRACE_EVENTS => Ok(events),
+        events => {
+            let name = if from_builder.is_some() { "trace_events" } else { "traceevents in GOPARK_DEBUG" };
+            Err(invalid(format!("{name} is {events}, but must be from 1 to {MOST_TRACE_EVENTS}")))
+        }
+    }
+}
+
 impl DebugSwitches {
     pub(crate) fn from_env() -> io::Result<DebugSwitches> {
         DebugSwitches::parse(&variable("GOPARK_DEBUG")?.unwrap_or_default())
@@ -68,11 +103,28 @@ impl DebugSwitches {
                 "1" => Ok(true),
                 _ => Err(refuse("its value must be 0 or 1")),
             };
+            let number = || value.trim().parse::<u32>().map_err(|_| refuse("its value must be a whole number"));
             match key.trim().to_ascii_lowercase().as_str() {
                 "noguardmarkers" => switches.no_guard_markers = flag()?,
                 "tlscheck" => switches.tls_check = flag()?,
                 "reportretakes" => switches.report_retakes = flag()?,
-                _ => return Err(refuse("the keys are noguardmarkers, reportretakes and tlscheck")),
+                "schedtrace" => {
+                    let period = Duration::from_millis(number()?.into());
+                    switches.sched_trace = Some(period).filter(|period| !period.is_zero());
+                }
+                "traceevents" => switches.trace_events = Some(number()? as usize),
+                "norunnext" => switches.no_runnext = flag()?,
+                "nosteal" => switches.no_steal = flag()?,
+                "noglobaltick" => switches.no_global_tick = flag()?,
+                "nobusypoll" => switches.no_busy_poll = flag()?,
+                "nosysmonpoll" => switches.no_sysmon_poll = flag()?,
+                "noretake" => switches.no_retake = flag()?,
+                _ => {
+                    return Err(refuse(
+                        "the keys are nobusypoll, noglobaltick, noguardmarkers, noretake, norunnext, nosteal, \
+                         nosysmonpoll, reportretakes, schedtrace, tlscheck and traceevents",
+                    ));
+                }
             }
         }
         Ok(switches)

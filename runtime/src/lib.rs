@@ -2,11 +2,11 @@
 //!
 //! The modules are in layers, from the bottom:
 //!
-//! 1. `sys`, `stack` and `clock`: the operating system, stacks and time.
+//! 1. `sys`, `stack`, `clock` and `trace`: the operating system, stacks, time, and traces as data.
 //! 2. `sched`, `netpoll` and `wait`: the scheduler with its timers, the poller, and the one way to wait.
 //! 3. `fd`, `chan`, `sync`, `time` and `context`: what parks.
 //! 4. `api`: runtimes and goroutines as users see them.
-//! 5. `debug`: what observes.
+//! 5. `debug` and `sim`: what observes and tests.
 #![deny(unsafe_code)]
 
 mod api;
@@ -22,10 +22,12 @@ mod netpoll;
 mod panic;
 mod sched;
 mod shim;
+pub mod sim;
 mod stack;
 pub mod sync;
 mod sys;
 pub mod time;
+mod trace;
 mod wait;
 
 pub use api::block_on::block_on;

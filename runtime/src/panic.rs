@@ -45,6 +45,7 @@ fn report(payload: &(dyn Any + Send)) {
         let Some(g) = g else { return };
         crate::report(format_args!("{}, panicked: {}", g.identity(), text.unwrap_or("(not a string)")));
         if g.sched().config.exit_on_panic {
+            g.sched().finish_trace();
             process::exit(PANIC_STATUS);
         }
     });

@@ -4,6 +4,7 @@
 use crate::config::{self, Config, DebugSwitches};
 use crate::{Runtime, stack, sys};
 use std::io;
+use std::path::PathBuf;
 
 const STACK_SIZE: usize = 256 << 10;
 const MAIN_STACK_SIZE: usize = 8 << 20;
@@ -30,6 +31,9 @@ pub struct Builder {
     report_retakes: bool,
     raise_open_file_limit: bool,
     io_uring: bool,
+    trace_file: Option<PathBuf>,
+    trace_events: Option<usize>,
+    seed: Option<u64>,
 }
 
 impl Builder {
@@ -44,6 +48,9 @@ impl Builder {
             report_retakes: false,
             raise_open_file_limit: true,
             io_uring: false,
+            trace_file: None,
+            trace_events: None,
+            seed: None,
         }
     }
 
@@ -124,6 +131,30 @@ impl Builder {
         Builder { io_uring: on, ..self }
     }
 
+    /// Records the scheduler's decisions, in place of `GOPARK_TRACE`. A `path` that ends in `.html` gets a
+    /// page that steps through them, and one that ends in `.json` is for Perfetto. See `docs/tracing.md`.
+    ///
+    /// The file is written when the runtime is dropped, by [`Runtime::write_trace`], and on SIGQUIT
+    /// (`Ctrl-\`), which then no longer ends the program.
+    ///
+    /// ```
+    /// let path = std::env::temp_dir().join(format!("gopark-{}.html", std::process::id()));
+    /// let runtime = gopark::Runtime::builder().trace(&path).build_thread_per_goroutine()?;
+    /// runtime.run(|| gopark::go(gopark::yield_now).join().unwrap());
+    /// drop(runtime);
+    /// assert!(std::fs::read_to_string(&path)?.contains("<title>"));
+    /// # std::fs::remove_file(path)
+    /// ```
+    pub fn trace(self, path: impl Into<PathBuf>) -> Self {
+        Builder { trace_file: Some(path.into()), ..self }
+    }
+
+    /// How many of the latest events a trace keeps, from 1 to 10,000,000. The default is `traceevents` in
+    /// `GOPARK_DEBUG`, or else 200,000.
+    pub fn trace_events(self, n: usize) -> Self {
+        Builder { trace_events: Some(n), ..self }
+    }
+
     /// Builds an M:N runtime, as [`Runtime::new`] does.
     ///
     /// # Errors
@@ -143,12 +174,18 @@ impl Builder {
         self.start(true)
     }
 
+    pub(crate) fn start_simulation(self, seed: u64) -> io::Result<Runtime> {
+        Builder { seed: Some(seed), procs: Some(1), ..self }.start(true)
+    }
+
     fn start(self, thread_per_goroutine: bool) -> io::Result<Runtime> {
         if self.max_threads == 0 {
             return Err(config::invalid("max_threads is 0, but must be at least 1".into()));
         }
         let stack_size = stack::checked_size(self.stack_size)?;
-        let debug = DebugSwitches::from_env()?;
+        let mut debug = DebugSwitches::from_env()?;
+        // A simulation draws from the ring alone.
+        debug.no_runnext |= self.seed.is_some();
         let config = Config {
             procs: config::procs(self.procs)?,
             stack_size,
@@ -159,6 +196,9 @@ impl Builder {
             detect_deadlock: self.detect_deadlock,
             dump_on_sigquit: self.dump_on_sigquit,
             report_retakes: self.report_retakes || debug.report_retakes,
+            trace_file: self.trace_file.or_else(config::trace_file),
+            trace_events: config::trace_events(self.trace_events, &debug)?,
+            seed: self.seed,
             debug,
         };
         if config.debug.tls_check {

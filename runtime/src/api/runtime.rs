@@ -7,6 +7,7 @@ use crate::config::Config;
 use crate::sched::{self, Options, Sched, Stats, SysmonThread};
 use crate::shim::Lock;
 use std::panic::{self, AssertUnwindSafe, Location};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -77,14 +78,22 @@ impl Runtime {
     /// If `main` does, with its payload.
     #[track_caller]
     pub fn run<T: Send>(&self, main: impl FnOnce() -> T + Send) -> T {
-        let sched = &self.handle.0;
-        let stack_size = Some(sched.config.main_stack_size);
-        let options = Box::new(Options { name: Some("main".into()), stack_size, own_thread: false });
         let quiet_main = || panic::catch_unwind(AssertUnwindSafe(main));
         // SAFETY: `join` returns only when `main` and its captures are gone. It cannot be abandoned
         // meanwhile, since `self` is borrowed, and if the caller is, its stack stays.
-        let joined = unsafe { join::spawn(sched, Location::caller(), Some(options), quiet_main) }.join();
+        let joined = unsafe { join::spawn(&self.handle.0, Location::caller(), self.main_options(), quiet_main) }.join();
         joined.and_then(|result| result).unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+
+    /// Starts a goroutine like that of [`Runtime::run`], and does not wait for it.
+    #[track_caller]
+    pub(crate) fn go_main<T: Send + 'static>(&self, main: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+        join::spawn_static(&self.handle.0, Location::caller(), self.main_options(), main)
+    }
+
+    fn main_options(&self) -> Option<Box<Options>> {
+        let stack_size = Some(self.handle.0.config.main_stack_size);
+        Some(Box::new(Options { name: Some("main".into()), stack_size, own_thread: false }))
     }
 
     /// Starts a goroutine on this runtime, from any thread. Never parks.
@@ -101,6 +110,14 @@ impl Runtime {
     /// The runtime's counters. It takes no lock.
     pub fn stats(&self) -> Stats {
         self.handle.stats()
+    }
+
+    /// Writes the trace so far, as [`Handle::write_trace`] does.
+    ///
+    /// # Errors
+    /// If the runtime is not traced, or the file cannot be written.
+    pub fn write_trace(&self) -> io::Result<PathBuf> {
+        self.handle.write_trace()
     }
 }
 
@@ -145,6 +162,15 @@ impl Handle {
     /// The runtime's counters. It takes no lock.
     pub fn stats(&self) -> Stats {
         self.0.stats()
+    }
+
+    /// Replaces the [trace](Builder::trace) file with the events so far, and returns its path. Recording
+    /// goes on. Parks only afterwards, as [`blocking`](crate::blocking) does.
+    ///
+    /// # Errors
+    /// If the runtime is not traced or has been dropped, or the file cannot be written.
+    pub fn write_trace(&self) -> io::Result<PathBuf> {
+        crate::blocking(|| self.0.write_trace())
     }
 }
 

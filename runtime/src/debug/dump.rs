@@ -6,11 +6,12 @@ use crate::sys::RawStderr;
 use crate::wait::WaitReason;
 use std::collections::HashMap;
 use std::fmt;
-use std::io::Write;
+use std::io::{self, Write};
 use std::panic::Location;
-use std::process;
-use std::sync::Once;
+use std::path::PathBuf;
+use std::sync::{Arc, Once};
 use std::time::Duration;
+use std::{process, thread};
 
 /// How many members of a group are named.
 const MOST_LISTED: usize = 10;
@@ -38,8 +39,23 @@ fn dump_all() -> String {
     if dumps.is_empty() { "no gopark runtime is running\n".to_owned() } else { dumps.join("\n") }
 }
 
-pub(crate) fn print_dump(sched: &Sched) {
-    print("SIGQUIT", &Dump::of(sched).to_string());
+/// Prints the dump and writes the trace, if the runtime was built to.
+pub(crate) fn answer_sigquit(sched: &Arc<Sched>) {
+    if sched.config.dump_on_sigquit {
+        print("SIGQUIT", &Dump::of(sched).to_string());
+    }
+    if sched.tracer.is_some() {
+        let tell = |outcome: io::Result<PathBuf>| match outcome {
+            Ok(path) => crate::report(format_args!("wrote the trace to {path:?}")),
+            Err(error) => crate::report(format_args!("{error}")),
+        };
+        // On a thread of its own, since the caller is sysmon and the file is large.
+        let sched = sched.clone();
+        if let Err(error) = thread::Builder::new().name("gopark-trace".into()).spawn(move || tell(sched.write_trace()))
+        {
+            crate::report(format_args!("no thread to write the trace: {error}"));
+        }
+    }
 }
 
 /// Goes round std's lock on standard error, which one of those that are stuck may hold.
@@ -52,6 +68,7 @@ pub(crate) fn report_deadlock() {
     static REPORT: Once = Once::new();
     REPORT.call_once(|| {
         print("fatal error: all goroutines are asleep - deadlock!", &dump_all());
+        sched::runtimes().iter().for_each(|sched| sched.finish_trace());
         process::exit(DEADLOCK_STATUS);
     });
 }

@@ -8,5 +8,5 @@ mod fault;
 mod frames;
 
 pub use dump::dump;
-pub(crate) use dump::{print_dump, report_deadlock};
+pub(crate) use dump::{Dump, answer_sigquit, report_deadlock};
 pub(crate) use fault::explain_fault;

@@ -16,9 +16,11 @@
 #![allow(unsafe_code)]
 
 use super::futures::Futures;
+use super::watch::{self, watched};
 use crate::clock::Moment;
 use crate::shim::{AtomicBool, AtomicU32, AtomicU64, fence};
 use crate::sys::{self, Event};
+use crate::trace::Cause;
 use crate::wait::{Slot, WaitReason, Waiter, park_on};
 use crossbeam_queue::SegQueue;
 use std::ptr;
@@ -90,6 +92,7 @@ impl PollDesc {
     /// Resets a PollDesc that nobody is using, and keeps it for the next descriptor.
     pub(crate) fn recycle(&'static self) {
         self.tag.fetch_add(1, Relaxed);
+        watch::stop(self.slots());
         self.rg.finish();
         self.wg.finish();
         self.deadlines.iter().for_each(|deadline| deadline.store(Moment::NEVER.0, Relaxed));
@@ -131,6 +134,10 @@ impl PollDesc {
         }
     }
 
+    pub(super) fn slots(&self) -> [&Slot; 2] {
+        [&self.rg, &self.wg]
+    }
+
     /// Records an edge, and passes on each waiter that must now be woken.
     pub(crate) fn set_ready(&self, event: Event, mut wake: impl FnMut(Waiter)) {
         if event.exceptional {
@@ -140,7 +147,7 @@ impl PollDesc {
             fence(SeqCst);
         }
         for (has_edge, slot) in [(event.readable, &self.rg), (event.writable, &self.wg)] {
-            if has_edge && let Some(waiter) = slot.set_ready() {
+            if has_edge && let Some(waiter) = watched(slot, Cause::Edge, Slot::set_ready) {
                 wake(waiter);
             }
         }
@@ -169,7 +176,7 @@ impl PollDesc {
     /// Forgets past edges. Do it only just before a system call, which sees whatever they announced.
     #[inline]
     pub(crate) fn reset(&self, direction: Direction) {
-        self.slot(direction).clear();
+        watched(self.slot(direction), Cause::Reset, Slot::clear);
     }
 
     #[inline]
@@ -186,7 +193,7 @@ impl PollDesc {
     #[inline]
     pub(crate) fn wait(&self, direction: Direction, timeout: Moment) -> Wakeup {
         let slot = self.slot(direction);
-        while slot.prepare() {
+        while watched(slot, Cause::Prepare, Slot::prepare) {
             fence(SeqCst);
             let deadline = self.deadline(direction).min(timeout);
             let is_closing = self.closing.load(Relaxed);
@@ -203,13 +210,13 @@ impl PollDesc {
 
     /// Ends a wait on behalf of a waiter that is not to be woken: the caller, or an abandoned goroutine.
     pub(crate) fn withdraw(&self, direction: Direction) {
-        drop(self.slot(direction).interrupt());
+        drop(watched(self.slot(direction), Cause::Withdraw, Slot::interrupt));
     }
 
     /// A waiter wakes to look at the new deadline, and sets its timer again.
     pub(crate) fn set_deadline(&self, direction: Direction, deadline: Moment) {
         self.deadlines[direction as usize].store(deadline.0, Relaxed);
-        self.interrupt(direction);
+        self.interrupt(direction, Cause::SetDeadline);
         if self.has_futures.load(Relaxed) {
             self.futures[direction as usize].notice_deadline(deadline);
         }
@@ -218,16 +225,16 @@ impl PollDesc {
     /// Ends both waits, and every later one.
     pub(crate) fn evict(&self) {
         self.closing.store(true, Relaxed);
-        self.interrupt(Direction::Read);
-        self.interrupt(Direction::Write);
+        self.interrupt(Direction::Read, Cause::Close);
+        self.interrupt(Direction::Write, Cause::Close);
         if self.has_futures.load(Relaxed) {
             self.futures.iter().for_each(Futures::interrupt);
         }
     }
 
-    fn interrupt(&self, direction: Direction) {
+    fn interrupt(&self, direction: Direction, cause: Cause) {
         fence(SeqCst);
-        if let Some(waiter) = self.slot(direction).interrupt() {
+        if let Some(waiter) = watched(self.slot(direction), cause, Slot::interrupt) {
             waiter.wake();
         }
     }

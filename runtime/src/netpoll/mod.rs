@@ -9,12 +9,14 @@ mod desc;
 mod futures;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 mod ring;
+mod watch;
 
 pub use desc::Direction;
 pub(crate) use desc::futures_are_waiting;
 pub(crate) use desc::{PollDesc, Wakeup};
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 pub(crate) use ring::Ring;
+pub(crate) use watch::{watched, watched_commit};
 
 use crate::clock::Moment;
 use crate::sched;
@@ -22,7 +24,7 @@ use crate::sys::{Events, Selector};
 use crate::wait::Waiter;
 use crossbeam_utils::CachePadded;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -67,6 +69,11 @@ impl Poller {
 
     /// Sends the edges of `fd` to `desc`.
     pub(crate) fn register(&self, fd: BorrowedFd<'_>, desc: &'static PollDesc) -> io::Result<()> {
+        sched::with_current_sched(|current| {
+            if let Some(tracer) = current.and_then(|current| current.tracer.as_ref()) {
+                watch::start(desc.slots(), fd.as_raw_fd(), tracer);
+            }
+        });
         // With no selector the caller is about to be abandoned, and has nothing to wait for.
         self.with_selector(|selector| selector.register(fd, desc.token())).transpose()?;
         self.descriptors.fetch_add(1, Relaxed);

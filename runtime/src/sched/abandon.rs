@@ -16,7 +16,7 @@ pub(crate) struct Lifeline(Option<NonNull<Sched>>);
 impl Lifeline {
     #[inline]
     pub(crate) fn current() -> Lifeline {
-        Lifeline(CurrentM::get().filter(|m| !m.in_syscall()).map(|m| NonNull::from(&*m.sched)))
+        Lifeline(CurrentM::get().filter(|m| m.allows_parking()).map(|m| NonNull::from(&*m.sched)))
     }
 
     #[inline]

@@ -92,6 +92,7 @@ impl Alarm {
         let own_m = CurrentM::get().filter(|m| Arc::ptr_eq(&m.sched, sched));
         // While an M has its P in hand, the world cannot stop.
         if let Some((m, p)) = own_m.and_then(|m| Some((m, m.claim()?))) {
+            sched.record_timer(p.id, None, self.0.when);
             self.arm(Home::P(sched.clone(), p.id));
             m.lend(p);
         } else {
@@ -99,6 +100,7 @@ impl Alarm {
             if world.is_stopped() {
                 return false;
             }
+            sched.record_timer(0, None, self.0.when);
             self.arm(Home::P(sched.clone(), 0));
         }
         sched.wake_net_poller(self.0.when);

@@ -7,6 +7,7 @@ use super::p::{HeldP, P};
 use super::runq::CAPACITY;
 use super::worker::Worker;
 use crate::clock::Moment;
+use crate::trace::{Event, MState, Source};
 use std::mem;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ impl Worker<'_> {
                     self.stop_spinning();
                     return Some((p, g));
                 }
-                self.sched.idle.release(p, mem::take(&mut self.spinning));
+                self.sched.release_p(p, mem::take(&mut self.spinning));
             }
             held = Some(self.wait_for_p()?);
         }
@@ -40,12 +41,15 @@ impl Worker<'_> {
     /// The places where work is sought, in Go's order.
     #[inline]
     fn search(&mut self, p: &mut P) -> Option<G> {
+        if let Some(simulation) = &self.sched.simulation {
+            return self.draw(simulation, p);
+        }
         self.keep_up(p);
         let fresh = match self.global_tick(p) {
             Some(g) => g,
             None => match self.runnext(p) {
                 Some(g) => return Some(g),
-                None => p.runq.pop().or_else(|| self.search_elsewhere(p))?,
+                None => self.sched.runq_get(p, Source::Local).or_else(|| self.search_elsewhere(p))?,
             },
         };
         p.runnext_streak = 0;
@@ -69,7 +73,7 @@ impl Worker<'_> {
             p.until_timers = TIMER_TICK.max(self.run_timers(p, p.id));
         }
         if count_down(&mut p.until_poll) {
-            if self.should_poll() && (p.last_poll + POLL_INTERVAL).has_passed() {
+            if self.should_poll_while_busy() && (p.last_poll + POLL_INTERVAL).has_passed() {
                 self.netpoll(p);
             }
             p.until_poll = p.until_poll.max(GLOBAL_TICK);
@@ -79,13 +83,11 @@ impl Worker<'_> {
     /// After a goroutine that was asked to yield: its heir loses `runnext`, and what came due goes first.
     #[cold]
     pub(super) fn end_slice(&mut self, p: &mut P) {
-        if let Some(heir) = p.runq.pop_next() {
-            self.sched.runq_put(p, heir);
-        }
+        self.sched.demote_runnext(p);
         p.runnext_streak = 0;
         self.sched.ps[p.id].slices.add(1);
         self.run_timers(p, p.id);
-        if self.should_poll() {
+        if self.should_poll_while_busy() {
             self.netpoll(p);
         }
         if self.sched.ps[p.id].runq.len() > 0 {
@@ -102,19 +104,17 @@ impl Worker<'_> {
         if self.sched.idle.is_short_of_ms() {
             self.help_out(p);
         }
-        self.sched.global.pop()
+        if self.sched.config.debug.no_global_tick { None } else { self.sched.global_get(p, Source::GlobalTick) }
     }
 
     /// The goroutine that was readied last. It inherits the time slice.
     #[inline]
     fn runnext(&mut self, p: &mut P) -> Option<G> {
-        let g = p.runq.pop_next()?;
-        if p.runnext_streak < RUNNEXT_LIMIT {
-            p.runnext_streak += 1;
-            return Some(g);
+        if p.runnext_streak == RUNNEXT_LIMIT {
+            self.sched.demote_runnext(p);
+            return None;
         }
-        self.sched.runq_put(p, g);
-        None
+        self.sched.runnext_get(p, Source::Runnext).inspect(|_| p.runnext_streak += 1)
     }
 
     pub(super) fn own_timers(&mut self, p: &mut P) -> Option<G> {
@@ -124,7 +124,7 @@ impl Worker<'_> {
     /// Runs the due timers of the P numbered `owner`, for a `p` that has nothing queued.
     pub(super) fn timers_of(&mut self, p: &mut P, owner: usize) -> Option<G> {
         p.until_timers = TIMER_TICK.max(self.run_timers(p, owner));
-        p.runq.pop_next().or_else(|| p.runq.pop())
+        self.sched.runnext_get(p, Source::Timer).or_else(|| self.sched.runq_get(p, Source::Timer))
     }
 
     /// Takes this P's share of the global queue.
@@ -133,10 +133,10 @@ impl Worker<'_> {
         if global.is_empty() {
             return None;
         }
-        let first = global.pop()?;
+        let first = self.sched.global_get(p, Source::Global)?;
         let share = (global.len() / self.sched.ps.len()).min(CAPACITY as usize / 2 - 1);
-        (0..share).map_while(|_| global.pop()).for_each(|g| self.sched.runq_put(p, g));
         if share > 0 {
+            self.sched.refill_from_global(p, share);
             // They were in no queue for a moment, so a spinner may have missed them.
             self.sched.wake_p();
         }
@@ -148,15 +148,21 @@ impl Worker<'_> {
         self.sched.poller.has_descriptors() && !self.sched.idle.has_poller()
     }
 
+    /// Go polls only with an empty queue, and leaves the rest to sysmon.
+    fn should_poll_while_busy(&self) -> bool {
+        self.should_poll() && !self.sched.config.debug.no_busy_poll
+    }
+
     pub(super) fn poll_network(&mut self, p: &mut P) -> Option<G> {
         if self.should_poll() {
             self.netpoll(p);
         }
-        p.runq.pop()
+        self.sched.runq_get(p, Source::Netpoll)
     }
 
-    fn netpoll(&mut self, p: &mut P) {
+    pub(super) fn netpoll(&mut self, p: &mut P) {
         self.sched.poller.netpoll(&mut self.events, &mut self.ready);
+        self.sched.record(|| Event::Netpoll { has_blocked: false, ready: self.ready.len() });
         self.accept_polled(p);
     }
 
@@ -171,7 +177,8 @@ impl Worker<'_> {
     #[inline]
     fn stop_spinning(&mut self) {
         if mem::take(&mut self.spinning) {
-            self.sched.start_m(self.sched.idle.stop_spinning(|| self.sched.has_runnable()));
+            self.sched.record(|| Event::MState(MState::Working));
+            self.sched.start_m(self.sched.idle.stop_spinning(|| self.sched.has_work_for_spinner()));
         }
     }
 
@@ -180,12 +187,12 @@ impl Worker<'_> {
     fn wait_for_p(&mut self) -> Option<HeldP> {
         let sched = self.sched;
         let p = loop {
-            if let Some(p) = sched.idle.recheck(|| sched.has_runnable()) {
-                break p;
+            if let Some(p) = sched.idle.recheck(|| sched.has_work_for_spinner()) {
+                break self.spin_with(p);
             }
             let next_timer = sched.next_timer();
             match sched.idle.rest(self.m.clone(), next_timer) {
-                Rest::Spin(p) => break p,
+                Rest::Spin(p) => break self.spin_with(p),
                 Rest::Poll => match self.block_in_poller(next_timer) {
                     Some(p) => break p,
                     None => continue,
@@ -194,21 +201,32 @@ impl Worker<'_> {
                     if interrupt_poller {
                         sched.poller.interrupt();
                     }
+                    sched.record(|| Event::MState(MState::Sleeping));
                     let Message::Spin(p) = self.m.sleep() else { return None };
-                    break p;
+                    break self.spin_with(p);
                 }
                 Rest::Exit => return None,
             }
         };
-        self.spinning = true;
         sched.wake_sysmon();
         Some(p)
     }
 
+    /// Takes up an idle P, for which this M has been counted as a spinner.
+    pub(super) fn spin_with(&mut self, p: HeldP) -> HeldP {
+        self.spinning = true;
+        self.sched.record(|| Event::AcquireP { p: p.id });
+        self.sched.record(|| Event::MState(MState::Spinning));
+        p
+    }
+
     fn block_in_poller(&mut self, until: Moment) -> Option<HeldP> {
         let sched = self.sched;
+        sched.record(|| Event::MState(MState::Polling));
         sched.poller.netpoll_until(until, &mut self.events, &mut self.ready);
-        let mut p = sched.idle.leave_poller(!self.ready.is_empty() || sched.next_timer().has_passed());
+        sched.record(|| Event::Netpoll { has_blocked: true, ready: self.ready.len() });
+        let has_work = !self.ready.is_empty() || sched.next_timer().has_passed();
+        let mut p = sched.idle.leave_poller(has_work).map(|p| self.spin_with(p));
         match &mut p {
             Some(p) => self.accept_polled(p),
             None => sched.inject_glist(None, &mut self.ready),

@@ -20,6 +20,8 @@ pub(super) struct M {
     pub(super) must_yield: AtomicBool,
     /// Goes up on entering and on leaving `blocking`, so it is odd inside.
     pub(super) syscall_tick: Counter,
+    /// Its thread has ended without waiting for [`Message::Exit`].
+    pub(super) has_left: AtomicBool,
     /// The P that this M had last. Only a claim can tell whether it still has it.
     p: AtomicUsize,
     g: AtomicPtr<Goroutine>,
@@ -48,6 +50,7 @@ impl M {
             sched,
             must_yield: AtomicBool::new(false),
             syscall_tick: Counter::default(),
+            has_left: AtomicBool::new(false),
             p: AtomicUsize::new(0),
             g: AtomicPtr::default(),
             probe: Mutex::new(None),
@@ -77,6 +80,13 @@ impl M {
     #[inline]
     pub(super) fn in_syscall(&self) -> bool {
         self.syscall_tick.get() % 2 == 1
+    }
+
+    /// Whether its goroutine may park. In a simulation even one inside `blocking` may: it has a thread
+    /// of its own, and blocking that would stop all the others.
+    #[inline]
+    pub(super) fn allows_parking(&self) -> bool {
+        !self.in_syscall() || self.sched.simulation.is_some()
     }
 
     pub(super) fn ask_to_yield(&self) {

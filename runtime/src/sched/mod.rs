@@ -19,6 +19,9 @@
 //! | blocks unannounced          | yes         | yes         | until sysmon sees it asleep  |
 //! | computes                    | no          | yes         | until its time slice is over |
 //!
+//! Every move between run queues is in [`queues`]. [`tracer`] records them and each other decision, and
+//! a [`simulation`] replaces the order of `find_runnable` with a seeded one.
+//!
 //! The racy protocols each have a file, a write-up and a loom test: [`runq`], [`idle`] and [`loan`].
 
 mod abandon;
@@ -34,12 +37,15 @@ mod loan;
 mod m;
 mod p;
 mod park;
+mod queues;
 mod random;
 mod ready;
 mod retake;
 mod runq;
 mod scavenge;
+mod schedtrace;
 mod shutdown;
+mod simulation;
 mod spawn;
 mod stacks;
 mod stats;
@@ -49,6 +55,7 @@ mod sysmon;
 mod task;
 mod timer_heap;
 mod timers;
+mod tracer;
 mod watch_deadlock;
 mod worker;
 
@@ -65,12 +72,14 @@ pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched};
 pub(crate) use random::random;
 pub(crate) use ready::goready;
 pub(crate) use runq::Word;
+pub(crate) use simulation::{Ending, Simulation};
 pub(crate) use spawn::{Options, Spawn};
 pub use stats::Stats;
 pub(crate) use syscall::{enter_syscall, enter_syscall_block, exit_syscall};
 pub(crate) use sysmon::SysmonThread;
 pub(crate) use task::Task;
 pub(crate) use timers::SlotTimer;
+pub(crate) use tracer::Tracer;
 
 use crate::clock::Moment;
 use crate::config::Config;
@@ -86,6 +95,8 @@ use std::sync::atomic::AtomicU32;
 pub(crate) struct Sched {
     pub(crate) config: Config,
     pub(crate) poller: Arc<Poller>,
+    pub(crate) tracer: Option<Arc<Tracer>>,
+    pub(crate) simulation: Option<Box<Simulation>>,
     ps: Box<[CachePadded<p::SharedP>]>,
     /// The global run queue: overflow, and goroutines readied by a thread with no P.
     global: SegQueue<G>,
@@ -105,7 +116,10 @@ impl Sched {
     /// Starts a runtime: its Ps, all idle, sysmon and the first M.
     pub(crate) fn start(config: Config) -> io::Result<(Arc<Sched>, SysmonThread)> {
         let (shared, held): (Vec<_>, Vec<_>) = (0..config.procs).map(p::new).unzip();
+        let simulation = config.seed.map(Simulation::new).map(Box::new);
         let sched = Arc::new(Sched {
+            tracer: Tracer::new(&config, simulation.as_ref().map(|simulation| simulation.clock.clone()))?,
+            simulation,
             poller: Arc::new(Poller::new()?),
             ps: shared.into_iter().map(CachePadded::new).collect(),
             global: SegQueue::new(),

@@ -10,6 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 /// Why a goroutine has switched to the scheduler.
 pub(super) enum Request {
     Yield,
+    /// A yield that it was asked for.
+    GiveWay,
     Park(Commit),
 }
 
@@ -56,7 +58,7 @@ pub(crate) fn gopark<F: FnOnce(G) -> Result<(), G> + Copy + Send>(reason: WaitRe
 /// Whether the caller is a goroutine that is free to leave its thread. If not, its waits block.
 #[inline]
 pub(crate) fn can_park() -> bool {
-    CurrentM::get().is_some_and(|m| m.g().is_some() && !m.in_syscall())
+    CurrentM::get().is_some_and(|m| m.g().is_some() && m.allows_parking())
 }
 
 /// Whether a lock's holder could be running, and the caller's P has nothing better to do than wait.
@@ -70,9 +72,13 @@ pub(crate) fn can_spin() -> bool {
 /// Lets other goroutines run. Returns false if the caller cannot park.
 #[inline]
 pub(crate) fn gosched() -> bool {
-    let Some(m) = CurrentM::get().filter(|m| !m.in_syscall()) else { return false };
+    CurrentM::get().is_some_and(|m| m.allows_parking() && switch_out(m, Request::Yield))
+}
+
+#[inline]
+fn switch_out(m: CurrentM, request: Request) -> bool {
     // SAFETY: `g` is the current goroutine.
-    m.g().map(|g| unsafe { g.suspend(Request::Yield) }).is_some()
+    m.g().map(|g| unsafe { g.suspend(request) }).is_some()
 }
 
 /// Yields if sysmon has asked for it or taken the P. Every call that may park starts with this, so
@@ -87,5 +93,9 @@ pub(crate) fn checkpoint() {
 #[cold]
 #[inline(never)]
 fn give_way() {
-    gosched();
+    if let Some(m) = CurrentM::get().filter(|m| !m.in_syscall())
+        && m.sched.simulation.as_ref().is_none_or(|simulation| simulation.wants_switch(&m.sched))
+    {
+        switch_out(m, Request::GiveWay);
+    }
 }

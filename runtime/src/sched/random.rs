@@ -7,6 +7,11 @@ thread_local! {
     static STATE: Cell<u64> = const { Cell::new(0) };
 }
 
+/// Makes this thread's choices from here on follow from `seed`.
+pub(super) fn reseed(seed: u64) {
+    STATE.set(seed.max(1));
+}
+
 /// A generator for one decision. Never inlined, because it uses a thread-local and its callers park.
 #[inline(never)]
 pub(crate) fn random() -> fastrand::Rng {

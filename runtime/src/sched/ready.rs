@@ -5,6 +5,7 @@ use super::idle::Wake;
 use super::m::{CurrentM, M, Message};
 use super::p::{HeldP, P};
 use super::{FirstHook, G, Sched, Spawn, Task};
+use crate::trace::{Event, Why};
 use crate::wait::Waiter;
 use std::panic::Location;
 use std::ptr;
@@ -18,28 +19,18 @@ pub(crate) fn goready(g: G) {
         && ptr::eq(&*m.sched, g.sched())
         && let Some(mut p) = m.claim()
     {
-        m.sched.runq_put_next(&mut p, g);
+        m.sched.runq_put_next(&mut p, g, Why::Woken);
         m.lend(p);
         m.sched.wake_p();
     } else {
         // Once queued, `g` may end and its runtime be dropped.
         let sched = g.share_sched();
-        sched.global.push(g);
+        sched.global_put(g, Why::Woken);
         sched.wake_p();
     }
 }
 
 impl Sched {
-    #[inline]
-    pub(super) fn runq_put(&self, p: &mut P, g: G) {
-        p.runq.push(g, |g| self.global.push(g));
-    }
-
-    #[inline]
-    pub(super) fn runq_put_next(&self, p: &mut P, g: G) {
-        p.runq.push_next(g, |g| self.global.push(g));
-    }
-
     /// Returns the waiter as a runnable goroutine if it is one of ours, and wakes it if not.
     #[inline]
     pub(super) fn keep_or_wake(&self, waiter: Waiter) -> Option<G> {
@@ -67,13 +58,13 @@ impl Sched {
         let mut gs = ready.drain(..).filter_map(|waiter| self.keep_or_wake(waiter)).peekable();
         let needs_help = match p {
             Some(p) => {
-                gs.next().into_iter().for_each(|g| self.runq_put(p, g));
+                gs.next().into_iter().for_each(|g| self.runq_put(p, g, Why::Netpoll));
                 let has_more = gs.peek().is_some();
-                gs.by_ref().take(self.idle.idle_ps()).for_each(|g| self.global.push(g));
-                gs.for_each(|g| self.runq_put(p, g));
+                gs.by_ref().take(self.idle.idle_ps()).for_each(|g| self.global_put(g, Why::Netpoll));
+                gs.for_each(|g| self.runq_put(p, g, Why::Netpoll));
                 has_more || p.runq.len() > 1
             }
-            None => gs.map(|g| self.global.push(g)).count() > 0,
+            None => gs.map(|g| self.global_put(g, Why::Netpoll)).count() > 0,
         };
         if needs_help {
             self.wake_p();
@@ -92,16 +83,29 @@ impl Sched {
     pub(super) fn start_m(&self, wake: Wake<HeldP, Arc<M>>) {
         match wake {
             Wake::Nobody => {}
-            Wake::Sleeper(m, p) => m.send(Message::Spin(p)),
-            Wake::Poller => self.poller.interrupt(),
+            Wake::Sleeper(m, p) => {
+                self.record(|| Event::WakeM { m: Some(m.id.get()) });
+                m.send(Message::Spin(p));
+            }
+            Wake::Poller => {
+                self.record(|| Event::WakeM { m: None });
+                self.poller.interrupt();
+            }
             Wake::NewThread => self.sysmon.ring(),
         }
+    }
+
+    /// Makes the caller's P idle.
+    pub(super) fn release_p(&self, p: HeldP, was_spinning: bool) {
+        self.record(|| Event::ReleaseP { p: p.id });
+        self.idle.release(p, was_spinning);
     }
 
     /// Passes on a P whose M cannot go on with it. Its queue, its timers or the poller may need an M,
     /// so one is always woken to look.
     pub(super) fn handoff_p(&self, p: HeldP) {
-        self.idle.release(p, false);
+        self.record(|| Event::Handoff { p: p.id, m: None });
+        self.release_p(p, false);
         self.wake_p();
     }
 
@@ -115,5 +119,10 @@ impl Sched {
     /// Whether any goroutine is waiting for a P.
     pub(super) fn has_runnable(&self) -> bool {
         !self.global.is_empty() || self.ps.iter().any(|p| p.runq.len() > 0)
+    }
+
+    /// Whether any of those is within a spinner's reach, which all are unless stealing is off.
+    pub(super) fn has_work_for_spinner(&self) -> bool {
+        !self.global.is_empty() || self.ps.iter().enumerate().any(|(id, p)| p.runq.len() > 0 && self.may_rob(id))
     }
 }

@@ -8,8 +8,9 @@
 
 use super::Sched;
 use super::m::M;
-use super::p::SharedP;
+use super::p::HeldP;
 use crate::clock::Moment;
+use crate::trace::{Event, Fault};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -63,11 +64,13 @@ pub(super) enum Verdict {
 }
 
 impl Sched {
-    /// Looks at a P that is lent to `m`.
-    pub(super) fn retake(&self, p: &SharedP, m: &M, watch: &mut Watch, now: Moment) -> Verdict {
+    /// Looks at the P numbered `id`, which is lent to `m`.
+    pub(super) fn retake(&self, id: usize, m: &M, watch: &mut Watch, now: Moment) -> Verdict {
+        let p = &self.ps[id];
         let timer_overdue = p.timers.earliest() + TIMER_SLACK < now;
         let slice_over = watch.slice.observe(p.slices.get(), now).is_some_and(|age| age >= TIME_SLICE);
-        if slice_over || timer_overdue {
+        if (slice_over || timer_overdue) && !m.must_yield.load(Relaxed) {
+            self.record(|| Event::AskToYield { p: id, m: m.id.get() });
             m.ask_to_yield();
         }
 
@@ -87,21 +90,24 @@ impl Sched {
             return Verdict::Fine;
         }
         let is_first_sample = watch.cpu.is_none();
-        let must_go = in_same_syscall
-            || match watch.sample(m) {
-                Activity::Asleep => true,
+        let fault = if in_same_syscall {
+            Some(Fault::Syscall)
+        } else {
+            match watch.sample(m) {
+                Activity::Asleep => Some(Fault::Asleep),
                 Activity::Awake { .. } if others_are_free => {
                     // It has kept nobody waiting so far, so its time counts from now.
                     watch.forgive(now);
-                    false
+                    None
                 }
                 Activity::Awake { used } => {
                     let patience = 2 * LONGEST_RUN + PATIENCE_PER_THREAD * self.busy_threads();
-                    used >= if timer_overdue { TIME_TO_ANSWER } else { LONGEST_RUN }
-                        || age.min(now.since(watch.forgiven)) >= patience
+                    let allowed = if timer_overdue { TIME_TO_ANSWER } else { LONGEST_RUN };
+                    (used >= allowed || age.min(now.since(watch.forgiven)) >= patience).then_some(Fault::Computing)
                 }
-            };
-        if must_go && self.take_p_from(p, m) {
+            }
+        };
+        if fault.is_some_and(|fault| self.hand_off_for(fault, id, m)) {
             Verdict::Retaken
         } else if is_first_sample || m.in_syscall() {
             Verdict::LookAgain
@@ -110,13 +116,20 @@ impl Sched {
         }
     }
 
-    fn take_p_from(&self, p: &SharedP, m: &M) -> bool {
+    /// Ends the loan of the P numbered `id`, if it is still to `m`.
+    pub(super) fn take_p_from(&self, id: usize, m: &M, why: Fault) -> Option<HeldP> {
+        // Or `m` could record what it does about the loss before the loss was recorded.
+        let mut trace = self.trace();
+        self.ps[id].loan.take_from(m.id).inspect(|_| trace.record(|| Event::Retake { p: id, m: m.id.get(), why }))
+    }
+
+    fn hand_off_for(&self, fault: Fault, id: usize, m: &M) -> bool {
         // With no M to give it to, the P is as well off where it is.
-        if !(self.idle.has_resting_m() || self.is_below_thread_cap()) {
+        if !(self.idle.has_resting_m() || self.is_below_thread_cap()) || self.config.debug.no_retake {
             return false;
         }
         let culprit = m.record().filter(|_| self.config.report_retakes && !m.in_syscall());
-        let Some(held) = p.loan.take_from(m.id) else { return false };
+        let Some(held) = self.take_p_from(id, m, fault) else { return false };
         self.sysmon.counters.retakes.add(1);
         self.handoff_p_from(m, held);
         if let Some(record) = culprit {

@@ -41,6 +41,12 @@ pub(super) struct Owner<T>(Arc<Ring<T>>);
 /// The end of the queue that every thread may use.
 pub(super) struct Victim<T>(Arc<Ring<T>>);
 
+/// The free slot at the tail of a ring, whose owner is borrowed meanwhile.
+pub(super) struct Tail<'a, T> {
+    ring: &'a Ring<T>,
+    position: u32,
+}
+
 pub(super) fn new<T>() -> (Owner<T>, Victim<T>) {
     let ring = Arc::new(Ring {
         head: AtomicU32::new(0),
@@ -98,33 +104,33 @@ impl<T: Word> Owner<T> {
             .then(|| self.0.slot(head.wrapping_add(offset)).load(Relaxed))
     }
 
-    /// Adds to the tail. A full ring first passes its older half, and then `item`, to `overflow`.
+    /// Returns the place at the tail. A full ring gives up its older half instead.
     #[inline]
-    pub(super) fn push(&mut self, item: T, overflow: impl FnMut(T)) {
-        let tail = self.0.tail.load(Relaxed);
-        let head = self.0.head.load(Acquire);
-        if tail.wrapping_sub(head) == CAPACITY && self.0.consume(head, CAPACITY / 2) {
-            return self.spill(head, item, overflow);
+    pub(super) fn make_room(&mut self) -> Result<Tail<'_, T>, impl Iterator<Item = T>> {
+        let ring = &*self.0;
+        let tail = ring.tail.load(Relaxed);
+        let head = ring.head.load(Acquire);
+        if tail.wrapping_sub(head) == CAPACITY && ring.consume(head, CAPACITY / 2) {
+            // SAFETY: we consumed these entries, and only we could overwrite them.
+            let take = move |offset| unsafe { T::from_word(ring.slot(head.wrapping_add(offset)).load(Relaxed)) };
+            return Err((0..CAPACITY / 2).map(take));
         }
         // Either there was room, or a thief has just made some.
-        self.0.slot(tail).store(item.into_word(), Relaxed);
-        self.0.tail.store(tail.wrapping_add(1), Release);
+        Ok(Tail { ring, position: tail })
     }
 
-    #[cold]
-    fn spill(&mut self, head: u32, item: T, mut overflow: impl FnMut(T)) {
-        for offset in 0..CAPACITY / 2 {
-            // SAFETY: the caller consumed these entries, and only it could overwrite them.
-            overflow(unsafe { T::from_word(self.0.slot(head.wrapping_add(offset)).load(Relaxed)) });
-        }
-        overflow(item);
-    }
-
-    /// Puts `item` in `runnext`, and moves what was there to the tail.
+    /// Puts `item` in `runnext`, and returns what was there.
     #[inline]
-    pub(super) fn push_next(&mut self, item: T, overflow: impl FnMut(T)) {
-        if let Some(displaced) = self.0.swap_runnext(item.into_word()) {
-            self.push(displaced, overflow);
+    pub(super) fn swap_next(&mut self, item: T) -> Option<T> {
+        self.0.swap_runnext(item.into_word())
+    }
+
+    /// Takes out each entry in turn, with its position, and puts back what `visit` returns.
+    pub(super) fn go_round(&mut self, mut visit: impl FnMut(usize, T) -> Option<T>) {
+        for position in 0..self.len() {
+            if let Some(item) = self.pop().and_then(|item| visit(position, item)) {
+                self.make_room().ok().expect("an entry has just left").fill(item);
+            }
         }
     }
 
@@ -177,6 +183,14 @@ impl<T: Word> Owner<T> {
     }
 }
 
+impl<T: Word> Tail<'_, T> {
+    #[inline]
+    pub(super) fn fill(self, item: T) {
+        self.ring.slot(self.position).store(item.into_word(), Relaxed);
+        self.ring.tail.store(self.position.wrapping_add(1), Release);
+    }
+}
+
 impl<T: Word> Victim<T> {
     pub(super) fn has_runnext(&self) -> bool {
         self.0.runnext.load(Acquire) != EMPTY
@@ -192,11 +206,11 @@ impl<T: Word> Victim<T> {
         self.0.head.load(Relaxed).wrapping_sub(mark) as i32 >= 0
     }
 
-    /// Takes the oldest entry, for a thief whose own queue is not empty. It may miss in a race.
-    pub(super) fn steal_one(&self) -> Option<T> {
+    /// Takes the oldest entry of the ring. It may miss in a race.
+    pub(super) fn steal_oldest(&self) -> Option<T> {
         let head = self.0.head.load(Acquire);
         if self.0.tail.load(Acquire) == head {
-            return self.steal_runnext();
+            return None;
         }
         let word = self.0.slot(head).load(Relaxed);
         // SAFETY: we consumed this entry, so what we read before was current.

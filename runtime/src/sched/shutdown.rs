@@ -14,6 +14,7 @@ use super::m::{CurrentM, M, Message};
 use super::stats::PCounters;
 use super::sysmon::{Sysmon, SysmonThread};
 use super::{Sched, count_dormant};
+use crate::trace::Fault;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, mpsc};
@@ -68,14 +69,20 @@ impl Sched {
         if is_ending && !is_one_of_them && sysmon.thread.join().is_err() {
             crate::fatal(format_args!("sysmon panicked"));
         }
+        self.finish_trace();
     }
 
     /// The last thing that an M does. It may never return.
-    pub(super) fn retire(&self, m: &M) {
+    pub(super) fn retire(&self, m: &M, has_locked_goroutine: bool) {
+        // Where no goroutine changes threads, only an M's own can point into its thread-locals.
+        let may_leave = self.config.thread_per_goroutine && !has_locked_goroutine;
+        m.has_left.store(may_leave, Relaxed);
         self.life.retired_ms.fetch_add(1, Release);
         self.sysmon.ring();
-        count_dormant(1);
-        while !matches!(m.sleep(), Message::Exit) {}
+        if !may_leave {
+            count_dormant(1);
+            while !matches!(m.sleep(), Message::Exit) {}
+        }
     }
 
     /// Whether some goroutine is running, and whether one that had started has been abandoned.
@@ -109,7 +116,7 @@ impl Sysmon {
         if sched.survivors().1 {
             return;
         }
-        for (m, _) in &self.ms {
+        for (m, _) in self.ms.iter().filter(|(m, _)| !m.has_left.load(Relaxed)) {
             count_dormant(-1);
             m.send(Message::Exit);
         }
@@ -126,12 +133,12 @@ impl Sysmon {
         sched.poller.interrupt();
         // A P that is neither lent nor idle is in the scheduler's hands, and soon will be one or the other.
         while sched.idle.idle_ps() < sched.ps.len() {
-            for p in &sched.ps {
-                if let Some(borrower) = p.loan.borrower()
-                    && let Some(held) = p.loan.take_from(borrower)
+            for (id, p) in sched.ps.iter().enumerate() {
+                if let Some(m) = p.loan.borrower().map(|borrower| &self.ms[borrower.get() - 1].0)
+                    && let Some(held) = sched.take_p_from(id, m, Fault::Shutdown)
                 {
-                    self.ms[borrower.get() - 1].0.ask_to_yield();
-                    sched.idle.release(held, false);
+                    m.ask_to_yield();
+                    sched.release_p(held, false);
                 }
             }
             thread::yield_now();

@@ -4,6 +4,7 @@ use super::abandon::FirstHook;
 use super::m::CurrentM;
 use super::p::P;
 use super::{G, Sched, Task};
+use crate::trace::Why;
 use std::panic::Location;
 use std::ptr;
 
@@ -31,7 +32,7 @@ impl Sched {
             && let Some(mut p) = m.claim()
         {
             let g = self.new_g(&mut p, spawn);
-            self.runq_put_next(&mut p, g);
+            self.runq_put_next(&mut p, g, Why::Spawn);
             m.lend(p);
         } else {
             self.spawn_without_p(spawn);
@@ -54,6 +55,6 @@ impl Sched {
         self.life.counters.spawned.add(1);
         drop(cache);
         g.begin(id, spawn);
-        if world.is_stopped() { g.abandon() } else { self.global.push(g) }
+        if world.is_stopped() { g.abandon() } else { self.global_put(g, Why::Spawn) }
     }
 }

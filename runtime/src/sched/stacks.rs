@@ -3,6 +3,7 @@
 use super::p::P;
 use super::{G, Sched};
 use crate::stack::Stack;
+use crate::trace::{Event, Why};
 use crossbeam_queue::SegQueue;
 use once_cell::sync::OnceCell;
 use std::io;
@@ -51,6 +52,7 @@ impl Sched {
     #[cold]
     fn wait_for_stack(&self, g: G, error: &io::Error) {
         self.stackless.first_cause.get_or_init(|| error.to_string());
+        self.record(|| Event::NoStack { g: g.id() });
         self.stackless.waiting.push(g);
         self.sysmon.ring();
     }
@@ -89,7 +91,7 @@ impl Sched {
     /// Lets the goroutine that has waited longest for a stack try again.
     pub(super) fn retry_stackless(&self) {
         if let Some(g) = self.stackless.waiting.pop() {
-            self.global.push(g);
+            self.global_put(g, Why::Stack);
             self.wake_p();
         }
     }

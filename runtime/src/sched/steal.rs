@@ -4,12 +4,13 @@
 //! neighbours in contention. So a thief leaves alone a few goroutines that their own P will reach in
 //! the next microseconds anyway.
 
-use super::G;
 use super::p::{P, SharedP};
 use super::worker::Worker;
+use super::{G, Sched};
 use crate::clock::Moment;
+use crate::trace::{Event, MState};
 use std::time::Duration;
-use std::{hint, thread};
+use std::{hint, mem, thread};
 
 const PASSES: usize = 4;
 /// The pause between passes, and how long a P gets to run its own `runnext`.
@@ -34,7 +35,9 @@ impl Worker<'_> {
         if procs == 1 || !(self.spinning || sched.idle.start_spinning(procs)) {
             return None;
         }
-        self.spinning = true;
+        if !mem::replace(&mut self.spinning, true) {
+            sched.record(|| Event::MState(MState::Spinning));
+        }
         loop {
             match self.steal_passes(p) {
                 Haul::Stolen(g) => return Some(g),
@@ -76,11 +79,13 @@ impl Worker<'_> {
         let (ps, thief) = (&self.sched.ps, p.id);
         let (start, mut haul) = (self.random.usize(..ps.len()), Haul::Nothing);
         for id in (start..ps.len()).chain(0..start).filter(|&id| id != thief) {
-            let keeps_up = keeps_up(&ps[id]);
-            let mut loot = if keeps_up { None } else { p.runq.steal_from(&ps[id].runq) };
+            let may_rob = self.sched.may_rob(id);
+            let keeps_up = may_rob && keeps_up(&ps[id]);
+            let steals = may_rob && !keeps_up;
+            let mut loot = if steals { self.sched.runq_steal(p, id) } else { None };
             if is_last {
                 loot = loot.or_else(|| self.timers_of(p, id));
-                loot = loot.or_else(|| if keeps_up { None } else { steal_runnext(&ps[id]) });
+                loot = loot.or_else(|| if steals { self.steal_runnext(p, id) } else { None });
             }
             if let Some(g) = loot {
                 ps[thief].counters.steals.add(1);
@@ -92,13 +97,24 @@ impl Worker<'_> {
         haul
     }
 
+    /// A goroutine that readies another often parks right away, and then `runnext` is best left where it is.
+    fn steal_runnext(&self, p: &mut P, id: usize) -> Option<G> {
+        let victim = &self.sched.ps[id];
+        if !victim.runq.has_runnext() {
+            return None;
+        }
+        let runs = victim.runs.get();
+        pause(PAUSE);
+        if victim.runs.get() == runs { self.sched.runnext_steal(p, id) } else { None }
+    }
+
     /// Does a little of the other Ps' work, when there is no thread to be had for an idle one.
     #[cold]
     pub(super) fn help_out(&mut self, p: &mut P) {
         for (id, other) in self.sched.ps.iter().enumerate() {
-            if id != p.id && other.loan.borrower().is_none() {
+            if id != p.id && other.loan.borrower().is_none() && self.sched.may_rob(id) {
                 self.run_timers(p, id);
-                other.runq.steal_one().into_iter().for_each(|g| self.sched.runq_put(p, g));
+                self.sched.steal_one(p, id);
             }
         }
     }
@@ -106,6 +122,13 @@ impl Worker<'_> {
     /// How many goroutines have been run from `runnext`, on all Ps.
     fn handovers(&self) -> u64 {
         self.sched.ps.iter().fold(0, |sum, p| sum.wrapping_add(p.runs.get()).wrapping_sub(p.slices.get()))
+    }
+}
+
+impl Sched {
+    /// With stealing off, only an idle P is robbed. It has no M, so its goroutines would never run otherwise.
+    pub(super) fn may_rob(&self, victim: usize) -> bool {
+        !self.config.debug.no_steal || self.idle.any_p(|idle| idle.id == victim)
     }
 }
 
@@ -117,16 +140,6 @@ fn keeps_up(victim: &SharedP) -> bool {
     }
     pause(TIME_TO_DRAIN);
     victim.runq.has_passed(mark)
-}
-
-/// A goroutine that readies another often parks right away, and then `runnext` is best left where it is.
-fn steal_runnext(victim: &SharedP) -> Option<G> {
-    if !victim.runq.has_runnext() {
-        return None;
-    }
-    let runs = victim.runs.get();
-    pause(PAUSE);
-    if victim.runs.get() == runs { victim.runq.steal_runnext() } else { None }
 }
 
 fn pause(duration: Duration) {

@@ -5,6 +5,7 @@
 
 use super::checkpoint;
 use super::m::CurrentM;
+use crate::trace::Event;
 
 /// The time between `enter_syscall` and `exit_syscall`. Dropping it, as a panic does, ends that time
 /// without parking.
@@ -15,7 +16,13 @@ pub(crate) struct Syscall(Option<CurrentM>);
 #[inline]
 pub(crate) fn enter_syscall() -> Syscall {
     let outermost = CurrentM::get().filter(|m| !m.in_syscall());
-    Syscall(outermost.inspect(|m| m.syscall_tick.add(1)))
+    Syscall(outermost.inspect(|m| tick(m, |g| Event::SyscallEnter { g })))
+}
+
+#[inline]
+fn tick(m: &CurrentM, event: impl FnOnce(u64) -> Event) {
+    m.sched.record(|| event(m.g().map_or(0, |g| g.id())));
+    m.syscall_tick.add(1);
 }
 
 /// Parks if the P was retaken, until there is one again.
@@ -28,8 +35,8 @@ pub(crate) fn exit_syscall(syscall: Syscall) {
 impl Drop for Syscall {
     #[inline]
     fn drop(&mut self) {
-        if let Some(m) = self.0 {
-            m.syscall_tick.add(1);
+        if let Some(m) = &self.0 {
+            tick(m, |g| Event::SyscallExit { g });
         }
     }
 }

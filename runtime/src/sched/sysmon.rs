@@ -16,11 +16,13 @@
 use super::m::M;
 use super::retake::{TIMER_SLACK, Verdict, Watch};
 use super::scavenge::Scavenger;
+use super::schedtrace::SchedTrace;
 use super::stats::SysmonCounters;
 use super::watch_deadlock::DeadlockWatch;
 use super::{Sched, worker};
 use crate::clock::Moment;
 use crate::sys::{Events, OnQuit, SignalStack};
+use crate::trace::Event;
 use once_cell::sync::OnceCell;
 use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -90,7 +92,8 @@ pub(super) struct Sysmon {
     next_retry: Moment,
     scavenger: Scavenger,
     deadlock: DeadlockWatch,
-    wants_dump: Arc<AtomicBool>,
+    sched_trace: SchedTrace,
+    has_had_sigquit: Arc<AtomicBool>,
     events: Events,
 }
 
@@ -101,11 +104,16 @@ impl SysmonThread {
         let (report_stop, stopped) = mpsc::channel();
         let thread = thread::Builder::new().name("gopark-sysmon".into()).spawn(move || {
             sched.sysmon.thread.get_or_init(thread::current);
+            sched.introduce_to_tracer();
             let mut sysmon = Sysmon::new(sched);
             match sysmon.listen_for_quit().and_then(|on_quit| sysmon.new_m().map(|()| on_quit)) {
                 Ok(on_quit) => {
                     let _ = report_start.send(Ok(()));
-                    sysmon.run();
+                    if sysmon.sched.simulation.is_some() {
+                        sysmon.serve_simulation()
+                    } else {
+                        sysmon.run()
+                    }
                     drop(on_quit);
                     sysmon.shut_down(&report_stop);
                 }
@@ -131,19 +139,37 @@ impl Sysmon {
             next_retry: Moment::default(),
             scavenger: Scavenger::new(),
             deadlock: DeadlockWatch::new(),
-            wants_dump: Arc::default(),
+            sched_trace: SchedTrace::new(),
+            has_had_sigquit: Arc::default(),
             events: Events::new(),
         }
     }
 
     fn listen_for_quit(&self) -> io::Result<Option<OnQuit>> {
-        let (wants_dump, sysmon) = (self.wants_dump.clone(), thread::current());
+        let (has_had_sigquit, sysmon) = (self.has_had_sigquit.clone(), thread::current());
         let ask = move || {
-            wants_dump.store(true, Relaxed);
+            has_had_sigquit.store(true, Relaxed);
             sysmon.unpark();
         };
+        let listens = self.sched.config.dump_on_sigquit || self.sched.tracer.is_some();
         // SAFETY: unparking is an atomic swap and a wake-up call to the kernel, with no lock or allocation.
-        self.sched.config.dump_on_sigquit.then(|| unsafe { OnQuit::new(ask) }).transpose()
+        listens.then(|| unsafe { OnQuit::new(ask) }).transpose()
+    }
+
+    /// Makes the reports that are asked for. Returns when the next is due.
+    fn report(&mut self, now: Moment) -> Moment {
+        if self.has_had_sigquit.swap(false, Relaxed) {
+            crate::debug::answer_sigquit(&self.sched);
+        }
+        self.sched_trace.step(&self.sched, now)
+    }
+
+    /// All else that sysmon does depends on real time, and would make one run differ from the next.
+    fn serve_simulation(&mut self) {
+        while !self.sched.life.is_stopping() {
+            let now = Moment::now();
+            self.report(now).min(self.supply(now)).remaining().map_or_else(thread::park, thread::park_timeout);
+        }
     }
 
     fn run(&mut self) {
@@ -151,9 +177,7 @@ impl Sysmon {
         while !self.sched.life.is_stopping() {
             let now = Moment::now();
             self.sched.set_coarse_clock(now);
-            if self.wants_dump.swap(false, Relaxed) {
-                crate::debug::print_dump(&self.sched);
-            }
+            let next_report = self.report(now);
             if now >= next_look {
                 let verdict = self.retake_ps(now);
                 self.poll_if_nobody_has(now);
@@ -163,7 +187,7 @@ impl Sysmon {
                 next_look = now + self.period_after(verdict, now);
             }
             let runs = self.sched.runs();
-            let next_chore = self.supply(now).min(self.scavenger.step(&self.sched, runs, now));
+            let next_chore = self.supply(now).min(self.scavenger.step(&self.sched, runs, now)).min(next_report);
             if mem::replace(&mut self.runs, runs) == runs && self.sleep_while_idle(next_chore, now) {
                 next_look = Moment::after(LONGEST_PERIOD);
             } else {
@@ -174,9 +198,9 @@ impl Sysmon {
 
     fn retake_ps(&mut self, now: Moment) -> Verdict {
         let mut verdict = Verdict::Fine;
-        for (p, watch) in self.sched.ps.iter().zip(&mut self.watches) {
+        for (id, (p, watch)) in self.sched.ps.iter().zip(&mut self.watches).enumerate() {
             if let Some(borrower) = p.loan.borrower() {
-                verdict = verdict.max(self.sched.retake(p, &self.ms[borrower.get() - 1].0, watch, now));
+                verdict = verdict.max(self.sched.retake(id, &self.ms[borrower.get() - 1].0, watch, now));
             }
         }
         verdict
@@ -199,12 +223,13 @@ impl Sysmon {
     fn poll_if_nobody_has(&mut self, now: Moment) {
         let sched = &self.sched;
         let polls = sched.ps.iter().map(|p| p.counters.polls.get()).sum();
-        if polls != self.polls.0 || sched.idle.has_poller() {
+        if polls != self.polls.0 || sched.idle.has_poller() || sched.config.debug.no_sysmon_poll {
             self.polls = (polls, now);
         } else if now.since(self.polls.1) >= POLL_BACKSTOP && sched.poller.has_descriptors() {
             self.polls.1 = now;
             let mut ready = Vec::new();
             sched.poller.netpoll(&mut self.events, &mut ready);
+            sched.record(|| Event::Netpoll { has_blocked: false, ready: ready.len() });
             sched.sysmon.counters.polled_goroutines.add(ready.len() as u64);
             sched.inject_glist(None, &mut ready);
         }
@@ -233,6 +258,7 @@ impl Sysmon {
         let m = Arc::new(M::new(id, self.sched.clone()));
         let (threads, on_thread, signal_stack) = (&self.sched.threads, m.clone(), SignalStack::new()?);
         threads.starting.fetch_add(1, SeqCst);
+        self.sched.record(|| Event::NewM { m: id.get() });
         let builder = thread::Builder::new().name(format!("gopark-m{id}")).stack_size(M_STACK_SIZE);
         let thread = builder.spawn(move || worker::run_m(&on_thread, signal_stack)).inspect_err(|_| {
             threads.starting.fetch_sub(1, SeqCst);
@@ -251,7 +277,9 @@ impl Sysmon {
         let is_idle = sched.idle.all_ps_are_idle(sched.ps.len()) && sched.runs() == self.runs;
         if is_idle {
             let until = until.min(self.deadlock.step(sched, self.runs, now));
+            sched.record(|| Event::Sysmon { is_asleep: true });
             until.remaining().map_or_else(thread::park, thread::park_timeout);
+            sched.record(|| Event::Sysmon { is_asleep: false });
         }
         bell.is_asleep.store(false, Relaxed);
         is_idle

@@ -16,8 +16,9 @@ use super::timer_heap::{Key, TimerHeap};
 use super::worker::Worker;
 use crate::clock::Moment;
 use crate::shim::Lock;
-use crate::sys;
+use crate::trace::{Cause, Event, Why};
 use crate::wait::Slot;
+use crate::{clock, netpoll, sys};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU64;
@@ -75,6 +76,7 @@ impl<'a> SlotTimer<'a> {
     pub(crate) unsafe fn set(slot: &'a Slot, deadline: Moment) -> Self {
         let m = CurrentM::get().expect("only a goroutine parks");
         let timers = &m.sched.ps[m.last_p()].timers;
+        m.sched.record_timer(m.last_p(), m.g().map(|g| g.id()), deadline);
         let key = timers.change(|heap| heap.insert(deadline, Target::Slot(slot)));
         SlotTimer { timers: timers.into(), key, slot: PhantomData }
     }
@@ -92,18 +94,23 @@ impl Sched {
     pub(super) fn next_timer(&self) -> Moment {
         self.ps.iter().map(|p| p.timers.earliest()).min().unwrap_or(Moment::NEVER)
     }
+
+    #[inline]
+    pub(super) fn record_timer(&self, p: usize, g: Option<u64>, when: Moment) {
+        self.record(|| Event::TimerSet { p, g, after: clock::nanos(when.since(Moment::now())) });
+    }
 }
 
 impl Worker<'_> {
     /// Fires the due timers of the P numbered `owner` into `p`'s queue, and returns how many.
     #[inline]
     pub(super) fn run_timers(&mut self, p: &mut P, owner: usize) -> usize {
-        let timers = &self.sched.ps[owner].timers;
-        if timers.earliest() == Moment::NEVER { 0 } else { self.fire_due(p, timers) }
+        if self.sched.ps[owner].timers.earliest() == Moment::NEVER { 0 } else { self.fire_due(p, owner) }
     }
 
-    fn fire_due(&mut self, p: &mut P, timers: &Timers) -> usize {
-        let now = Moment::now();
+    fn fire_due(&mut self, p: &mut P, owner: usize) -> usize {
+        let (sched, now) = (self.sched, Moment::now());
+        let timers = &sched.ps[owner].timers;
         if timers.earliest() > now {
             return 0;
         }
@@ -121,18 +128,22 @@ impl Worker<'_> {
                     Target::Alarm(alarm) => alarms.push(alarm),
                 }
             }
+            if count + alarms.len() > 0 {
+                sched.record(|| Event::TimersFire { p: owner, count: count + alarms.len() });
+            }
             // SAFETY: a `SlotTimer` takes this lock before it lets its slot go.
-            self.ready.extend(slots[..count].iter().filter_map(|&slot| unsafe { &*slot }.interrupt()));
+            let due = slots[..count].iter().map(|&slot| unsafe { &*slot });
+            self.ready.extend(due.filter_map(|slot| netpoll::watched(slot, Cause::Timer, Slot::interrupt)));
         });
-        let (sched, fired) = (self.sched, self.ready.len() + alarms.len());
+        let fired = self.ready.len() + alarms.len();
         for alarm in alarms {
             let g = sched.new_g(p, alarm.into_spawn());
-            sched.runq_put(p, g);
+            sched.runq_put(p, g, Why::Spawn);
         }
         let mut gs = self.ready.drain(..).filter_map(|waiter| sched.keep_or_wake(waiter));
         // The earliest goes first, even past a full queue.
-        gs.next().into_iter().for_each(|g| sched.runq_put_next(p, g));
-        gs.for_each(|g| sched.runq_put(p, g));
+        gs.next().into_iter().for_each(|g| sched.runq_put_next(p, g, Why::Timer));
+        gs.for_each(|g| sched.runq_put(p, g, Why::Timer));
         if p.runq.len() > 0 {
             sched.wake_p();
         }

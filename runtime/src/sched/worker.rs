@@ -7,6 +7,7 @@ use super::p::{HeldP, P};
 use super::park::Request;
 use super::{G, Sched};
 use crate::sys::{Events, SignalStack};
+use crate::trace::{Event, MState, Why};
 use crate::wait::Waiter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -48,10 +49,12 @@ pub(super) fn run_m(m: &Arc<M>, mut signal_stack: SignalStack) {
         carrier: None,
         is_reserved: false,
     };
+    let clock = m.sched.simulation.as_ref().map(|simulation| simulation.clock.adopt());
     signal_stack.serve(|| m.adopt_thread(|| worker.schedule()));
+    drop(clock);
     // A carrier that is left belongs to an abandoned goroutine.
     std::mem::forget(worker.carrier.take());
-    m.sched.retire(m);
+    m.sched.retire(m, worker.is_reserved);
 }
 
 impl Worker<'_> {
@@ -66,6 +69,8 @@ impl Worker<'_> {
             let Some((p, g)) = found else { return };
             next = match g.locked_m.take() {
                 Some(owner) => {
+                    self.sched.record(|| Event::Handoff { p: p.id, m: Some(owner.id.get()) });
+                    self.sched.record(|| Event::ReleaseP { p: p.id });
                     owner.send(Message::RunLocked(p, g));
                     Next::Schedule(None)
                 }
@@ -76,8 +81,7 @@ impl Worker<'_> {
 
     /// A thread is started because a spinner is wanted.
     fn first_p(&mut self) -> Option<HeldP> {
-        let p = self.sched.idle.recheck(|| true);
-        self.spinning = p.is_some();
+        let p = self.sched.idle.recheck(|| true).map(|p| self.spin_with(p));
         self.sched.threads.starting.fetch_sub(1, SeqCst);
         self.sched.sysmon.ring();
         p
@@ -94,6 +98,10 @@ impl Worker<'_> {
         self.sched.inspection.undisturbed(&*g, || g.set_status(Status::Running));
         self.sched.ps[p.id].runs.add(1);
         self.m.must_yield.store(false, Relaxed);
+        if let Some(simulation) = &self.sched.simulation {
+            simulation.before_run(self.m);
+        }
+        self.sched.record(|| Event::Run { g: g.id(), p: p.id });
         self.m.lend(p);
 
         let (g, request) = if self.sched.config.debug.tls_check {
@@ -103,6 +111,12 @@ impl Worker<'_> {
             (g, request)
         };
         self.is_reserved = request.is_some() && (g.is_locked() || self.carrier.is_some());
+        self.sched.record(|| match request {
+            None => Event::Exit { g: g.id() },
+            Some(Request::Yield) => Event::Yield { g: g.id(), was_asked: false },
+            Some(Request::GiveWay) => Event::Yield { g: g.id(), was_asked: true },
+            Some(Request::Park(_)) => Event::Park { g: g.id(), reason: g.wait_reason().text() },
+        });
 
         match self.m.claim() {
             Some(p) => self.serve(p, g, request),
@@ -114,6 +128,7 @@ impl Worker<'_> {
     fn serve_without_p(&mut self, mut g: G, request: Option<Request>) -> Next {
         let without_p = &self.sched.threads.without_p;
         if let Some(p) = self.sched.idle.take_p() {
+            self.sched.record(|| Event::AcquireP { p: p.id });
             without_p.fetch_sub(1, SeqCst);
             self.sched.wake_sysmon();
             return self.serve(p, g, request);
@@ -156,14 +171,15 @@ impl Worker<'_> {
         }
         match request {
             None => self.sched.goexit(p.as_deref_mut(), g),
-            Some(Request::Yield) => self.requeue(p.as_deref_mut(), g),
+            Some(Request::Yield | Request::GiveWay) => self.requeue(p.as_deref_mut(), g, Why::Yield),
             Some(Request::Park(commit)) => {
                 g.parked_at.store(self.sched.coarse_clock.load(Relaxed), Relaxed);
                 g.set_status(Status::Waiting);
                 if let Err(g) = commit.run(g) {
+                    self.sched.record(|| Event::ParkRefused { g: g.id() });
                     match p {
                         Some(p) if !slice_is_over => return Next::Resume(p, g),
-                        _ => self.requeue(p.as_deref_mut(), g),
+                        _ => self.requeue(p.as_deref_mut(), g, Why::ParkRefused),
                     }
                 }
             }
@@ -173,15 +189,15 @@ impl Worker<'_> {
 
     /// Puts a goroutine behind the others that are waiting to run.
     #[inline]
-    fn requeue(&mut self, p: Option<&mut P>, g: G) {
+    fn requeue(&mut self, p: Option<&mut P>, g: G, why: Why) {
         g.set_status(Status::Runnable);
         let global = &self.sched.global;
-        let Some(p) = p else { return global.push(g) };
+        let Some(p) = p else { return self.sched.global_put(g, why) };
         // Go always uses the global queue. The ring is cheaper, and as fair while it is the longer line.
         if global.is_empty() || global.len() < p.runq.len() {
-            self.sched.runq_put(p, g);
+            self.sched.runq_put(p, g, why);
         } else {
-            global.push(g);
+            self.sched.global_put(g, why);
             self.sched.wake_p();
         }
     }
@@ -206,12 +222,13 @@ impl Worker<'_> {
             // The cap may have been in the way until now.
             self.sched.sysmon.ring();
         }
+        self.sched.record(|| Event::MState(MState::Locked));
         let message = self.m.sleep();
         self.sched.threads.locked.fetch_sub(1, SeqCst);
-        match message {
-            Message::RunLocked(p, g) => Next::Resume(p, g),
-            _ => Next::Stop,
-        }
+        let Message::RunLocked(p, g) = message else { return Next::Stop };
+        self.sched.record(|| Event::AcquireP { p: p.id });
+        self.sched.record(|| Event::MState(MState::Working));
+        Next::Resume(p, g)
     }
 }
 

@@ -9,13 +9,13 @@ pub use future::Sleep;
 pub use std::time::{Duration, Instant};
 pub use timer::{Ticker, Timer, after, tick};
 
-use crate::clock::Moment;
+use crate::clock::{self, Moment};
 use crate::sched;
 use crate::wait::{Slot, WaitReason, park_on};
 
-/// The current time on the clock that timers and deadlines use.
+/// The current time on the clock that timers and deadlines use. It is virtual under [`sim`](crate::sim).
 pub fn now() -> Instant {
-    Instant::now()
+    clock::virtual_now().map_or_else(Instant::now, Instant::from)
 }
 
 /// The time from `earlier` to now, or zero if it is in the future.

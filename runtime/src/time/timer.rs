@@ -5,11 +5,8 @@ use crate::clock::Moment;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// The last moment that is not "never", so that a timer set for ever still counts as running.
-const FAR_FUTURE: Moment = Moment(Moment::NEVER.0 - 1);
-
 fn due_after(duration: Duration) -> Moment {
-    Moment::after(duration).min(FAR_FUTURE)
+    Moment::after(duration).min(Moment::FAR_FUTURE)
 }
 
 fn ticks(first: Duration, period: Option<Duration>) -> Receiver<Instant> {

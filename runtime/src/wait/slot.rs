@@ -30,7 +30,9 @@
 #![allow(unsafe_code)]
 
 use super::Waiter;
+use super::waiter::THREAD_TAG;
 use crate::shim::{AtomicUsize, const_fn};
+use crate::trace::SlotState;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 const PD_NIL: usize = 0;
@@ -113,6 +115,16 @@ impl Slot {
     #[inline]
     pub(crate) fn is_ready(&self) -> bool {
         self.0.load(Acquire) == PD_READY
+    }
+
+    pub(crate) fn state(&self) -> SlotState {
+        match self.0.load(Relaxed) {
+            PD_NIL => SlotState::Nil,
+            PD_READY => SlotState::Ready,
+            PD_WAIT => SlotState::Wait,
+            waiter if waiter & THREAD_TAG == 0 => SlotState::Goroutine,
+            _ => SlotState::Thread,
+        }
     }
 
     /// Records the event and wakes the waiter.

@@ -3,13 +3,15 @@
 
 use super::{Slot, WaitReason};
 use crate::clock::Moment;
+use crate::netpoll::{watched, watched_commit};
 use crate::sched::{self, G, SlotTimer, Word};
 use crate::shim::{self, AtomicBool, thread};
+use crate::trace::Cause;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// Set in the word of a thread's waiter. Both kinds point to something aligned.
-const THREAD_TAG: usize = 1;
+pub(super) const THREAD_TAG: usize = 1;
 
 /// The right to wake one parked goroutine or blocked thread. It sleeps until this is used.
 #[must_use]
@@ -112,7 +114,7 @@ pub(crate) fn park_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
     if !sched::can_park() {
         return block_thread_on(slot, reason, deadline);
     }
-    let commit = move |g| match slot.commit(Waiter::Goroutine(g)) {
+    let commit = move |g: G| match watched_commit(slot, g.id(), |slot| slot.commit(Waiter::Goroutine(g))) {
         Err(Waiter::Goroutine(g)) => Err(g),
         _ => Ok(()),
     };
@@ -127,7 +129,8 @@ pub(crate) fn park_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
 fn block_thread_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
     let sleeper = Sleeper { is_dormant: deadline == Moment::NEVER && !reason.can_end_by_itself(), ..Sleeper::new() };
     // SAFETY: this function returns only when the waiter has been refused, withdrawn or woken.
-    if slot.commit(unsafe { sleeper.waiter() }).is_err() {
+    let waiter = unsafe { sleeper.waiter() };
+    if watched(slot, Cause::Commit, |slot| slot.commit(waiter)).is_err() {
         return;
     }
     sched::enter_syscall_block();
@@ -139,7 +142,7 @@ fn block_thread_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
             return;
         } else if !remaining.is_zero() {
             shim::park_timeout(remaining);
-        } else if slot.interrupt().is_some() {
+        } else if watched(slot, Cause::Timer, Slot::interrupt).is_some() {
             return;
         } else {
             // A waker has the waiter, and is about to use it.

@@ -51,6 +51,22 @@ fn drain(owner: &mut Owner<Job>) -> Vec<usize> {
     iter::from_fn(|| owner.pop_next().or_else(|| owner.pop())).map(Job::run).collect()
 }
 
+impl Owner<Job> {
+    /// As `Sched::runq_put` does it.
+    fn push(&mut self, job: Job, overflow: impl FnMut(Job)) {
+        match self.make_room() {
+            Ok(tail) => tail.fill(job),
+            Err(older_half) => older_half.chain([job]).for_each(overflow),
+        }
+    }
+
+    fn push_next(&mut self, job: Job, overflow: impl FnMut(Job)) {
+        if let Some(displaced) = self.swap_next(job) {
+            self.push(displaced, overflow);
+        }
+    }
+}
+
 fn steal(victim: &Victim<Job>) -> Vec<usize> {
     let (mut thief, _) = runq::new();
     let first = thief.steal_from(victim).map(Job::run);

@@ -1,0 +1,137 @@
+//! Every way into and out of the run queues. Each move is made inside a [`Trace`], so a trace shows the
+//! queues exactly as they were.
+
+use super::p::P;
+use super::tracer::Trace;
+use super::{G, Sched};
+use crate::trace::{Event, Queue, Source, Why};
+
+/// Ways in.
+impl Sched {
+    /// Queues `g` to run next on `p`. The one that was there goes to the ring.
+    #[inline]
+    pub(super) fn runq_put_next(&self, p: &mut P, g: G, why: Why) {
+        if self.config.debug.no_runnext {
+            return self.runq_put_cold(p, g, why);
+        }
+        let mut trace = self.trace();
+        trace.enqueue(&g, None, Queue::Runnext(p.id), why);
+        if let Some(displaced) = p.runq.swap_next(g) {
+            self.put_in_ring(&mut trace, p, displaced, None, Why::Displaced);
+        }
+    }
+
+    #[inline]
+    pub(super) fn runq_put(&self, p: &mut P, g: G, why: Why) {
+        self.put_in_ring(&mut self.trace(), p, g, None, why);
+    }
+
+    #[cold]
+    fn runq_put_cold(&self, p: &mut P, g: G, why: Why) {
+        self.runq_put(p, g, why);
+    }
+
+    pub(super) fn global_put(&self, g: G, why: Why) {
+        self.put_in_global(&mut self.trace(), g, None, why);
+    }
+
+    /// A full ring sends its older half to the global queue, and `g` behind them.
+    #[inline]
+    fn put_in_ring(&self, trace: &mut Trace<'_>, p: &mut P, g: G, from: Option<Queue>, why: Why) {
+        let ring = Queue::Local(p.id);
+        match p.runq.make_room() {
+            Ok(tail) => {
+                trace.enqueue(&g, from, ring, why);
+                tail.fill(g);
+            }
+            Err(older_half) => {
+                older_half.for_each(|old| self.put_in_global(trace, old, Some(ring), Why::Overflow));
+                self.put_in_global(trace, g, from, why);
+            }
+        }
+    }
+
+    #[inline]
+    fn put_in_global(&self, trace: &mut Trace<'_>, g: G, from: Option<Queue>, why: Why) {
+        trace.enqueue(&g, from, Queue::Global, why);
+        self.global.push(g);
+    }
+}
+
+/// Ways out, to be run with `p`.
+impl Sched {
+    #[inline]
+    pub(super) fn runnext_get(&self, p: &mut P, source: Source) -> Option<G> {
+        self.pick(p, Queue::Runnext(p.id), source, |p| p.runq.pop_next())
+    }
+
+    #[inline]
+    pub(super) fn runq_get(&self, p: &mut P, source: Source) -> Option<G> {
+        self.pick(p, Queue::Local(p.id), source, |p| p.runq.pop())
+    }
+
+    pub(super) fn global_get(&self, p: &mut P, source: Source) -> Option<G> {
+        self.pick(p, Queue::Global, source, |_| self.global.pop())
+    }
+
+    pub(super) fn runnext_steal(&self, p: &mut P, victim: usize) -> Option<G> {
+        self.pick(p, Queue::Runnext(victim), Source::Stolen, |_| self.ps[victim].runq.steal_runnext())
+    }
+
+    /// Takes the older half of `victim`'s ring: one to run, and the rest for `p`'s own, which is empty.
+    pub(super) fn runq_steal(&self, p: &mut P, victim: usize) -> Option<G> {
+        let (mut trace, from, to) = (self.trace(), Queue::Local(victim), Queue::Local(p.id));
+        let first = p.runq.steal_from(&self.ps[victim].runq)?;
+        if trace.is_on() {
+            trace.record(|| Event::Pick { g: first.id(), p: p.id, from, source: Source::Stolen });
+            p.runq.go_round(|_, g| {
+                trace.enqueue(&g, Some(from), to, Why::Stolen);
+                Some(g)
+            });
+        }
+        Some(first)
+    }
+
+    /// Takes the goroutine at `position` in the ring, and leaves the others in their order.
+    pub(super) fn runq_draw(&self, p: &mut P, position: usize) -> Option<G> {
+        self.pick(p, Queue::Local(p.id), Source::Seed, |p| {
+            let mut drawn = None;
+            p.runq.go_round(|at, g| if at == position { drawn.replace(g) } else { Some(g) });
+            drawn
+        })
+    }
+
+    #[inline]
+    fn pick(&self, p: &mut P, from: Queue, source: Source, take: impl FnOnce(&mut P) -> Option<G>) -> Option<G> {
+        let mut trace = self.trace();
+        let g = take(p)?;
+        trace.record(|| Event::Pick { g: g.id(), p: p.id, from, source });
+        Some(g)
+    }
+}
+
+/// Moves to `p`'s ring from another queue.
+impl Sched {
+    pub(super) fn demote_runnext(&self, p: &mut P) {
+        let mut trace = self.trace();
+        if let Some(g) = p.runq.pop_next() {
+            self.put_in_ring(&mut trace, p, g, Some(Queue::Runnext(p.id)), Why::SliceOver);
+        }
+    }
+
+    pub(super) fn refill_from_global(&self, p: &mut P, most: usize) {
+        let mut trace = self.trace();
+        for g in (0..most).map_while(|_| self.global.pop()) {
+            self.put_in_ring(&mut trace, p, g, Some(Queue::Global), Why::Batch);
+        }
+    }
+
+    /// For a thief whose own ring is not empty. It may miss in a race.
+    pub(super) fn steal_one(&self, p: &mut P, victim: usize) {
+        let (mut trace, theirs) = (self.trace(), &self.ps[victim].runq);
+        let oldest = theirs.steal_oldest().map(|g| (g, Queue::Local(victim)));
+        if let Some((g, from)) = oldest.or_else(|| Some((theirs.steal_runnext()?, Queue::Runnext(victim)))) {
+            self.put_in_ring(&mut trace, p, g, Some(from), Why::Stolen);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Repeatable tests of concurrent code: the real scheduler, with a seeded order and virtual time.
+//!
+//! An hour of time-outs passes at once, and a seed that finds a bug finds it every time.
+//!
+//! ```
+//! use gopark::{Chan, select, sim, time};
+//! use std::time::Duration;
+//!
+//! for seed in 0..10 {
+//!     sim::run(seed, || {
+//!         let (start, replies) = (time::now(), Chan::<u8>::new(0));
+//!         select! {
+//!             recv(replies) -> _ => unreachable!("nobody sends"),
+//!             recv(time::after(Duration::from_secs(3600))) -> _ => {}
+//!         }
+//!         assert_eq!(time::since(start), Duration::from_secs(3600));
+//!     });
+//! }
+//! ```
+//!
+//! One goroutine runs at a time, and the seed may switch to another at any call that parks. The clock
+//! of [`time::now`](crate::time::now) stands still until all are parked, and then jumps to the next timer.
+//! Channels, `select!`, locks, timers, contexts and `net::pipe` all follow the seed and that clock.
+//!
+//! # What is outside the simulation
+//! - std's `Instant::now`, `Instant::elapsed` and `thread::sleep` use real time.
+//! - Nothing interrupts a goroutine. One that blocks on a std lock or channel stops all the others, and
+//!   one that polls in a loop stops the clock.
+//! - Plain threads and other runtimes are not waited for, so a wait for one counts as a deadlock.
+//! - Real sockets work, but not repeatably, and the clock does not wait for them.
+//! - The order of a `HashMap`, and what an earlier goroutine left in a thread-local, vary from run to run.
+
+use crate::debug::Dump;
+use crate::sched::{Ending, Sched, Simulation};
+use crate::{Builder, Runtime};
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+
+/// Runs `main` as a goroutine of a new simulation, and returns its result. Parks only afterwards, as
+/// [`blocking`](crate::blocking) does.
+///
+/// When `main` has returned, the other goroutines run on for a while with the clock stopped. Those that
+/// do not end are abandoned, and each keeps a sleeping thread for the life of the process.
+///
+/// `GOPARK_TRACE` traces it. [`Builder::simulate`] takes a builder's options.
+///
+/// # Panics
+/// If `main` does, with its payload, and the seed is printed. On a deadlock, with a
+/// [dump](crate::debug::dump) and the seed. And if the runtime cannot be built.
+#[track_caller]
+pub fn run<T: Send + 'static>(seed: u64, main: impl FnOnce() -> T + Send + 'static) -> T {
+    Runtime::builder().simulate(seed, main).expect("cannot start a simulation")
+}
+
+impl Builder {
+    /// As [`sim::run`](run), with this builder's options. A simulation always has one P.
+    ///
+    /// # Errors
+    /// As for [`Builder::build`].
+    ///
+    /// # Panics
+    /// If `main` does, and on a deadlock.
+    #[track_caller]
+    pub fn simulate<T: Send + 'static>(self, seed: u64, main: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+        let runtime = self.start_simulation(seed)?;
+        let sched = runtime.handle().0;
+        let on_goroutine = sched.clone();
+        let main = runtime.go_main(move || {
+            let result = panic::catch_unwind(AssertUnwindSafe(main));
+            // Their destructors may wait for other goroutines, or for the clock.
+            crate::panic::drop_locals();
+            simulation_of(&on_goroutine).wind_down(&on_goroutine);
+            result
+        });
+        let deadlock = crate::blocking(|| {
+            let simulation = simulation_of(&sched);
+            let deadlock = (simulation.wait() == Ending::Deadlock).then(|| {
+                let _clock = simulation.clock.adopt();
+                Dump::of(&sched).to_string()
+            });
+            drop(runtime);
+            deadlock
+        });
+        if let Some(dump) = deadlock {
+            panic!("all goroutines are asleep - deadlock! The seed was {seed}.\n\n{dump}");
+        }
+        Ok(main.join().and_then(|result| result).unwrap_or_else(|payload| {
+            // Not `report`: the test harness should keep this with the panic's message.
+            eprintln!("gopark: the simulation that panicked had the seed {seed}");
+            panic::resume_unwind(payload)
+        }))
+    }
+}
+
+fn simulation_of(sched: &Sched) -> &Simulation {
+    sched.simulation.as_ref().expect("it was built as one")
+}

@@ -1,0 +1,221 @@
+//! `sim::run`.
+
+use crate::support::{alone, on_all_procs, process, wait_until, watchdog};
+use gopark::context::{self, Context};
+use gopark::net::{self, Conn, TcpListener, TcpStream};
+use gopark::sync::{Mutex, RwLock, WaitGroup};
+use gopark::time::{self, Ticker, Timer};
+use gopark::{Chan, blocking, go, scope, select, sim, yield_now};
+use std::collections::HashSet;
+use std::io::{ErrorKind, Read, Write};
+use std::panic::catch_unwind;
+use std::sync::Arc;
+use std::time::Duration;
+
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// Who did what, and when, in a program that uses each kind of wait.
+fn schedule(seed: u64) -> Vec<(u64, &'static str, Duration)> {
+    sim::run(seed, || {
+        let (log, start) = (std::sync::Mutex::new(Vec::new()), time::now());
+        let note = |what| log.lock().unwrap().push((gopark::goroutine_id().unwrap(), what, time::since(start)));
+        let (left, right, lock, shared) = (Chan::new(1), Chan::new(0), Mutex::new(()), RwLock::new(()));
+        let (context, _cancel) = Context::background().with_timeout(2 * SECOND);
+        let (mut near, mut far) = net::pipe();
+        scope(|s| {
+            for chan in [&left, &right] {
+                s.go(|| {
+                    let _held = (lock.lock(), shared.read());
+                    note("locked");
+                    time::sleep(SECOND / 2);
+                    chan.send(()).unwrap();
+                });
+            }
+            s.go(|| {
+                time::sleep(SECOND);
+                loop {
+                    select! {
+                        recv(left) -> _ => note("left"),
+                        recv(right) -> _ => note("right"),
+                        recv(context.done()) -> _ => break,
+                    }
+                }
+                near.write_all(b"x").unwrap();
+            });
+            s.go(|| {
+                drop(shared.write());
+                note("wrote");
+                far.read_exact(&mut [0]).unwrap();
+                note("read");
+            });
+        });
+        log.into_inner().unwrap()
+    })
+}
+
+#[test]
+fn one_seed_gives_one_schedule_a_thousand_times() {
+    watchdog(|| {
+        let first = schedule(7);
+        assert_eq!(first.len(), 6);
+        (1..1000).for_each(|run| assert_eq!(schedule(7), first, "run {run}"));
+    });
+}
+
+#[test]
+fn seeds_differ_and_each_repeats() {
+    watchdog(|| {
+        let schedules: Vec<_> = (0..40).map(schedule).collect();
+        assert_eq!(schedules, (0..40).map(schedule).collect::<Vec<_>>());
+        assert!(schedules.iter().collect::<HashSet<_>>().len() >= 4);
+    });
+}
+
+#[test]
+fn some_seeds_find_a_planted_ordering_bug() {
+    let balance_after_two_deposits = |seed| {
+        sim::run(seed, || {
+            let balance = Mutex::new(0);
+            let deposit = || {
+                // The bug: the lock is let go between the read and the write.
+                let seen = *balance.lock();
+                *balance.lock() = seen + 1;
+            };
+            scope(|s| drop([s.go(deposit), s.go(deposit)]));
+            *balance.lock()
+        })
+    };
+    watchdog(|| {
+        let (failing, passing): (Vec<_>, Vec<_>) = (0..50).partition(|&seed| balance_after_two_deposits(seed) != 2);
+        assert!(!failing.is_empty() && !passing.is_empty(), "{failing:?}");
+        assert!((0..20).all(|_| balance_after_two_deposits(failing[0]) == 1));
+    });
+}
+
+#[test]
+fn time_is_exact_and_stands_still_while_anything_can_run() {
+    watchdog(|| {
+        sim::run(1, || {
+            let start = time::now();
+            (0..100).for_each(|_| yield_now());
+            std::thread::sleep(Duration::from_millis(20));
+            assert_eq!(time::now(), start);
+
+            let ticker = Ticker::new(HOUR);
+            assert_eq!(ticker.chan().iter().take(24).last(), Some(start + 24 * HOUR));
+            let (context, _cancel) = Context::background().with_timeout(HOUR);
+            context.done().recv();
+            assert_eq!(context.err(), Some(context::Error::DeadlineExceeded));
+            let rung = Chan::new(1);
+            let bell = rung.clone();
+            time::after_func(HOUR, move || bell.send(time::now()).unwrap());
+            assert_eq!(rung.recv(), Some(start + 26 * HOUR));
+            let (mut near, _far) = net::pipe();
+            near.set_read_deadline(Some(time::now() + HOUR)).unwrap();
+            assert_eq!(near.read(&mut [0]).unwrap_err().kind(), ErrorKind::TimedOut);
+            blocking(|| time::sleep(HOUR));
+            assert_eq!(time::since(start), 28 * HOUR);
+        });
+        // The caller's clock is still the real one.
+        assert!(time::now() <= std::time::Instant::now());
+    });
+}
+
+#[test]
+fn more_goroutines_than_the_ring_holds_all_run() {
+    let order = || {
+        sim::run(3, || {
+            let order = Mutex::new(Vec::new());
+            scope(|s| {
+                for n in 0..600 {
+                    let order = &order;
+                    s.go(move || order.lock().push(n));
+                }
+            });
+            order.into_inner()
+        })
+    };
+    let (first, second) = watchdog(|| (order(), order()));
+    assert_eq!(first, second);
+    assert_eq!(first.iter().collect::<HashSet<_>>().len(), 600);
+}
+
+#[test]
+fn a_deadlock_panics_with_the_seed_and_the_dump() {
+    let stuck = || {
+        go(|| Timer::new(Duration::MAX).chan().recv());
+        go(|| time::sleep(Duration::MAX));
+        time::sleep(HOUR);
+        Chan::new(0).send(1).unwrap();
+    };
+    let payload = watchdog(|| catch_unwind(|| sim::run(4242, stuck))).unwrap_err();
+    let message = payload.downcast_ref::<String>().unwrap();
+    for part in ["deadlock", "4242", "\"main\" [chan send", "[sleep, 3600.0 s]", "sim.rs"] {
+        assert!(message.contains(part), "{part} is not in {message}");
+    }
+}
+
+#[test]
+fn the_panic_of_main_is_passed_on() {
+    let payload = watchdog(|| catch_unwind(|| sim::run(1, || std::panic::panic_any(17u8)))).unwrap_err();
+    assert_eq!(payload.downcast_ref(), Some(&17u8));
+}
+
+#[test]
+fn it_returns_though_others_never_end() {
+    let answer = watchdog(|| {
+        sim::run(5, || {
+            let lock = Arc::new(Mutex::new(0u64));
+            go(move || (0..).for_each(|n| *lock.lock() = n));
+            go(|| time::tick(SECOND).iter().count());
+            yield_now();
+            42
+        })
+    });
+    assert_eq!(answer, 42);
+}
+
+#[test]
+fn only_abandoned_goroutines_leave_threads() {
+    alone(|| {
+        let before = process::threads();
+        for seed in 0..20 {
+            sim::run(seed, || {
+                let group = WaitGroup::new();
+                (0..10).for_each(|_| group.go(|| time::sleep(SECOND)));
+                group.wait();
+                go(yield_now);
+                go(|| time::sleep(HOUR));
+            });
+        }
+        wait_until(|| process::threads() <= before + 20);
+    });
+}
+
+#[test]
+fn it_can_be_called_from_goroutines_side_by_side() {
+    let expected = watchdog(|| schedule(9));
+    on_all_procs(|| {
+        let runs: Vec<_> = (0..4).map(|_| go(|| schedule(9))).collect();
+        runs.into_iter().for_each(|run| assert_eq!(run.join().unwrap(), expected));
+    });
+}
+
+#[test]
+fn a_wait_for_a_real_socket_is_no_deadlock() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let echo =
+        std::thread::spawn(move || listener.accept().and_then(|(conn, _)| std::io::copy(&mut &conn, &mut &conn)));
+    watchdog(|| {
+        sim::run(1, move || {
+            let mut conn = TcpStream::connect(address).unwrap();
+            for _ in 0..50 {
+                conn.write_all(b"x").unwrap();
+                conn.read_exact(&mut [0]).unwrap();
+            }
+        });
+    });
+    assert_eq!(echo.join().unwrap().unwrap(), 50);
+}
