@@ -111,7 +111,7 @@ fn time_is_exact_and_stands_still_while_anything_can_run() {
             let bell = rung.clone();
             time::after_func(HOUR, move || bell.send(time::now()).unwrap());
             assert_eq!(rung.recv(), Some(start + 26 * HOUR));
-            let (mut near, _far) = net::pipe();
+            let (near, _far) = net::pipe();
             near.set_read_deadline(Some(time::now() + HOUR)).unwrap();
             assert_eq!(near.read(&mut [0]).unwrap_err().kind(), ErrorKind::TimedOut);
             blocking(|| time::sleep(HOUR));
@@ -167,7 +167,7 @@ fn it_returns_though_others_never_end() {
     let answer = watchdog(|| {
         sim::run(5, || {
             let lock = Arc::new(Mutex::new(0u64));
-            go(move || (0..).for_each(|n| *lock.lock() = n));
+            go(move || (0..u64::MAX).for_each(|n| *lock.lock() = n));
             go(|| time::tick(SECOND).iter().count());
             yield_now();
             42
