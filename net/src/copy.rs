@@ -19,8 +19,8 @@ static SPARE_PIPES: Mutex<Vec<KernelPipe>> = Mutex::new(Vec::new());
 
 /// Copies from a [`Conn`] or a file until its end, and returns the number of bytes. Parks.
 ///
-/// Between TCP or Unix streams it uses `splice`, and from a regular file `sendfile`, also through an
-/// [`AnyConn`]. Anything else goes through a buffer. Deadlines and `close` work as on a read or a write.
+/// On Linux it uses `splice` between TCP or Unix streams, and `sendfile` from a regular file, also through
+/// an [`AnyConn`]. Anything else goes through a buffer. Deadlines and `close` work as on a read or a write.
 /// After an error, bytes that were read and not yet written are lost.
 ///
 /// ```

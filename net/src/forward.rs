@@ -105,10 +105,6 @@ macro_rules! datagram_conn {
                 self.send(buf)
             }
 
-            fn write_vectored(&self, bufs: &[std::io::IoSlice<'_>]) -> std::io::Result<usize> {
-                self.0.retry(gopark_runtime::fd::Direction::Write, |socket| $crate::sys::send_vectored(socket, bufs))
-            }
-
             $($more)*
         });
     };

@@ -55,7 +55,8 @@ impl ListenConfig {
         ListenConfig::default()
     }
 
-    /// Sets `SO_REUSEPORT`: TCP or UDP sockets that all have it share one port, and its traffic.
+    /// Sets `SO_REUSEPORT`: TCP or UDP sockets that all have it share one port. Linux spreads its
+    /// traffic among them.
     pub fn reuse_port(self, reuse_port: bool) -> Self {
         ListenConfig(Setup { reuse_port, ..self.0 })
     }

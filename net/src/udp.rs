@@ -21,7 +21,11 @@ pub struct UdpSocket(pub(crate) PollFd<net::UdpSocket>);
 
 socket_basics!(UdpSocket, net::UdpSocket);
 socket_deadlines!(UdpSocket);
-datagram_conn!(UdpSocket {});
+datagram_conn!(UdpSocket {
+    fn write_vectored(&self, bufs: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        self.0.retry(Direction::Write, |socket| sys::send_vectored(socket, bufs))
+    }
+});
 
 impl UdpSocket {
     /// Binds to the first of the addresses that can be bound. Parks.

@@ -8,6 +8,12 @@
 //! 4. `api`: runtimes and goroutines as users see them.
 //! 5. `debug` and `sim`: what observes and tests.
 #![deny(unsafe_code)]
+// On any other system the first of these gives the error, and the second keeps it from being buried under more.
+#![cfg_attr(
+    not(any(target_os = "linux", all(any(target_os = "macos", target_os = "freebsd"), target_pointer_width = "64"))),
+    doc = compile_error!("gopark runs on Linux, and on 64-bit macOS and FreeBSD. On Windows, build it under WSL 2.")
+)]
+#![cfg(any(target_os = "linux", all(any(target_os = "macos", target_os = "freebsd"), target_pointer_width = "64")))]
 
 mod api;
 pub mod chan;

@@ -22,9 +22,10 @@ impl Kind {
     /// Where the kernel will not say, it is `Regular`: blocking calls work on anything.
     #[inline(never)] // It reads errno.
     pub(super) fn of(file: &File) -> Kind {
-        let is_stream = file.metadata().map(|metadata| metadata.file_type()).is_ok_and(|kind| {
-            let is_stored = kind.is_file() || kind.is_dir() || kind.is_block_device();
-            kind.is_fifo() || kind.is_socket() || (!is_stored && sys::is_pollable(file.as_fd()))
+        let is_stream = file.metadata().is_ok_and(|metadata| match metadata.file_type() {
+            kind if kind.is_file() || kind.is_dir() || kind.is_block_device() => false,
+            kind if kind.is_fifo() => sys::is_pollable_fifo(&metadata),
+            kind => kind.is_socket() || sys::is_pollable(file.as_fd()),
         });
         if is_stream { Kind::Stream } else { Kind::Regular }
     }

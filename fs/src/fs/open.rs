@@ -2,6 +2,7 @@
 
 use super::File;
 use super::descriptor::Kind;
+use crate::sys;
 use gopark_runtime::blocking;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -54,13 +55,14 @@ impl OpenOptions {
     /// Opens the file at `path`. Parks.
     ///
     /// Opening a FIFO holds a thread until its other end is open, unless `O_NONBLOCK` is among the custom
-    /// flags. Reads and writes park with that flag or without it.
+    /// flags. Reads and writes park with that flag or without it. On macOS they hold a thread too.
     #[doc(alias = "OpenFile")]
     pub fn open<P: AsRef<Path>>(&self, path: P) -> io::Result<File> {
         let path = path.as_ref();
         blocking(|| {
             let file = self.0.open(path)?;
             let kind = Kind::of(&file);
+            sys::adapt_opened(&file)?;
             File::own(file, kind)
         })
     }

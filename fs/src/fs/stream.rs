@@ -11,7 +11,7 @@
 
 use super::descriptor::Descriptor;
 use crate::sys::{self, Flags};
-use gopark_runtime::fd::{Direction, PollFd, may_block};
+use gopark_runtime::fd::{Direction, PollFd, may_block, without_sigpipe};
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
@@ -72,7 +72,7 @@ impl Descriptor {
     fn write_without_signal(&self, bufs: &[IoSlice<'_>], flags: Flags) -> io::Result<usize> {
         self.no_signal
             .attempt(|| sys::write_with(self.as_fd(), bufs, Flags { no_signal: true, ..flags }))
-            .unwrap_or_else(|| sys::without_sigpipe(|| sys::write_with(self.as_fd(), bufs, flags)))
+            .unwrap_or_else(|| without_sigpipe(self.as_fd(), || sys::write_with(self.as_fd(), bufs, flags)))
     }
 
     fn check_ready(&self, direction: Direction) -> io::Result<()> {

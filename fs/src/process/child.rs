@@ -5,9 +5,10 @@ use crate::fs::File;
 use crate::signal::Signal;
 use crate::sys;
 use gopark_runtime::context::Context;
-use gopark_runtime::fd::{Direction, PollFd};
+use gopark_runtime::fd::{Direction, PollFd, may_block};
 use gopark_runtime::{blocking, go, goroutine_id, time};
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsFd;
 use std::time::Duration;
 use std::{panic, process, thread};
 
@@ -71,7 +72,7 @@ impl Child {
 
     /// Drops `stdin`, and waits for the child to end. Parks.
     ///
-    /// It holds no thread, unless the kernel is older than 5.3 or descriptors have run out.
+    /// It holds no thread, unless Linux is older than 5.3 or descriptors have run out.
     pub fn wait(&mut self) -> io::Result<ExitStatus> {
         self.stdin = None;
         // After this the child is known not to be reaped, so its id is still its own.
@@ -117,7 +118,11 @@ impl Child {
         let process = PollFd::new(sys::open_process(&self.std)?);
         let interrupted = process.clone();
         let _interrupter = context.on_done(move || drop(interrupted.set_deadline(Direction::Read, Some(time::now()))));
-        process.retry(Direction::Read, |_| self.try_wait()?.ok_or(ErrorKind::WouldBlock.into()))
+        process.retry(Direction::Read, |process| match self.try_wait()? {
+            Some(status) => Ok(status),
+            None if sys::is_exiting(process.as_fd())? => may_block(|| self.std.wait()),
+            None => Err(ErrorKind::WouldBlock.into()),
+        })
     }
 
     /// Drops `stdin`, reads `stdout` and `stderr` to their ends, and waits for the child. Parks.

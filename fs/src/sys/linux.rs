@@ -1,23 +1,16 @@
 //! What only Linux has.
 
+use super::Flags;
 use rustix::event::epoll;
 use rustix::io::ReadWriteFlags;
 use rustix::process::{Pid, PidfdFlags};
+use std::fs::{File, Metadata};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::{mem, process, ptr};
+use std::process;
 
 /// The offset that stands for the file's own position.
 const NO_OFFSET: u64 = u64::MAX;
-
-/// Options for a single read or write. One that the kernel or the file lacks gives `Unsupported`.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Flags {
-    /// Give `WouldBlock` even in blocking mode.
-    pub(crate) no_wait: bool,
-    /// Raise no `SIGPIPE`.
-    pub(crate) no_signal: bool,
-}
 
 impl Flags {
     fn bits(self) -> ReadWriteFlags {
@@ -44,20 +37,14 @@ pub(crate) fn write_with(fd: BorrowedFd<'_>, bufs: &[IoSlice<'_>], flags: Flags)
     }?)
 }
 
-/// Runs `write`, which must not park, and discards the `SIGPIPE` that it raises.
-pub(crate) fn without_sigpipe(write: impl FnOnce() -> io::Result<usize>) -> io::Result<usize> {
-    // SAFETY: all zeros is a valid set and a valid time, and each outlives the calls that are given it.
-    unsafe {
-        let (mut sigpipe, mut before) = mem::zeroed();
-        libc::sigemptyset(&mut sigpipe);
-        libc::sigaddset(&mut sigpipe, libc::SIGPIPE);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &sigpipe, &mut before);
-        let result = write();
-        // Whatever the result: a write that the reader leaves halfway gives a count, and the signal too.
-        libc::sigtimedwait(&sigpipe, ptr::null_mut(), &mem::zeroed());
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-        result
-    }
+/// Whether the netpoller would hear of every edge of this pipe or FIFO.
+pub(crate) fn is_pollable_fifo(_fifo: &Metadata) -> bool {
+    true
+}
+
+/// Makes a file that we have just opened behave as it does on Linux.
+pub(crate) fn adapt_opened(_file: &File) -> io::Result<()> {
+    Ok(())
 }
 
 /// Whether the netpoller would take `fd`. It takes a terminal, for one, and refuses `/dev/null`.
@@ -72,17 +59,7 @@ pub(crate) fn open_process(child: &process::Child) -> io::Result<OwnedFd> {
     Ok(rustix::process::pidfd_open(Pid::from_child(child), PidfdFlags::empty())?)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::io::Write;
-
-    /// Recent kernels never come this way with a pipe, so it is called directly.
-    #[test]
-    fn the_masked_write_survives_a_closed_pipe() {
-        // SAFETY: the default action is a valid one, and no other test here writes to a closed pipe.
-        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-        let (_, mut writer) = io::pipe().unwrap();
-        assert_eq!(without_sigpipe(|| writer.write(b"x")).unwrap_err().kind(), io::ErrorKind::BrokenPipe);
-    }
+/// Whether the process has ended though `try_wait` cannot see it yet. A pidfd is never readable that early.
+pub(crate) fn is_exiting(_process: BorrowedFd<'_>) -> io::Result<bool> {
+    Ok(false)
 }

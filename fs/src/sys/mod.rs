@@ -1,9 +1,11 @@
-//! The system calls that std lacks. A port supplies the names that are re-exported from `linux`.
+//! The system calls that std lacks. Those that differ by system come from `os`.
 #![allow(unsafe_code)]
 
-mod linux;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
+mod os;
 
-pub(crate) use linux::{Flags, is_pollable, open_process, read_with, without_sigpipe, write_with};
+pub(crate) use os::{adapt_opened, is_exiting, is_pollable, is_pollable_fifo, open_process, read_with, write_with};
 
 use gopark_runtime::fd::{Direction, RaisedLimit};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -11,6 +13,15 @@ use rustix::fs::OFlags;
 use rustix::process::{Resource, Rlimit};
 use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd};
 use std::{io, mem, ptr};
+
+/// Options for a single read or write. One that the kernel or the file lacks gives `Unsupported`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Flags {
+    /// Give `WouldBlock` even in blocking mode.
+    pub(crate) no_wait: bool,
+    /// Raise no `SIGPIPE`.
+    pub(crate) no_signal: bool,
+}
 
 /// Closes `fd`, and reports what a drop would hide: some file systems write only now.
 pub(crate) fn close(fd: OwnedFd) -> io::Result<()> {

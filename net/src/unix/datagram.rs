@@ -23,6 +23,10 @@ pub struct UnixDatagram(pub(crate) PollFd<net::UnixDatagram>);
 socket_basics!(UnixDatagram, net::UnixDatagram);
 socket_deadlines!(UnixDatagram);
 datagram_conn!(UnixDatagram {
+    fn write_vectored(&self, bufs: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        self.send_when_there_is_room(|socket| sys::send_vectored(socket, bufs), |result| result.map(Some))
+    }
+
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
         UnixDatagram::shutdown(self, how)
     }
@@ -69,20 +73,30 @@ impl UnixDatagram {
 
     /// Sends one datagram to `addr`. Parks while the receiver is full, and looks again at least every 10 ms.
     pub fn send_to_addr(&self, buf: &[u8], addr: &UnixSocketAddr) -> io::Result<usize> {
-        let limit = self.write_timeout()?.and_then(|timeout| time::now().checked_add(timeout));
-        until_there_is_room(|| {
-            let sent = self.0.retry(Direction::Write, |socket| match socket.send_to_addr(buf, addr) {
-                result if self.0.is_nonblocking() => result.map(Some),
-                result => none_if_full(result),
-            })?;
-            let is_late = sent.is_none() && limit.is_some_and(|limit| limit <= time::now());
-            if is_late { Err(common::timed_out()) } else { Ok(sent) }
-        })
+        self.send_when_there_is_room(|socket| socket.send_to_addr(buf, addr), none_if_full)
     }
 
     /// Sends one datagram to the connected address. Parks.
     pub fn send(&self, buf: &[u8]) -> io::Result<usize> {
-        self.0.retry(Direction::Write, |socket| sys::send(socket, buf))
+        self.send_when_there_is_room(|socket| sys::send(socket, buf), |result| result.map(Some))
+    }
+
+    /// `classify` turns a result into `None` if the receiver is full and the poller will not say when it has room.
+    fn send_when_there_is_room(
+        &self,
+        send: impl Fn(&net::UnixDatagram) -> io::Result<usize>,
+        classify: impl Fn(io::Result<usize>) -> io::Result<Option<usize>>,
+    ) -> io::Result<usize> {
+        let limit = self.write_timeout()?.and_then(|timeout| time::now().checked_add(timeout));
+        until_there_is_room(|| {
+            let sent = self.0.retry(Direction::Write, |socket| match send(socket) {
+                result if self.0.is_nonblocking() => result.map(Some),
+                Err(error) if sys::is_receiver_full(&error) => Ok(None),
+                result => classify(result),
+            })?;
+            let is_late = sent.is_none() && limit.is_some_and(|limit| limit <= time::now());
+            if is_late { Err(common::timed_out()) } else { Ok(sent) }
+        })
     }
 
     /// Parks until there is a datagram, and returns its length and its sender.

@@ -33,12 +33,12 @@ stream_by_value!(UnixStream);
 stream_conn!(UnixStream);
 
 impl UnixStream {
-    /// Connects to the listener at `path`. Parks while its backlog is full.
+    /// Connects to the listener at `path`. Parks, on Linux also while its backlog is full.
     pub fn connect(path: impl AsRef<Path>) -> io::Result<UnixStream> {
         UnixStream::connect_addr(&UnixSocketAddr::from_pathname(path)?)
     }
 
-    /// Connects to the listener at `addr`. Parks while its backlog is full.
+    /// Connects to the listener at `addr`. Parks, on Linux also while its backlog is full.
     pub fn connect_addr(addr: &UnixSocketAddr) -> io::Result<UnixStream> {
         UnixStream::connect_with(&Context::background(), &Setup::default(), None, addr)
     }

@@ -15,7 +15,7 @@ mod ring;
 mod loom_tests;
 
 pub use crate::netpoll::Direction;
-pub use crate::sys::RaisedLimit;
+pub use crate::sys::{RaisedLimit, without_sigpipe};
 pub use blocking::may_block;
 pub use close::is_closed;
 pub use foreign::closed_error;
@@ -26,6 +26,7 @@ use crate::clock::{self, Moment};
 use crate::netpoll::{PollDesc, Poller};
 use crate::shim::Lock;
 use crate::sync::RawMutex;
+use crate::sys::Selector;
 use gate::Gate;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
@@ -142,6 +143,14 @@ impl<T: AsFd> Inner<T> {
     fn timeout(&self, direction: Direction) -> Option<Duration> {
         let nanos = self.timeouts[direction as usize].load(Relaxed);
         (nanos != 0).then(|| Duration::from_nanos(nanos))
+    }
+
+    /// Whether a short read of a TCP stream shows that nothing is left to read until the next edge.
+    #[inline]
+    fn trusts_short_reads(&self) -> bool {
+        // Whoever has the number could have changed what a short read means, as kernel TLS does.
+        let is_only_ours = || !self.exposed.load(Relaxed) && !self.adopted.load(Relaxed);
+        Selector::REPORTS_EVERY_EXCEPTION && !self.desc.is_exceptional() && is_only_ours()
     }
 
     /// Makes one system call. Never inlined: `call` reads errno, whose address the compiler would

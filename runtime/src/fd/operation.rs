@@ -39,9 +39,7 @@ impl<T: AsFd> PollFd<T> {
     pub fn read_tcp(&self, capacity: usize, call: impl FnMut(&T) -> io::Result<usize>) -> io::Result<usize> {
         self.with_turn(Direction::Read, |turn| {
             let fd = turn.fd;
-            // Whoever has the number could have changed what a short read means, as kernel TLS does.
-            let is_only_ours = !fd.exposed.load(Relaxed) && !fd.adopted.load(Relaxed);
-            let must_try = fd.desc.is_exceptional() || !is_only_ours || fd.nonblocking.load(Relaxed);
+            let must_try = !fd.trusts_short_reads() || fd.nonblocking.load(Relaxed);
             if fd.drained.load(Relaxed) && !must_try && capacity > 0 {
                 fd.drained.store(false, Relaxed);
                 // On a time-out the call is still made once: the edge may be there and not yet polled.

@@ -9,7 +9,6 @@ use crate::sys;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::ptr;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 impl<T: AsFd> PollFd<T> {
@@ -34,8 +33,8 @@ impl<T: AsFd> PollFd<T> {
         // A read is usually the first use in a while. The rest of both records can load during its system call.
         sys::prefetch(ptr::from_ref(fd).addr(), size_of_val(fd));
         sys::prefetch(ptr::from_ref(fd.desc).addr(), size_of_val(fd.desc));
-        let can_trust = || !fd.desc.is_exceptional() && !fd.exposed.load(Relaxed) && !fd.adopted.load(Relaxed);
-        self.poll_until_exhausted(Direction::Read, context, call, |&count| 0 < count && count < capacity && can_trust())
+        let exhausts = |&count: &usize| 0 < count && count < capacity && fd.trusts_short_reads();
+        self.poll_until_exhausted(Direction::Read, context, call, exhausts)
     }
 
     fn poll_until_exhausted<R>(

@@ -44,6 +44,9 @@ struct SizeClass {
 
 impl StackPool {
     pub(crate) fn new(use_guard_markers: bool) -> StackPool {
+        if use_guard_markers {
+            sys::try_guard_markers();
+        }
         StackPool {
             use_guard_markers,
             by_size: Lock::default(),

@@ -1,29 +1,48 @@
 //! All that differs by operating system. Nothing outside this folder calls `libc`.
 //!
-//! A port supplies the names that are re-exported below. The poller's seam is `Selector`, which
-//! speaks in [`Event`]s.
+//! The files here use only what every supported system has. The rest comes from `os`, which is
+//! `linux` or `bsd`: both supply the same names. The poller's seam is `Selector`, which speaks in [`Event`]s.
 #![allow(unsafe_code)]
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("gopark runs on Linux only");
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "bsd/mod.rs")]
+mod os;
 
+#[cfg(not(target_os = "macos"))]
+mod cpu_clock;
+mod descriptor;
+mod fault;
+#[cfg(any(test, not(target_os = "linux")))]
+mod kevent;
 mod limit;
-mod linux;
+mod memory;
 mod prefetch;
+mod signal;
+#[cfg(all(test, not(loom)))]
+mod tests;
 
+pub(crate) use descriptor::{bury, prepare_to_bury};
+pub(crate) use fault::{RawStderr, SignalStack, explain_faults};
 pub use limit::RaisedLimit;
-pub(crate) use linux::descriptor::{bury, prepare_to_bury, raise_open_file_limit};
-pub(crate) use linux::epoll::{Events, Selector};
-pub(crate) use linux::fault::{RawStderr, SignalStack, explain_faults};
-pub(crate) use linux::memory::{Mapping, discard_pages, install_guard, page_size};
-pub(crate) use linux::process::{OnQuit, resident_bytes, thread_count};
-pub(crate) use linux::quarantine::{MortalThread, is_quarantined, reserve_quarantine};
-pub(crate) use linux::thread::ThreadProbe;
+pub(crate) use limit::raise_open_file_limit;
+pub(crate) use memory::{Mapping, discard_pages, install_guard, page_size, try_guard_markers};
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
-pub(crate) use linux::uring;
+pub(crate) use os::uring;
+pub(crate) use os::{Events, MortalThread, Selector, ThreadProbe};
+pub(crate) use os::{is_quarantined, reserve_quarantine, resident_bytes, thread_count};
 pub(crate) use prefetch::prefetch;
+pub(crate) use signal::OnQuit;
+pub use signal::without_sigpipe;
 
 use std::io;
+use std::time::Duration;
+
+/// Few enough that a socket which the poll has just touched is still in the cache when it is read.
+const EVENTS_PER_POLL: usize = 64;
+/// The token of a selector's own interrupt.
+const INTERRUPT_TOKEN: u64 = 0;
+/// The kernels refuse very long waits. A longer one returns early, and the caller waits again.
+const LONGEST_WAIT: Duration = Duration::from_secs(1_000_000);
 
 /// An edge that the kernel reported for one descriptor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

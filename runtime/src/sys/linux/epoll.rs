@@ -1,6 +1,6 @@
 //! The poller's back end: edge-triggered epoll, with an eventfd to interrupt it.
 
-use crate::sys::{Event, check};
+use crate::sys::{EVENTS_PER_POLL, Event, INTERRUPT_TOKEN, LONGEST_WAIT, check};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -8,12 +8,6 @@ use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::time::Duration;
-
-/// Few enough that a socket which the poll has just touched is still in the cache when it is read.
-const EVENTS_PER_POLL: usize = 64;
-const INTERRUPT_TOKEN: u64 = 0;
-/// A longer wait returns early, and the caller waits again.
-const LONGEST_WAIT: Duration = Duration::from_secs(1_000_000);
 
 type Buffer = [libc::epoll_event; EVENTS_PER_POLL];
 
@@ -28,6 +22,9 @@ pub(crate) struct Selector {
 }
 
 impl Selector {
+    /// Whether [`Event::exceptional`] covers all that a read of a TCP stream can stop short of.
+    pub(crate) const REPORTS_EVERY_EXCEPTION: bool = true;
+
     pub(crate) fn new() -> io::Result<Selector> {
         // SAFETY: each call returns a new descriptor, which nothing else owns.
         let (epoll, interrupt) = unsafe {

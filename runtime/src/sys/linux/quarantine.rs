@@ -3,8 +3,8 @@
 //! The C library keeps a thread's thread-locals at the top of the stack that it is given. These
 //! stacks come from one region, and are made unreadable when their thread has been joined.
 
-use super::memory::Mapping;
 use crate::shim::Lock;
+use crate::sys::Mapping;
 use once_cell::sync::OnceCell;
 use std::collections::VecDeque;
 use std::ffi::c_void;

@@ -1,10 +1,12 @@
 //! Catching the faults that are ours to explain, and passing on the rest.
 
 use super::memory::{Mapping, install_guard, page_size};
+use super::{check, os};
 use once_cell::sync::OnceCell;
 use std::ffi::c_void;
 use std::{io, mem, ptr};
 
+/// Which of the two a guard page raises depends on the system.
 const SIGNALS: [i32; 2] = [libc::SIGSEGV, libc::SIGBUS];
 /// Room for a signal frame, and for printing a backtrace from it.
 const SIGNAL_STACK_SIZE: usize = 256 << 10;
@@ -40,7 +42,7 @@ extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, context: *mut c_
     let previous = &previous[usize::from(signal == SIGNALS[1])];
     // SAFETY: the kernel passes a valid `info`, and the previous handler has the type that its flags say.
     unsafe {
-        let was_sent = (*info).si_code <= 0;
+        let was_sent = os::was_sent(&*info);
         if !was_sent {
             explain((*info).si_addr().addr());
         }
@@ -49,7 +51,7 @@ extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, context: *mut c_
             libc::SIG_DFL | libc::SIG_IGN => {
                 // A fault repeats when this returns. A signal that was sent has to be sent again.
                 libc::signal(signal, libc::SIG_DFL);
-                if was_sent {
+                if was_sent || os::SENT_SIGNALS_LOOK_LIKE_FAULTS {
                     libc::raise(signal);
                 }
             }
@@ -69,7 +71,7 @@ pub(crate) struct RawStderr;
 impl io::Write for RawStderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // SAFETY: the pointer and the length are those of `bytes`.
-        crate::sys::check(unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) })
+        check(unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) })
             .map(|count| count as usize)
     }
 
@@ -100,6 +102,10 @@ impl SignalStack {
         let mut previous = libc::stack_t { ss_flags: libc::SS_DISABLE, ..ours };
         // SAFETY: the memory is borrowed until the previous stack has been put back.
         unsafe { libc::sigaltstack(&ours, &mut previous) };
+        // macOS checks the size even of a stack that is being turned off.
+        if previous.ss_flags & libc::SS_DISABLE != 0 {
+            previous.ss_size = SIGNAL_STACK_SIZE;
+        }
         // SAFETY: it was this thread's a moment ago.
         crate::defer!(unsafe { libc::sigaltstack(&previous, ptr::null_mut()) });
         f()

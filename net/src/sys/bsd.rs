@@ -1,0 +1,88 @@
+//! macOS and FreeBSD: the plain calls that stand in for Linux's own.
+
+use crate::UnixSocketAddr;
+use socket2::{Domain, SockAddr, SockRef, Socket, TcpKeepalive, Type};
+use std::io::{self, ErrorKind, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
+
+/// A socket in non-blocking mode, closed on exec.
+pub(crate) fn socket(domain: Domain, kind: Type) -> io::Result<Socket> {
+    let socket = Socket::new(domain, kind, None)?;
+    socket.set_nonblocking(true).map(|()| socket)
+}
+
+/// Accepts a socket in non-blocking mode, closed on exec. It has the listener's TCP options.
+pub(crate) fn accept(listener: &impl AsFd) -> io::Result<(Socket, SockAddr)> {
+    let listener = SockRef::from(listener);
+    // On macOS, `accept` would go on to set an option, which fails if the peer has already reset the connection.
+    let (socket, peer) = if cfg!(target_os = "freebsd") { listener.accept() } else { listener.accept_raw() }?;
+    // macOS may hand over a connection that died in the backlog, with no address.
+    if peer.len() == 0 {
+        return Err(io::Error::from_raw_os_error(libc::ECONNABORTED));
+    }
+    socket.set_cloexec(true)?;
+    socket.set_nonblocking(true)?;
+    // The idle time is the one option that macOS does not pass on. A dead connection refuses it, and needs none.
+    if let (Ok(true), Ok(idle)) = (listener.keepalive(), listener.tcp_keepalive_time()) {
+        let _ = socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle));
+    }
+    Ok((socket, peer))
+}
+
+/// Whether `error` is this system's own word for a Unix datagram socket with no room. No edge follows it.
+pub(crate) fn is_receiver_full(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::ENOBUFS)
+}
+
+pub(crate) fn abstract_name(_addr: &UnixSocketAddr) -> Option<&[u8]> {
+    None
+}
+
+pub(crate) fn abstract_addr(_name: &[u8]) -> io::Result<UnixSocketAddr> {
+    Err(io::Error::new(ErrorKind::Unsupported, "only Linux has abstract names: write ./@name for a file"))
+}
+
+// There is no `splice`, and `sendfile` does not follow a file's position. Refused, `copy` uses its buffer.
+
+pub(crate) fn splice_pipe(_capacity: usize) -> io::Result<(PipeReader, PipeWriter)> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn splice_in(_socket: BorrowedFd<'_>, _pipe: &PipeWriter, _len: usize) -> io::Result<usize> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn splice_out(_pipe: &PipeReader, _socket: BorrowedFd<'_>, _len: usize) -> io::Result<usize> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn sendfile(_file: BorrowedFd<'_>, _socket: BorrowedFd<'_>, _len: usize) -> io::Result<usize> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::net::{TcpListener, TcpStream};
+    use std::os::fd::AsRawFd;
+    use std::time::Duration;
+
+    fn is_nonblocking_and_closed_on_exec(socket: &Socket) -> bool {
+        // SAFETY: this command takes nothing.
+        socket.nonblocking().unwrap() && unsafe { libc::fcntl(socket.as_raw_fd(), libc::F_GETFD) } == libc::FD_CLOEXEC
+    }
+
+    #[test]
+    fn new_and_accepted_sockets_have_their_flags_and_options() {
+        assert!(is_nonblocking_and_closed_on_exec(&socket(Domain::IPV4, Type::STREAM).unwrap()));
+
+        let (listener, idle) = (TcpListener::bind("127.0.0.1:0").unwrap(), Duration::from_secs(21));
+        let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        // Set after the handshake, so that the kernel cannot have passed it on.
+        SockRef::from(&listener).set_tcp_keepalive(&TcpKeepalive::new().with_time(idle)).unwrap();
+        let (accepted, peer) = accept(&listener).unwrap();
+        assert!(is_nonblocking_and_closed_on_exec(&accepted));
+        assert_eq!(peer.as_socket(), client.local_addr().ok());
+        assert_eq!(accepted.tcp_keepalive_time().unwrap(), idle);
+    }
+}

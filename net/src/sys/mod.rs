@@ -1,0 +1,83 @@
+//! The system calls that std and `socket2` lack. Those that differ by system come from `os`.
+//!
+//! They read errno, so each is called from a closure given to `PollFd` or to `blocking`.
+#![allow(unsafe_code)]
+
+/// Its calls are on Linux too, so it is tested there.
+#[cfg(all(test, target_os = "linux"))]
+#[allow(dead_code)]
+mod bsd;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
+mod os;
+
+pub(crate) use os::{abstract_addr, abstract_name, accept, is_receiver_full, socket};
+pub(crate) use os::{sendfile, splice_in, splice_out, splice_pipe};
+
+use crate::UnixSocketAddr;
+use gopark_runtime::fd::without_sigpipe;
+use socket2::{SockAddr, SockRef};
+use std::ffi::{CString, OsStr};
+use std::io::{self, ErrorKind, IoSlice};
+use std::mem;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+
+/// macOS refuses a longer read or write, where Linux cuts it short.
+const LONGEST_TRANSFER: usize = i32::MAX as usize - 1;
+
+#[inline]
+pub(crate) fn send(socket: &impl AsFd, buf: &[u8]) -> io::Result<usize> {
+    SockRef::from(socket).send_with_flags(buf, libc::MSG_NOSIGNAL)
+}
+
+pub(crate) fn send_vectored(socket: &impl AsFd, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+    // macOS refuses a message that has no parts.
+    if bufs.is_empty() {
+        return send(socket, &[]);
+    }
+    SockRef::from(socket).send_vectored_with_flags(bufs, libc::MSG_NOSIGNAL)
+}
+
+/// std's address in the form that `socket2` takes, where an abstract name starts with a NUL.
+pub(crate) fn raw_unix_addr(addr: &UnixSocketAddr) -> io::Result<SockAddr> {
+    match abstract_name(addr) {
+        Some(name) => SockAddr::unix(OsStr::from_bytes(&[b"\0", name].concat())),
+        None => SockAddr::unix(addr.as_pathname().unwrap_or("".as_ref())),
+    }
+}
+
+/// The number of the network interface that is called `name`.
+pub(crate) fn interface_index(name: &str) -> Option<u32> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: `name` ends in a NUL, and outlives the call.
+    Some(unsafe { libc::if_nametoindex(name.as_ptr()) }).filter(|&index| index != 0)
+}
+
+pub(crate) fn read(fd: BorrowedFd<'_>, buf: &mut [u8]) -> io::Result<usize> {
+    // SAFETY: `buf` has room for its length.
+    count(unsafe { libc::read(fd.as_raw_fd(), buf.as_mut_ptr().cast(), buf.len().min(LONGEST_TRANSFER)) })
+}
+
+pub(crate) fn write(fd: BorrowedFd<'_>, buf: &[u8]) -> io::Result<usize> {
+    let len = buf.len().min(LONGEST_TRANSFER);
+    // SAFETY: `buf` holds its length.
+    without_sigpipe(fd, || count(unsafe { libc::write(fd.as_raw_fd(), buf.as_ptr().cast(), len) }))
+}
+
+/// Whether `splice` or `sendfile` failed only because it cannot be used here, so that `read` may work.
+pub(crate) fn is_unsupported(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::Unsupported || matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EPERM))
+}
+
+pub(crate) fn is_regular_file(fd: BorrowedFd<'_>) -> bool {
+    // SAFETY: zeroes are a valid `stat`, which outlives the call.
+    unsafe {
+        let mut status: libc::stat = mem::zeroed();
+        libc::fstat(fd.as_raw_fd(), &mut status) == 0 && status.st_mode & libc::S_IFMT == libc::S_IFREG
+    }
+}
+
+fn count(result: isize) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+}
