@@ -7,7 +7,6 @@ use gopark_runtime::context::Context;
 use socket2::Type;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
-use std::{error, fmt};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Network {
@@ -104,27 +103,4 @@ pub(crate) fn unix_addr(address: &[u8]) -> io::Result<UnixSocketAddr> {
 
 pub(crate) fn invalid(what: &'static str) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, what)
-}
-
-/// An error of the same kind that starts by saying what was being done. Its `source` is `cause`.
-pub(crate) fn explain(doing: String, cause: io::Error) -> io::Error {
-    io::Error::new(cause.kind(), Failure { doing, cause })
-}
-
-#[derive(Debug)]
-struct Failure {
-    doing: String,
-    cause: io::Error,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.doing, self.cause)
-    }
-}
-
-impl error::Error for Failure {
-    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
-        Some(&self.cause)
-    }
 }

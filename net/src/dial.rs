@@ -6,7 +6,7 @@ use crate::setup::Setup;
 use crate::{Addr, AnyConn, Resolver, TcpStream, UdpSocket, UnixDatagram, UnixSocketAddr, UnixStream};
 use crate::{common, helper, resolve, sys};
 use gopark_runtime::context::{self, Context};
-use gopark_runtime::{Chan, GoBuilder, time};
+use gopark_runtime::{Chan, GoBuilder, fd, time};
 use socket2::{Domain, Type};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -102,17 +102,11 @@ impl Dialer {
     /// # Errors
     /// A deadline gives `TimedOut`. A cancellation has no kind of its own, so ask [`Context::err`].
     pub fn dial_context(&self, context: &Context, network: &str, address: &str) -> io::Result<AnyConn> {
-        let limited = self.timeout.map(|timeout| context.with_timeout(timeout));
-        let limited = limited.as_ref().map_or(context, |(limited, _)| limited);
-        // The caller knows nothing of the context that carries our time-out.
-        let is_our_timeout = |error: &io::Error| {
-            error.get_ref().and_then(|cause| cause.downcast_ref()) == Some(&context::Error::DeadlineExceeded)
-                && context.err() != Some(context::Error::DeadlineExceeded)
-        };
-        Network::parse(network)
-            .and_then(|network| self.connect(limited, network, address))
-            .map_err(|error| if is_our_timeout(&error) { common::timed_out() } else { error })
-            .map_err(|error| address::explain(format!("dial {network} {address:?}"), error))
+        explained(network, address, self.dial_within(context, network, address))
+    }
+
+    pub(crate) fn dial_within(&self, context: &Context, network: &str, address: &str) -> io::Result<AnyConn> {
+        within(self.timeout, context, |context| self.connect(context, Network::parse(network)?, address))
     }
 
     fn connect(&self, context: &Context, network: Network, address: &str) -> io::Result<AnyConn> {
@@ -228,4 +222,24 @@ fn share_of(deadline: Instant, peers: usize) -> Instant {
     let now = time::now();
     let left = deadline.saturating_duration_since(now);
     now + (left / u32::try_from(peers).unwrap_or(u32::MAX)).max(SHORTEST_SHARE).min(left)
+}
+
+/// Runs `dial` under a context that also ends after `timeout`.
+pub(crate) fn within<T>(
+    timeout: Option<Duration>,
+    context: &Context,
+    dial: impl FnOnce(&Context) -> io::Result<T>,
+) -> io::Result<T> {
+    let limited = timeout.map(|timeout| context.with_timeout(timeout));
+    // The caller knows nothing of the context that carries our time-out.
+    let is_our_timeout = |error: &io::Error| {
+        error.get_ref().and_then(|cause| cause.downcast_ref()) == Some(&context::Error::DeadlineExceeded)
+            && context.err() != Some(context::Error::DeadlineExceeded)
+    };
+    dial(limited.as_ref().map_or(context, |(limited, _)| limited))
+        .map_err(|error| if is_our_timeout(&error) { common::timed_out() } else { error })
+}
+
+pub(crate) fn explained<T>(network: &str, address: &str, dialed: io::Result<T>) -> io::Result<T> {
+    dialed.map_err(|error| fd::explain(format!("dial {network} {address:?}"), error))
 }

@@ -65,7 +65,7 @@ impl Resolver {
     pub fn lookup_host(&self, context: &Context, host: &str) -> io::Result<Vec<IpAddr>> {
         match self.resolve(context, host.trim()) {
             Ok(addrs) => Ok(addrs.iter().map(SocketAddr::ip).collect()),
-            Err(error) => Err(crate::address::explain(format!("lookup {host:?}"), error)),
+            Err(error) => Err(gopark_runtime::fd::explain(format!("lookup {host:?}"), error)),
         }
     }
 

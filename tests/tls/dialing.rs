@@ -54,7 +54,9 @@ fn a_time_out_or_a_cancellation_ends_a_stalled_handshake() {
             || TcpListener::bind("127.0.0.1:0").map(|mute| (mute.local_addr().unwrap().to_string(), mute)).unwrap();
         let (address, _mute) = mute();
         let hasty = dialer.clone().timeout(Duration::from_millis(5));
-        assert_eq!(hasty.dial("tcp", &address).unwrap_err().kind(), ErrorKind::TimedOut);
+        let error = hasty.dial("tcp", &address).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TimedOut);
+        assert!(!error.to_string().contains("context"), "the caller made no context: {error}");
 
         let ((address, mute), (context, cancel)) = (mute(), Context::background().with_cancel());
         let dialing = go(move || dialer.dial_context(&context, "tcp", &address));

@@ -2,7 +2,8 @@
 
 use super::stream::parse_name;
 use super::{ClientConfig, TlsStream};
-use crate::{Dialer, address};
+use crate::Dialer;
+use crate::dial::{explained, within};
 use gopark_runtime::context::Context;
 use std::io;
 use std::time::Duration;
@@ -59,13 +60,13 @@ impl TlsDialer {
 
     /// Like [`TlsDialer::dial`], but fails when `context` ends. A connection that is made outlives it. Parks.
     pub fn dial_context(&self, context: &Context, network: &str, address: &str) -> io::Result<TlsStream> {
-        let limited = self.timeout.map(|timeout| context.with_timeout(timeout));
-        let context = limited.as_ref().map_or(context, |(context, _)| context);
         let name = parse_name(self.server_name.as_deref().unwrap_or_else(|| host_of(address)))?;
-        let conn = self.dialer.dial_context(context, network, address)?;
-        TlsStream::client_for(conn, name, &self.config)
-            .and_then(|stream| stream.handshake_context(context).map(|()| stream))
-            .map_err(|error| address::explain(format!("dial {network} {address:?}"), error))
+        let dialed = within(self.timeout, context, |context| {
+            let stream =
+                TlsStream::client_for(self.dialer.dial_within(context, network, address)?, name, &self.config)?;
+            stream.handshake_context(context).map(|()| stream)
+        });
+        explained(network, address, dialed)
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod blocking;
 mod close;
+mod explain;
 mod foreign;
 mod gate;
 mod operation;
@@ -18,6 +19,7 @@ pub use crate::netpoll::Direction;
 pub use crate::sys::{RaisedLimit, without_sigpipe};
 pub use blocking::may_block;
 pub use close::is_closed;
+pub use explain::explain;
 pub use foreign::closed_error;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 pub use ring::has_ring;

@@ -6,7 +6,7 @@
 //!    next switch, unless it ends first.
 //! 4. If no goroutine that had started was abandoned, the Ms end and the stacks are unmapped.
 //!    Otherwise all stay, asleep, because an abandoned stack may point into any M's thread-locals, and
-//!    anything may point into the stack.
+//!    anything may point into the stack. With a thread for each goroutine, only their own Ms stay.
 #![allow(unsafe_code)]
 
 use super::g::Status;

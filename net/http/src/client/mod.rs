@@ -16,12 +16,13 @@ use connect::Connector;
 use exchange::Call;
 use gopark_net::AnyConn;
 use gopark_runtime::context::Context;
+use gopark_runtime::fd::explain;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request};
 use pool::Pool;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
-use std::{error, fmt, io};
+use std::{fmt, io};
 
 /// A response, whose body is read as it arrives. Its extensions hold the [`Uri`](crate::Uri) that it
 /// came from, after any redirects.
@@ -187,9 +188,7 @@ impl Client {
                 response.extensions_mut().insert(call.uri);
                 Ok(response)
             }
-            Err(cause) => {
-                Err(io::Error::new(cause.kind(), Failure { doing: format!("{} {}", call.method, call.uri), cause }))
-            }
+            Err(cause) => Err(explain(format!("{} {}", call.method, call.uri), cause)),
         }
     }
 
@@ -224,22 +223,4 @@ impl fmt::Debug for Client {
 
 fn invalid(why: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, why.into())
-}
-
-#[derive(Debug)]
-struct Failure {
-    doing: String,
-    cause: io::Error,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.doing, self.cause)
-    }
-}
-
-impl error::Error for Failure {
-    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
-        Some(&self.cause)
-    }
 }
