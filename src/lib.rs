@@ -29,6 +29,7 @@
 //!
 //! The optional features are `http`, `tls`, `futures-io` and `io-uring`.
 #![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[doc(inline)]
 pub use gopark_fs::{fs, process, signal};
@@ -47,26 +48,33 @@ pub use gopark_runtime::{
 #[path = "../tests/concurrency/compile_fail.rs"]
 mod compile_fail;
 
+/// The manual's examples are tests too.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/concurrency.md")]
-mod concurrency_manual {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/fs.md")]
-mod fs_manual {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/net.md")]
-mod net_manual {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/safety.md")]
-mod safety_manual {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/porting.md")]
-mod porting_manual {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-mod readme {}
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[cfg(feature = "futures-io")]
+    #[doc = include_str!("../docs/async.md")]
+    mod async_code {}
+    #[doc = include_str!("../docs/concurrency.md")]
+    mod concurrency {}
+    #[doc = include_str!("../docs/fs.md")]
+    mod fs {}
+    #[cfg(feature = "http")]
+    #[doc = include_str!("../docs/http.md")]
+    mod http {}
+    #[cfg(feature = "http")]
+    #[doc = include_str!("../docs/http-client.md")]
+    mod http_client {}
+    #[doc = include_str!("../docs/net.md")]
+    mod net {}
+    #[doc = include_str!("../docs/porting.md")]
+    mod porting {}
+    #[doc = include_str!("../docs/safety.md")]
+    mod safety {}
+    #[doc = include_str!("../docs/simulation.md")]
+    mod simulation {}
+    #[cfg(feature = "tls")]
+    #[doc = include_str!("../docs/tls.md")]
+    mod tls {}
+}

@@ -5,6 +5,7 @@
 //!
 //! [`listen`] and [`dial`] take Go's addresses, and give a [`Listener`] and a [`Conn`] of any kind.
 #![deny(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[macro_use]
 mod common;

@@ -14,6 +14,7 @@
     doc = compile_error!("gopark runs on Linux, and on 64-bit macOS and FreeBSD. On Windows, build it under WSL 2.")
 )]
 #![cfg(any(target_os = "linux", all(any(target_os = "macos", target_os = "freebsd"), target_pointer_width = "64")))]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod api;
 pub mod chan;

@@ -25,7 +25,3 @@ pub type Request = http::Request<Body>;
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/http.md")]
-struct Manual;
