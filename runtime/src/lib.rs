@@ -2,11 +2,12 @@
 //!
 //! The modules are in layers, from the bottom:
 //!
-//! 1. `sys`, `stack`, `clock` and `trace`: the operating system, stacks, time, and traces as data.
+//! 1. `sys`, `stack`, `clock`, `config` and `trace`: the operating system, stacks, time, settings, and traces as data.
 //! 2. `sched`, `netpoll` and `wait`: the scheduler with its timers, the poller, and the one way to wait.
-//! 3. `fd`, `chan`, `sync`, `time` and `context`: what parks.
-//! 4. `api`: runtimes and goroutines as users see them.
-//! 5. `debug` and `sim`: what observes and tests.
+//!    `local` and `panic` are parts of a goroutine.
+//! 3. `api` and `debug`: runtimes and goroutines as users see them, and reports on them.
+//! 4. `fd`, `chan`, `sync`, `time` and `context`: what parks.
+//! 5. `sim`: repeatable tests.
 #![deny(unsafe_code)]
 // On any other system the first of these gives the error, and the second keeps it from being buried under more.
 #![cfg_attr(
@@ -42,11 +43,11 @@ pub use api::builder::Builder;
 pub use api::current::{OsThreadLock, blocking, goroutine_id, lock_os_thread, yield_now};
 pub use api::join::JoinHandle;
 pub use api::runtime::{Handle, Runtime};
-pub use api::scope::{Scope, ScopedJoinHandle, scope};
 pub use api::spawn::{GoBuilder, go};
 pub use chan::{Chan, Receiver, Sender};
 pub use local::LocalKey;
 pub use sched::Stats;
+pub use sync::scope::{Scope, ScopedJoinHandle, scope};
 
 /// What the macros expand to. It is not part of the API.
 #[doc(hidden)]

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::{fmt, thread};
 
 /// A larger closure gets a box of its own, from which it is called without being copied to the stack.
-pub(super) const LARGEST_MOVED_CLOSURE: usize = 1024;
+pub(crate) const LARGEST_MOVED_CLOSURE: usize = 1024;
 
 #[repr(C)]
 struct Packet<T, F: ?Sized> {
@@ -75,7 +75,7 @@ pub(super) fn spawn_static<T: Send + 'static>(
 /// # Safety
 /// What `f` and its result borrow lasts until the handle has been joined, or for ever.
 #[inline]
-pub(super) unsafe fn spawn<T: Send, F: FnOnce() -> T + Send>(
+pub(crate) unsafe fn spawn<T: Send, F: FnOnce() -> T + Send>(
     sched: &Sched,
     site: &'static Location<'static>,
     options: Option<Box<Options>>,

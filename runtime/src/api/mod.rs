@@ -6,5 +6,4 @@ pub(crate) mod current;
 pub(crate) mod defer;
 pub(crate) mod join;
 pub(crate) mod runtime;
-pub(crate) mod scope;
 pub(crate) mod spawn;

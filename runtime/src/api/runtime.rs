@@ -68,7 +68,7 @@ impl Runtime {
     }
 
     pub(super) fn start(config: Config) -> io::Result<Runtime> {
-        let (sched, sysmon) = Sched::start(config)?;
+        let (sched, sysmon) = Sched::start(config, crate::debug::REPORTS)?;
         Ok(Runtime { handle: Handle(sched), sysmon: Lock::new(Some(sysmon)) })
     }
 

@@ -40,7 +40,7 @@ fn dump_all() -> String {
 }
 
 /// Prints the dump and writes the trace, if the runtime was built to.
-pub(crate) fn answer_sigquit(sched: &Arc<Sched>) {
+pub(super) fn answer_sigquit(sched: &Arc<Sched>) {
     if sched.config.dump_on_sigquit {
         print("SIGQUIT", &Dump::of(sched).to_string());
     }
@@ -63,7 +63,7 @@ fn print(cause: &str, dump: &str) {
     let _ = RawStderr.write_all(format!("gopark: {cause}\n\n{dump}\n").as_bytes());
 }
 
-pub(crate) fn report_deadlock() {
+pub(super) fn report_deadlock() {
     // Each runtime's sysmon may find the same deadlock.
     static REPORT: Once = Once::new();
     REPORT.call_once(|| {

@@ -7,6 +7,10 @@ mod dump;
 mod fault;
 mod frames;
 
+pub(crate) use dump::Dump;
 pub use dump::dump;
-pub(crate) use dump::{Dump, answer_sigquit, report_deadlock};
 pub(crate) use fault::explain_fault;
+
+use crate::sched::Reports;
+
+pub(crate) const REPORTS: Reports = Reports { sigquit: dump::answer_sigquit, deadlock: dump::report_deadlock };

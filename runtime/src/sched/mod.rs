@@ -110,11 +110,19 @@ pub(crate) struct Sched {
     inspection: inspect::Inspection,
     /// The time that parks are stamped with.
     coarse_clock: AtomicU32,
+    reports: Reports,
+}
+
+/// What sysmon calls when it has something to report. The layer above knows how to write a dump.
+pub(crate) struct Reports {
+    pub(crate) sigquit: fn(&Arc<Sched>),
+    /// Ends the process.
+    pub(crate) deadlock: fn(),
 }
 
 impl Sched {
     /// Starts a runtime: its Ps, all idle, sysmon and the first M.
-    pub(crate) fn start(config: Config) -> io::Result<(Arc<Sched>, SysmonThread)> {
+    pub(crate) fn start(config: Config, reports: Reports) -> io::Result<(Arc<Sched>, SysmonThread)> {
         let (shared, held): (Vec<_>, Vec<_>) = (0..config.procs).map(p::new).unzip();
         let simulation = config.seed.map(Simulation::new).map(Box::new);
         let sched = Arc::new(Sched {
@@ -132,6 +140,7 @@ impl Sched {
             life: shutdown::Life::default(),
             inspection: inspect::Inspection::default(),
             coarse_clock: AtomicU32::new(0),
+            reports,
             config,
         });
         sched.set_coarse_clock(Moment::now());

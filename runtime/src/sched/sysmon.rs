@@ -159,7 +159,7 @@ impl Sysmon {
     /// Makes the reports that are asked for. Returns when the next is due.
     fn report(&mut self, now: Moment) -> Moment {
         if self.has_had_sigquit.swap(false, Relaxed) {
-            crate::debug::answer_sigquit(&self.sched);
+            (self.sched.reports.sigquit)(&self.sched);
         }
         self.sched_trace.step(&self.sched, now)
     }

@@ -35,7 +35,7 @@ impl DeadlockWatch {
             // A run starts the watch again. Whatever else stands in the way of a report can go unnoticed.
             let is_in_doubt = sched.stats().goroutines > 0 && !sched.expects_a_run();
             if is_in_doubt && census::is_deadlocked() {
-                crate::debug::report_deadlock();
+                (sched.reports.deadlock)();
             }
             self.wait = (self.wait * 2).min(LONGEST_WAIT).max(self.wait);
             self.next_census = if is_in_doubt { now + self.wait } else { Moment::NEVER };

@@ -9,6 +9,7 @@ mod once;
 mod permits;
 mod raw_mutex;
 mod rw_lock;
+pub(crate) mod scope;
 mod semaphore;
 mod wait_group;
 

@@ -1,10 +1,10 @@
 //! Goroutines that borrow.
 #![allow(unsafe_code)]
 
-use super::join::{self, JoinHandle, LARGEST_MOVED_CLOSURE};
-use super::spawn::with_runtime;
+use super::WaitGroup;
+use crate::api::join::{self, JoinHandle, LARGEST_MOVED_CLOSURE};
+use crate::api::spawn::with_runtime;
 use crate::sched::{self, Sched};
-use crate::sync::WaitGroup;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::Arc;
