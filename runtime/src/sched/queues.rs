@@ -9,21 +9,23 @@ use crate::trace::{Event, Queue, Source, Why};
 /// Ways in.
 impl Sched {
     /// Queues `g` to run next on `p`. The one that was there goes to the ring.
-    #[inline]
+    #[inline(always)]
     pub(super) fn runq_put_next(&self, p: &mut P, g: G, why: Why) {
         if self.config.debug.no_runnext {
             return self.runq_put_cold(p, g, why);
         }
-        let mut trace = self.trace();
-        trace.enqueue(&g, None, Queue::Runnext(p.id), why);
-        if let Some(displaced) = p.runq.swap_next(g) {
-            self.put_in_ring(&mut trace, p, displaced, None, Why::Displaced);
+        let displaced = self.traced(move |trace| {
+            trace.enqueue(&g, None, Queue::Runnext(p.id), why);
+            Some((p.runq.swap_next(g)?, p))
+        });
+        if let Some((displaced, p)) = displaced {
+            self.runq_put(p, displaced, Why::Displaced);
         }
     }
 
     #[inline]
     pub(super) fn runq_put(&self, p: &mut P, g: G, why: Why) {
-        self.put_in_ring(&mut self.trace(), p, g, None, why);
+        self.traced(move |trace| self.put_in_ring(trace, p, g, None, why));
     }
 
     #[cold]
@@ -36,7 +38,7 @@ impl Sched {
     }
 
     /// A full ring sends its older half to the global queue, and `g` behind them.
-    #[inline]
+    #[inline(always)]
     fn put_in_ring(&self, trace: &mut Trace<'_>, p: &mut P, g: G, from: Option<Queue>, why: Why) {
         let ring = Queue::Local(p.id);
         match p.runq.make_room() {
@@ -45,10 +47,15 @@ impl Sched {
                 tail.fill(g);
             }
             Err(older_half) => {
-                older_half.for_each(|old| self.put_in_global(trace, old, Some(ring), Why::Overflow));
+                self.overflow(trace, ring, older_half);
                 self.put_in_global(trace, g, from, why);
             }
         }
+    }
+
+    #[cold]
+    fn overflow(&self, trace: &mut Trace<'_>, ring: Queue, gs: impl Iterator<Item = G>) {
+        gs.for_each(|g| self.put_in_global(trace, g, Some(ring), Why::Overflow));
     }
 
     #[inline]
@@ -103,10 +110,7 @@ impl Sched {
 
     #[inline]
     fn pick(&self, p: &mut P, from: Queue, source: Source, take: impl FnOnce(&mut P) -> Option<G>) -> Option<G> {
-        let mut trace = self.trace();
-        let g = take(p)?;
-        trace.record(|| Event::Pick { g: g.id(), p: p.id, from, source });
-        Some(g)
+        self.traced(move |trace| take(p).inspect(|g| trace.record(|| Event::Pick { g: g.id(), p: p.id, from, source })))
     }
 }
 

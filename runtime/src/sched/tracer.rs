@@ -123,6 +123,18 @@ impl Sched {
         Trace(self.tracer.as_deref().map(Tracer::lock))
     }
 
+    /// Does `deed` inside a [`Trace`]. It is compiled twice, so that the copy for tracing off has no further branch.
+    #[inline(always)]
+    pub(super) fn traced<T>(&self, deed: impl FnOnce(&mut Trace<'_>) -> T) -> T {
+        #[cold]
+        #[inline(never)]
+        fn recorded<T>(sched: &Sched, deed: impl FnOnce(&mut Trace<'_>) -> T) -> T {
+            deed(&mut sched.trace())
+        }
+
+        if self.tracer.is_some() { recorded(self, deed) } else { deed(&mut Trace(None)) }
+    }
+
     #[inline]
     pub(super) fn record(&self, event: impl FnOnce() -> Event) {
         if let Some(tracer) = &self.tracer {
