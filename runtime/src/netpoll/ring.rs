@@ -178,6 +178,12 @@ impl Ring {
         }
     }
 
+    /// Whether some call has yet to be reaped.
+    pub(crate) fn is_busy(&self) -> bool {
+        let state = self.state.lock();
+        state.in_kernel > 0 || !state.queue.is_empty()
+    }
+
     pub(crate) fn calls(&self) -> u64 {
         self.state.lock().calls
     }

@@ -275,6 +275,10 @@ impl Sysmon {
         fence(SeqCst);
         // A run since the count was read would otherwise go unnoticed by the chores.
         let is_idle = sched.idle.all_ps_are_idle(sched.ps.len()) && sched.runs() == self.runs;
+        // At the cap on threads nobody else polls, and every M may be waiting for a file that a call in the ring has.
+        #[cfg(all(feature = "io-uring", target_os = "linux"))]
+        let is_idle =
+            is_idle && !(sched.idle.is_short_of_ms() && sched.poller.ring().is_some_and(|ring| ring.is_busy()));
         if is_idle {
             let until = until.min(self.deadlock.step(sched, self.runs, now));
             sched.record(|| Event::Sysmon { is_asleep: true });
