@@ -4,7 +4,7 @@ use super::support::{on_all_procs, watchdog};
 
 macro_rules! bodies {
     ($module:ident, $root:ident, $symlink:path) => {
-        mod $module {
+        pub(super) mod $module {
             use crate::fixtures::Scratch;
             use std::io::{self, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
             use std::os::unix::fs::{DirBuilderExt, DirEntryExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};

@@ -196,3 +196,22 @@ fn a_snapshot_of_a_running_program_replays() {
     assert_eq!(Model::replay(&trace).unwrap().goroutines(), 3);
     assert_eq!(trace.count(json!({ "kind": "park", "reason": "chan receive" })), 3);
 }
+
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+#[test]
+fn file_calls_through_a_ring_replay() {
+    for procs in PROCS {
+        let (scratch, mut calls) = (crate::trace::Scratch::new(), None);
+        let trace = replayed(Trace::of(Runtime::builder().procs(procs).io_uring(true), || {
+            // They share the position, so whoever reaps one call also wakes the next writer.
+            let file = gopark::fs::File::create(scratch.0.join("file")).unwrap();
+            scope(|s| {
+                for _ in 0..8 {
+                    s.go(|| (0..20).for_each(|_| (&file).write_all(b"x").unwrap()));
+                }
+            });
+            calls = Handle::current().unwrap().stats().io_uring_calls;
+        }));
+        assert_eq!(trace.count(json!({ "kind": "park", "reason": "file IO" })) as u64, calls.unwrap_or(0));
+    }
+}

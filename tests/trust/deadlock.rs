@@ -237,3 +237,15 @@ fn a_child_process_may_still_end() {
         assert!(gopark::process::Command::new("sleep").arg(seconds).status().unwrap().success());
     });
 }
+
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+#[test]
+fn the_threads_of_an_idle_ring_do_not_hide_a_deadlock() {
+    ends_with(2, &["synced", REPORT], || {
+        support::build(Runtime::builder().io_uring(true)).run(|| {
+            gopark::fs::File::open(env!("CARGO_TARGET_TMPDIR")).unwrap().sync_all().unwrap();
+            say("synced");
+            block_for_ever();
+        })
+    });
+}
