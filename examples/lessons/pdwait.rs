@@ -8,7 +8,7 @@ use gopark::net::{UnixStream, is_closed};
 use lab::{Experiment, Result};
 use serde_json::json;
 use std::collections::HashMap;
-use std::io::{self, Read};
+use std::io::Read;
 use std::process::ExitCode;
 use std::sync::mpsc;
 use std::thread;
@@ -180,6 +180,5 @@ fn race(round: u64, to_closer: &mpsc::Sender<UnixStream>) -> Result<u64> {
     let (mut socket, _peer) = UnixStream::pair()?;
     to_closer.send(socket.clone())?;
     lab::compute(Duration::from_micros(round % 75));
-    let read: io::Result<usize> = socket.read(&mut [0]);
-    Ok(read.is_err_and(|error| is_closed(&error)).into())
+    Ok(socket.read(&mut [0]).is_err_and(|error| is_closed(&error)).into())
 }

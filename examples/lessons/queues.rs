@@ -61,10 +61,9 @@ fn overflow() -> Result {
     let (from_stderr, to_pipe) = io::pipe()?;
     let stderr = io::stderr().as_fd().try_clone_to_owned()?;
     redirect_stderr(&to_pipe)?;
-    let outcome = Experiment::new("queues-overflow").switches("schedtrace=10").run(|runtime| {
-        let lines = BufReader::new(&from_stderr).lines();
-        flood(runtime, lines)
-    });
+    let outcome = Experiment::new("queues-overflow")
+        .switches("schedtrace=10")
+        .run(|runtime| flood(runtime, BufReader::new(&from_stderr).lines()));
     redirect_stderr(&stderr)?;
     let ((stats, line), trace) = outcome?;
     println!("  moved out of a full ring: {}", trace.count(json!({"kind": "enqueue", "why": "overflow"})));
@@ -99,7 +98,7 @@ fn flood(runtime: &Runtime, stderr: impl Iterator<Item = io::Result<String>>) ->
 }
 
 fn global_tick(switches: &'static str) -> Result {
-    let (picks, trace) = Experiment::new("queues-tick").switches(switches).run(|runtime| {
+    let (legs, trace) = Experiment::new("queues-tick").switches(switches).run(|runtime| {
         let legs = Arc::new(AtomicUsize::new(0));
         let outsider = runtime.run(|| {
             let (handle, legs_so_far) = (runtime.handle(), legs.clone());
@@ -108,13 +107,11 @@ fn global_tick(switches: &'static str) -> Result {
             relay(legs);
             outsider
         });
-        let legs_before_it = lab::finish(outsider.map_err(|_| "the thread panicked")?);
-        lab::wait_until_idle(runtime);
-        Ok(legs_before_it)
+        Ok(lab::finish(outsider.map_err(|_| "the thread panicked")?))
     })?;
     let from_global = trace.like(json!({"kind": "pick", "from": "global"}));
     let step = from_global.last().and_then(|pick| pick["source"].as_str()).unwrap_or_default();
-    println!("  {:<17}it ran after {picks} legs, found by the step {step:?}", format!("{}:", lab::label(switches)));
+    println!("  {:<17}it ran after {legs} legs, found by the step {step:?}", format!("{}:", lab::label(switches)));
     Ok(())
 }
 
@@ -140,9 +137,7 @@ fn stealing(name: &str, switches: &'static str, patience: Duration) -> Result {
             (0..LOOT).take_while(|_| has_run.recv_timeout(patience).is_ok()).count()
         });
         lab::finish(occupier);
-        let ran = lab::finish(parent);
-        lab::wait_until_idle(runtime);
-        Ok(ran)
+        Ok(lab::finish(parent))
     })?;
     println!("  {:<17}{ran} ran meanwhile. Thefts: {:?}", format!("{name}:"), thefts(&trace));
     Ok(())

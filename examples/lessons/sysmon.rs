@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 const MESSAGES: usize = 7;
 /// What the busy goroutine does between yields.
-const WORK: Duration = Duration::from_micros(50);
+const WORK: Duration = Duration::from_micros(15);
 
 fn main() -> ExitCode {
     lab::teach(|| {

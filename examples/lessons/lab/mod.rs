@@ -19,7 +19,7 @@ pub type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 /// How long to wait for something that should happen. It takes milliseconds, unless the machine is very busy.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 /// How long to wait for something that a switch should prevent.
-pub const SHORT_PATIENCE: Duration = Duration::from_millis(200);
+pub const SHORT_PATIENCE: Duration = Duration::from_millis(100);
 
 static USERS_SWITCHES: LazyLock<String> = LazyLock::new(|| env::var("GOPARK_DEBUG").unwrap_or_default());
 
@@ -70,26 +70,28 @@ impl Experiment {
         Experiment { switches, ..self }
     }
 
-    /// Calls `body` on this thread, which is no goroutine. It must leave no goroutine unfinished.
+    /// Calls `body` on this thread, which is no goroutine.
     ///
     /// A runtime has one trace file, so a page for the student is of a second run.
     pub fn run<T>(&self, body: impl Fn(&Runtime) -> Result<T>) -> Result<(T, Trace)> {
         let file = Scratch::new("trace.json");
-        let outcome = body(&self.runtime(file.0.clone())?)?;
+        let outcome = self.run_once(file.0.clone(), &body)?;
         if let Some(folder) = pages_folder() {
             let parts = [&*self.name].into_iter().chain(self.switches.split(',').filter_map(|s| s.strip_suffix("=1")));
             let page = folder.join(parts.collect::<Vec<_>>().join("-")).with_extension("html");
-            body(&self.runtime(page)?)?;
+            self.run_once(page, &body)?;
         }
         Ok((outcome, Trace::read(&file.0)?))
     }
 
-    fn runtime(&self, trace: PathBuf) -> Result<Runtime> {
+    fn run_once<T>(&self, trace: PathBuf, body: impl Fn(&Runtime) -> Result<T>) -> Result<T> {
         // SAFETY: between experiments, no other thread is at work.
         unsafe { env::set_var("GOPARK_DEBUG", format!("{},{}", *USERS_SWITCHES, self.switches)) };
         let builder = Runtime::builder().procs(self.procs).max_threads(self.threads).trace(trace);
         // SAFETY: no lesson uses a thread-local on both sides of a call that parks.
-        Ok(unsafe { builder.build() }?)
+        let runtime = unsafe { builder.build() }?;
+        // Or the trace could show sysmon taking a P from the last goroutine, to shut down.
+        body(&runtime).inspect(|_| wait_until_idle(&runtime))
     }
 }
 

@@ -27,8 +27,7 @@ impl Trace {
         }
         let entries = file["traceEvents"].as_array_mut().into_iter().flatten();
         let events = entries.filter(|entry| entry["cat"] == "sched").map(|entry| entry["args"].take());
-        // A retake that is made to drop the runtime is no part of an experiment.
-        Ok(Trace { events: events.filter(|event| event["why"] != "shutdown").collect() })
+        Ok(Trace { events: events.collect() })
     }
 
     pub fn like(&self, pattern: Value) -> impl Iterator<Item = &Value> {
