@@ -208,7 +208,9 @@ impl<P, M> Idle<P, M> {
     /// When the M that is blocked in the poller will return by itself, if there is one.
     pub(super) fn poller_wakes_at(&self) -> Option<Moment> {
         fence(SeqCst);
-        self.has_poller().then(|| self.lists.lock().poll_until)
+        let lists = self.has_poller().then(|| self.lists.lock())?;
+        // Asked again: an M that left the poller just before this lock may have missed the caller's timer.
+        self.has_poller().then_some(lists.poll_until)
     }
 
     /// Whether a spinner is wanted, and only a new thread can be it.

@@ -136,7 +136,10 @@ impl RawMutex {
         if !was_claimed {
             return;
         }
+        // Under the line's lock. Or the read could follow the clearing of `WOKEN`, and see the next unlock's answer.
+        let line = self.line.lock();
         let has_lock = self.handed_over.load(Relaxed);
+        drop(line);
         self.state.fetch_and(!WOKEN, Relaxed);
         if has_lock || self.try_lock() {
             self.unlock();

@@ -275,3 +275,23 @@ fn a_handoff_leaves_an_m_watching_the_timers() {
         finish(&world, [m]);
     });
 }
+
+/// The steps of `wake_net_poller`, against an M whose wait is cut short and which then waits again.
+#[test]
+fn a_poller_between_two_waits_does_not_miss_a_timer_from_a_plain_thread() {
+    const CANCELLED: Moment = Moment(1);
+    const NEW: Moment = Moment(2);
+    check(5, || {
+        let (world, m) = (World::new(1, 0), Arc::new(Mailbox::new()));
+        assert!(matches!(world.idle.rest(m.clone(), CANCELLED), Rest::Poll));
+        let setter = spawn(&world, |world| {
+            world.timer.store(NEW.0, Relaxed);
+            world.idle.poller_wakes_at().is_none_or(|wakes_at| NEW < wakes_at)
+        });
+        assert!(world.idle.leave_poller(false).is_none());
+        let next_timer = Moment(world.timer.load(Relaxed));
+        assert!(matches!(world.idle.rest(m, next_timer), Rest::Poll));
+        let wakes_someone = setter.join().unwrap();
+        assert!(next_timer == NEW || wakes_someone);
+    });
+}
