@@ -7,7 +7,7 @@
 
 use gopark::net::{SocketAddr, TcpListener, TcpStream};
 use gopark::sync::WaitGroup;
-use gopark::{Runtime, go};
+use gopark::{Runtime, Stats, go};
 use std::io::{self, IsTerminal, Read, Write};
 use std::process::{self, ExitCode};
 use std::sync::atomic::AtomicUsize;
@@ -57,13 +57,13 @@ fn demonstrate() -> io::Result<()> {
         .collect();
     follow("connecting", &ACCEPTED, connections)?;
     let clients: Vec<_> = diallers.into_iter().flat_map(|dialler| dialler.join().expect("no panic")).collect();
-    let goroutines = runtime.stats().goroutines;
+    let stats = runtime.stats();
 
     start.done();
     let elapsed = follow("echoing", &ECHOED, connections * rounds)?;
     let mut latencies: Vec<_> = clients.into_iter().flat_map(|client| client.join().expect("no panic")).collect();
     latencies.sort_unstable();
-    report(connections, goroutines, &latencies, elapsed)
+    report(connections, &stats, &latencies, elapsed)
 }
 
 fn serve(listener: &TcpListener, connections: usize) -> io::Result<()> {
@@ -123,8 +123,13 @@ fn arguments() -> io::Result<(usize, usize)> {
 fn connections_that_fit(wanted: usize) -> io::Result<usize> {
     /// For reading `/proc`, and for the poller that the runtime starts if a plain thread waits.
     const SPARE: usize = 4;
-    let limit = number_in("/proc/self/limits", "Max open files")?;
-    let room = limit.saturating_sub(fs::read_dir("/proc/self/fd")?.count() + SPARE) / 2;
+    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limits` outlives the call.
+    if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    let limit = limits.rlim_cur as usize;
+    let room = limit.saturating_sub(fs::read_dir("/dev/fd")?.count() + SPARE) / 2;
     if room == 0 {
         return Err(io::Error::other(format!("the limit of {limit} open files leaves no room for a connection")));
     }
@@ -153,25 +158,29 @@ fn follow(label: &str, count: &AtomicUsize, total: usize) -> io::Result<Duration
     }
 }
 
-fn report(connections: usize, goroutines: usize, sorted_latencies: &[Duration], elapsed: Duration) -> io::Result<()> {
+fn report(connections: usize, stats: &Stats, sorted_latencies: &[Duration], elapsed: Duration) -> io::Result<()> {
     let replies = sorted_latencies.len();
     let rate = (replies as f64 / elapsed.as_secs_f64()) as usize;
     let [median, p99, worst] = [50, 99, 100].map(|percent| sorted_latencies[(replies - 1) * percent / 100]);
-    let threads = number_in("/proc/self/status", "Threads:")?;
-    let peak = number_in("/proc/self/status", "VmHWM:")? as f64;
     println!();
     println!("  replies      {}, every byte checked", commas(replies));
     println!("  rate         {} round trips a second", commas(rate));
     println!(
         "  latency      median {median:.1?}, 99th percentile {p99:.1?}, worst {worst:.1?}, with all sending at once"
     );
-    println!("  threads      {threads}, for {} goroutines", commas(goroutines));
+    if !cfg!(target_os = "linux") {
+        println!("  threads      {} in the scheduler, for {} goroutines", stats.threads, commas(stats.goroutines));
+        return Ok(());
+    }
+    let (threads, peak) = (status_of("Threads:")?, status_of("VmHWM:")? as f64);
+    println!("  threads      {threads}, for {} goroutines", commas(stats.goroutines));
     println!("  memory       {:.0} MiB at the peak, {:.1} KiB a connection", peak / 1024.0, peak / connections as f64);
     Ok(())
 }
 
-/// The first number on the line of a `/proc` file that starts with `label`.
-fn number_in(path: &str, label: &str) -> io::Result<usize> {
+/// The first number on the line of Linux's report on this process that starts with `label`.
+fn status_of(label: &str) -> io::Result<usize> {
+    let path = "/proc/self/status";
     let text = fs::read_to_string(path)?;
     let number = text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
     number.ok_or_else(|| io::Error::other(format!("{path} has no number for {label:?}")))

@@ -117,7 +117,12 @@ fn print_row(row: &str) -> io::Result<()> {
 }
 
 /// The bytes that the process has resident, other than its code, and those of its page tables.
+/// Only Linux tells them apart. Elsewhere this is all that is resident.
 fn memory() -> io::Result<usize> {
+    if !cfg!(target_os = "linux") {
+        let ps = Command::new("ps").args(["-o", "rss=", "-p", &std::process::id().to_string()]).output()?;
+        return Ok(String::from_utf8_lossy(&ps.stdout).trim().parse::<usize>().map_err(io::Error::other)? << 10);
+    }
     let status = fs::read_to_string("/proc/self/status")?;
     let lines = status.lines().filter(|line| line.starts_with("RssAnon:") || line.starts_with("VmPTE:"));
     Ok(lines.filter_map(|line| line.split_whitespace().nth(1)?.parse::<usize>().ok()).sum::<usize>() << 10)

@@ -62,6 +62,7 @@ fn only_the_last_handle_closes_on_drop() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has all of 127.0.0.0/8")]
 fn a_port_is_free_as_soon_as_its_listener_is_closed() {
     // Alone, because a child that another test is starting holds every descriptor for a moment.
     alone(|| {

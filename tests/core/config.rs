@@ -66,6 +66,7 @@ fn a_bad_variable_is_an_error_that_names_it() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn the_default_number_of_ps_follows_cpu_affinity() {
     let body = || {
         // SAFETY: zero is the empty set, and the size is the set's own.

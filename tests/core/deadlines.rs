@@ -1,10 +1,9 @@
 //! Go's deadlines and std's time-outs.
 
 use crate::fixtures::*;
-use crate::support::{on_all_procs, watchdog};
-use gopark::net::{SocketAddr, TcpStream};
+use crate::support::{on_all_procs, ports, watchdog};
+use gopark::net::TcpStream;
 use gopark::{go, time};
-use socket2::{Domain, Socket, Type};
 use std::io::{self, ErrorKind, Write};
 use std::time::{Duration, Instant};
 
@@ -124,14 +123,9 @@ fn deadlines_that_race_with_data_lose_no_byte() {
 }
 
 #[test]
-fn a_connect_to_a_full_backlog_times_out() {
+fn a_connect_that_gets_no_answer_times_out() {
     on_goroutines_and_a_thread(|| {
-        let listener = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        listener.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-        listener.listen(0).unwrap();
-        let address = listener.local_addr().unwrap().as_socket().unwrap();
-        let attempts: io::Result<Vec<_>> =
-            (0..10).map(|_| TcpStream::connect_timeout(&address, 5 * MILLISECOND)).collect();
-        assert_timed_out(attempts);
+        let (_kept, address) = ports::silent("127.0.0.1:0");
+        assert_timed_out(TcpStream::connect_timeout(&address, 5 * MILLISECOND));
     });
 }

@@ -1,8 +1,7 @@
 //! No readiness is lost, and none reaches the wrong socket.
 
 use crate::fixtures::*;
-use crate::support::{self, PROCS, alone, on_all_procs, process, watchdog};
-use crate::tcp::refusing_address;
+use crate::support::{self, PROCS, alone, on_all_procs, ports, process, watchdog};
 use gopark::net::{Shutdown, TcpStream};
 use gopark::{go, yield_now};
 use socket2::SockRef;
@@ -165,7 +164,7 @@ fn a_reused_descriptor_sees_nothing_of_its_last_owner() {
 #[test]
 fn amid_churn_a_connect_has_a_peer_or_is_refused() {
     on_all_procs(|| {
-        let (_reserved, refusing) = refusing_address();
+        let (_reserved, refusing) = ports::refusing("127.0.0.1:0");
         join_all(go_many(6, move |_| {
             let listener = listener();
             for _ in 0..50 {

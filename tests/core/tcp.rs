@@ -1,21 +1,13 @@
 //! TCP sockets behave as std's do, with Go's defaults.
 
 use crate::fixtures::*;
-use crate::support::{self, on_all_procs, watchdog};
-use gopark::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use crate::support::{self, on_all_procs, ports, watchdog};
+use gopark::net::{Shutdown, TcpListener, TcpStream};
 use gopark::{Runtime, go};
-use socket2::{Domain, SockRef, Socket, Type};
+use socket2::SockRef;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::OwnedFd;
 use std::{net, thread};
-
-/// A port that nothing listens on, and the socket that keeps it so.
-pub fn refusing_address() -> (Socket, SocketAddr) {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    socket.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    let address = socket.local_addr().unwrap().as_socket().unwrap();
-    (socket, address)
-}
 
 fn with_small_buffers((near, far): (TcpStream, TcpStream)) -> (TcpStream, TcpStream) {
     [&near, &far].into_iter().for_each(|end| SockRef::from(end).set_send_buffer_size(64 << 10).unwrap());
@@ -105,7 +97,7 @@ fn acceptors_share_a_listener() {
 #[test]
 fn errors_have_the_kinds_of_std() {
     support::on_procs(2, || {
-        let (taken, (_reserved, refusing)) = (listener(), refusing_address());
+        let (taken, (_reserved, refusing)) = (listener(), ports::refusing("127.0.0.1:0"));
         assert_eq!(TcpListener::bind(taken.local_addr().unwrap()).unwrap_err().kind(), ErrorKind::AddrInUse);
         assert_eq!(TcpStream::connect(refusing).unwrap_err().kind(), ErrorKind::ConnectionRefused);
         assert_eq!(TcpStream::connect_timeout(&refusing, HOUR).unwrap_err().kind(), ErrorKind::ConnectionRefused);

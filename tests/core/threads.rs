@@ -17,7 +17,7 @@ fn ids_and_os_errors_are_right_on_each_side_of_a_park() {
     let moves = Count::default();
     on_all_procs(|| {
         let (taken, moves) = (listener(), moves.clone());
-        let (_reserved, refusing) = crate::tcp::refusing_address();
+        let (_reserved, refusing) = crate::support::ports::refusing("127.0.0.1:0");
         join_all(go_many(12, move |number| {
             let (id, (mut unwritable, _peer)) = (goroutine_id(), pair());
             unwritable.shutdown(gopark::net::Shutdown::Write).unwrap();

@@ -13,7 +13,8 @@ fn printed_by(command: &mut Command) -> String {
 #[test]
 fn it_checks_every_reply_and_reports() {
     let text = printed_by(example("c10k").args(["300", "4"]));
-    for part in ["300 clients", "1,200, every byte checked", "rate", "latency", "threads", "memory"] {
+    let memory = if cfg!(target_os = "linux") { "memory" } else { "in the scheduler" };
+    for part in ["300 clients", "1,200, every byte checked", "rate", "latency", "threads", memory] {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
 }

@@ -18,7 +18,7 @@ fn expect_echo(mut conn: &TcpStream, message: &[u8]) {
 
 #[test]
 fn ten_thousand_connections_are_served_on_sixteen_threads_at_most() {
-    let (_, hard_limit) = process::open_file_limits();
+    let hard_limit = process::most_open_files();
     process::set_open_file_limits(hard_limit, hard_limit);
     let connections = 10_000.min(hard_limit as usize - 200);
     // The soft limit is the usual one, which the runtime must raise.

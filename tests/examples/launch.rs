@@ -1,5 +1,6 @@
 //! Builds and starts examples.
 
+use crate::support::process;
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};
 use std::net::SocketAddr;
@@ -17,17 +18,28 @@ fn build(name: &str) -> PathBuf {
     cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--quiet", "--offline", "--example", name]);
     cargo.args(["--profile", if profile == "debug" { "dev" } else { profile }]);
     cargo.args(cfg!(feature = "http").then_some("--features=http"));
-    let output = cargo.arg("--target-dir").arg(profile_folder.parent().unwrap()).output().unwrap();
+    // A build for a named target is one level down, in a folder of that name.
+    let above = profile_folder.parent().unwrap();
+    cargo.arg("--target-dir");
+    if above.file_name().unwrap().to_str().unwrap().starts_with(&format!("{}-", std::env::consts::ARCH)) {
+        cargo.arg(above.parent().unwrap()).arg("--target").arg(above.file_name().unwrap());
+    } else {
+        cargo.arg(above);
+    }
+    let output = cargo.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     profile_folder.join("examples").join(name)
 }
 
-/// A command that runs the example, which dies with the test even if that is aborted.
+/// A command that runs the example, which on Linux dies with the test even if that is aborted.
 pub fn example(name: &'static str) -> Command {
     static BUILT: Mutex<BTreeMap<&str, PathBuf>> = Mutex::new(BTreeMap::new());
-    let mut command = Command::new(BUILT.lock().unwrap().entry(name).or_insert_with(|| build(name)));
+    let mut command = process::command(BUILT.lock().unwrap().entry(name).or_insert_with(|| build(name)));
+    #[cfg(target_os = "linux")]
     // SAFETY: one system call is allowed between `fork` and `exec`.
-    unsafe { command.pre_exec(|| check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL))) };
+    unsafe {
+        command.pre_exec(|| check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL)))
+    };
     command.stdin(Stdio::null());
     command
 }

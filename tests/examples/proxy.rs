@@ -2,7 +2,7 @@
 
 use crate::launch::{Server, example};
 use crate::support::watchdog;
-use socket2::{Domain, SockRef, Socket, Type};
+use socket2::SockRef;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::process::Stdio;
@@ -68,9 +68,7 @@ fn a_reset_on_one_side_ends_the_other() {
 
 #[test]
 fn a_dead_upstream_is_named_and_the_client_is_let_go() {
-    let unlistening = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    unlistening.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    let upstream = unlistening.local_addr().unwrap().as_socket().unwrap();
+    let (_kept, upstream) = crate::support::ports::refusing("127.0.0.1:0");
     let mut proxy = proxy_to(upstream, &[]);
     watchdog(|| {
         assert_eq!(io::read_to_string(TcpStream::connect(proxy.address).unwrap()).unwrap(), "");

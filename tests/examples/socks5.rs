@@ -2,9 +2,9 @@
 
 use crate::launch::{Server, example};
 use crate::support::{PROCS, process, wait_until, watchdog};
-use socket2::{Domain, SockRef, Socket, Type};
+use socket2::SockRef;
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
@@ -67,6 +67,7 @@ fn each_kind_of_address_is_reached_and_early_bytes_are_kept() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_reset_at_either_end_frees_both_sockets() {
     let proxy = Server::start(&mut example("socks5"));
     let sockets = || {
@@ -90,10 +91,8 @@ fn a_reset_at_either_end_frees_both_sockets() {
 #[test]
 fn a_request_that_cannot_be_served_gets_its_code_and_an_end() {
     let proxy = Server::start(&mut example("socks5"));
-    // It holds a port, and does not listen.
-    let closed = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    closed.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    let port = closed.local_addr().unwrap().as_socket().unwrap().port();
+    let (_kept, closed) = crate::support::ports::refusing("127.0.0.1:0");
+    let port = closed.port();
     let failure = |code| vec![5, 0, 5, code, 0, 1, 0, 0, 0, 0, 0, 0];
     let cases = [
         (b"GET / HTTP/1.1\r\n\r\n".to_vec(), vec![5, 0xff]),

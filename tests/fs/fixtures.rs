@@ -46,14 +46,18 @@ impl Drop for Scratch {
 pub fn each_pipe() -> Vec<(&'static str, File, File)> {
     let adopt = |name, reader: OwnedFd, writer: OwnedFd| (name, File::from(reader), File::from(writer));
     let (own, std, sockets) = (fs::pipe().unwrap(), io::pipe().unwrap(), UnixStream::pair().unwrap());
-    let (fifo, adopted_fifo) = (open_fifo(), open_fifo());
-    vec![
+    let mut pipes = vec![
         ("pipe", own.0, own.1),
-        ("FIFO", fifo.0, fifo.1),
         adopt("adopted pipe", std.0.into(), std.1.into()),
         adopt("adopted socket", sockets.0.into(), sockets.1.into()),
-        adopt("adopted FIFO", adopted_fifo.0.try_into().unwrap(), adopted_fifo.1.try_into().unwrap()),
-    ]
+    ];
+    // There a FIFO cannot be polled, and blocks.
+    if !cfg!(target_os = "macos") {
+        let (fifo, adopted) = (open_fifo(), open_fifo());
+        pipes.push(("FIFO", fifo.0, fifo.1));
+        pipes.push(adopt("adopted FIFO", adopted.0.try_into().unwrap(), adopted.1.try_into().unwrap()));
+    }
+    pipes
 }
 
 fn open_fifo() -> (File, File) {
@@ -68,7 +72,7 @@ pub fn terminal() -> (OwnedFd, OwnedFd) {
     let (mut outer, mut inner) = (0, 0);
     // SAFETY: the optional arguments are null, and the call gives two descriptors that nothing else owns.
     unsafe {
-        assert_eq!(libc::openpty(&mut outer, &mut inner, ptr::null_mut(), ptr::null(), ptr::null()), 0);
+        assert_eq!(libc::openpty(&mut outer, &mut inner, ptr::null_mut(), ptr::null_mut(), ptr::null_mut()), 0);
         (OwnedFd::from_raw_fd(outer), OwnedFd::from_raw_fd(inner))
     }
 }
@@ -101,8 +105,8 @@ pub fn is_full(writer: &impl AsRawFd) -> bool {
     unsafe { libc::poll(&mut libc::pollfd { fd: writer.as_raw_fd(), events: libc::POLLOUT, revents: 0 }, 1, 0) == 0 }
 }
 
-/// Sets a soft limit of this process, and gives the hard one.
-pub fn set_limit(resource: u32, soft: u64) -> u64 {
+/// Sets a soft limit of this process.
+pub fn set_limit(resource: u32, soft: u64) {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` outlives both calls.
     unsafe {
@@ -110,7 +114,6 @@ pub fn set_limit(resource: u32, soft: u64) -> u64 {
         limit.rlim_cur = soft;
         assert_eq!(libc::setrlimit(resource as _, &limit), 0);
     }
-    limit.rlim_max
 }
 
 /// Bytes in which a lost, repeated or misplaced stretch shows.

@@ -6,7 +6,7 @@ use gopark::context::Context;
 use gopark::fs::{self, File, is_closed};
 use gopark::{Runtime, go};
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Seek, Write};
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,8 @@ fn readers_and_writers_park_and_hold_no_thread() {
         runtime.run(|| {
             for (kind, reader, mut writer) in each_pipe() {
                 let received = read_in_background(reader.clone());
-                wait_until(|| is_with_a_poller(&reader));
+                settle(&runtime.handle());
+                assert!(!cfg!(target_os = "linux") || is_with_a_poller(&reader), "{kind}");
                 assert_eq!(writer.write(&pattern(MORE_THAN_FITS)).unwrap(), MORE_THAN_FITS, "{kind}");
                 drop(writer);
                 assert!(received.join().unwrap().unwrap() == pattern(MORE_THAN_FITS), "{kind}");
@@ -196,7 +197,9 @@ fn a_terminal_parks_and_keeps_its_flags() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn an_eventfd_parks() {
+    use std::os::fd::FromRawFd;
     on_all_procs(|| {
         // SAFETY: the call gives a descriptor that nothing else owns.
         let mut counter = unsafe { File::from_raw_fd(libc::eventfd(0, libc::EFD_CLOEXEC)) };

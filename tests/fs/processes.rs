@@ -1,7 +1,7 @@
 //! Child processes.
 
 use crate::fixtures::{Scratch, is_nonblocking, pattern, set_limit};
-use crate::support::{alone, build, in_child, on_all_procs, runtime, settle, watchdog};
+use crate::support::{alone, build, in_child, on_all_procs, process, runtime, settle, watchdog};
 use gopark::context::{Context, Error};
 use gopark::fs::{self, File, is_closed};
 use gopark::process::{Command, Stdio};
@@ -120,6 +120,7 @@ fn a_pipeline_carries_every_byte() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_childs_end_of_a_pipe_is_blocking() {
     let is_blocking = |stdin: Stdio| {
         let line = printed_by(shell("grep flags: /proc/self/fdinfo/0").stdin(stdin));
@@ -164,20 +165,21 @@ fn a_child_can_write_to_a_regular_file() {
 #[test]
 fn children_get_the_original_limit_on_open_files() {
     alone(|| {
-        let hard = set_limit(libc::RLIMIT_NOFILE as _, 200);
+        let most = process::most_open_files();
+        set_limit(libc::RLIMIT_NOFILE as _, 200);
         let mut made_earlier = shell("ulimit -n");
         runtime(1).run(|| {
             let ours = std::process::Command::new("/bin/sh").args(["-c", "ulimit -n"]).output().unwrap();
-            assert_eq!(ours.stdout, format!("{hard}\n").as_bytes());
+            assert_eq!(ours.stdout, format!("{most}\n").as_bytes());
             assert_eq!(printed_by(&mut made_earlier), "200");
 
             let mut hooked = shell("ulimit -n");
             let hook = move || {
-                set_limit(libc::RLIMIT_NOFILE as _, hard);
+                set_limit(libc::RLIMIT_NOFILE as _, most);
                 Ok(())
             };
             // SAFETY: the hook makes two system calls.
-            assert_eq!(printed_by(unsafe { hooked.pre_exec(hook) }), hard.to_string());
+            assert_eq!(printed_by(unsafe { hooked.pre_exec(hook) }), most.to_string());
 
             // A limit that the program has chosen is passed on.
             set_limit(libc::RLIMIT_NOFILE as _, 300);

@@ -40,6 +40,7 @@ fn what_cannot_be_polled_takes_no_deadline() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn reading_a_file_meets_neither_the_poller_nor_another_thread() {
     watchdog(|| {
         let (dir, runtime) = (Scratch::new(), runtime(1));
@@ -60,6 +61,7 @@ fn reading_a_file_meets_neither_the_poller_nor_another_thread() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn on_one_p_a_blocked_file_call_leaves_sockets_served() {
     watchdog(|| {
         let runtime = runtime(1);
@@ -83,6 +85,7 @@ fn on_one_p_a_blocked_file_call_leaves_sockets_served() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn close_does_not_wait_for_a_call_that_is_stuck_in_the_kernel() {
     on_all_procs(|| {
         let dir = Scratch::new();
@@ -160,10 +163,11 @@ fn a_borrowed_descriptor_is_dead_after_close() {
     file.close().unwrap();
     let _next = File::create(dir.join("next")).unwrap();
     let error = std::fs::File::from(borrowed.try_clone_to_owned().unwrap()).write(b"x").unwrap_err();
-    assert_eq!(error.raw_os_error(), Some(libc::EBADF));
+    assert_eq!(error.raw_os_error(), Some(if cfg!(target_os = "linux") { libc::EBADF } else { libc::ENOTCONN }));
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs /dev/full")]
 fn a_write_to_a_full_disk_returns_the_error() {
     on_all_procs(|| {
         assert_eq!(File::create("/dev/full").unwrap().write(b"x").unwrap_err().kind(), ErrorKind::StorageFull);
@@ -191,7 +195,8 @@ fn a_tree_deeper_than_a_small_stack_is_removed() {
     on_procs(1, || {
         let dir = Scratch::new();
         let top = dir.join("deep");
-        std::fs::create_dir_all(top.join("d/".repeat(600))).unwrap();
+        // Elsewhere a path has at most 1,024 bytes.
+        std::fs::create_dir_all(top.join("d/".repeat(if cfg!(target_os = "linux") { 600 } else { 200 }))).unwrap();
         let remover = gopark::GoBuilder::new().stack_size(32 << 10);
         remover.go(move || fs::remove_dir_all(top)).unwrap().join().unwrap().unwrap();
         assert!(!fs::exists(dir.join("deep")).unwrap());

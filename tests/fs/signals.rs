@@ -111,6 +111,7 @@ fn the_first_signal_ends_the_context_and_the_second_the_process() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn no_thread_outlasts_its_subscription() {
     alone(|| {
         let (parent, cancel_parent) = Context::background().with_cancel();

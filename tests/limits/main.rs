@@ -1,4 +1,5 @@
 //! The limits that take seconds or gigabytes to reach: `cargo test --release --test limits`.
+#![cfg(target_os = "linux")]
 
 #[path = "../support/mod.rs"]
 mod support;

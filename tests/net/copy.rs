@@ -86,6 +86,7 @@ impl FileExt for Unreadable {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux uses sendfile")]
 fn a_regular_file_reaches_a_socket_without_being_read() {
     let (scratch, contents) = (Scratch::new(), pattern(LEN));
     std::fs::write(scratch.path("file"), &contents).unwrap();
@@ -103,6 +104,7 @@ fn a_regular_file_reaches_a_socket_without_being_read() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux uses sendfile")]
 fn a_file_that_sendfile_cannot_read_is_still_copied() {
     on_procs(1, || {
         let (outbound, server) = tcp_pair();
@@ -148,6 +150,7 @@ fn a_deadline_or_a_close_ends_a_copy() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has splice")]
 fn sockets_are_spliced_and_idle_copies_share_one_pipe() {
     alone(|| {
         on_procs(1, || {

@@ -1,6 +1,7 @@
 //! `Dialer`.
 
-use crate::fixtures::{has_ipv6, kind, parked, refusing, silent};
+use crate::fixtures::{has_ipv6, kind, parked};
+use crate::support::ports::{refusing, silent};
 use crate::support::{on_all_procs, wait_until, watchdog};
 use gopark::context::Context;
 use gopark::net::{self, Addr, Dialer, Resolver, SocketAddr, TcpListener};
@@ -59,6 +60,7 @@ fn a_time_out_of_zero_is_no_limit() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has all of 127.0.0.0/8")]
 fn a_connection_comes_from_the_local_address_and_outlives_its_context() {
     on_all_procs(|| {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();

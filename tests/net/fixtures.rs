@@ -3,10 +3,8 @@
 use crate::support::settle;
 use gopark::net::{TcpListener, TcpStream};
 use gopark::{Handle, JoinHandle, go};
-use socket2::{Domain, Socket, Type};
 use std::fmt::Debug;
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -53,31 +51,6 @@ pub fn parked<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> J
     let goroutine = go(call);
     settle(&Handle::current().unwrap());
     goroutine
-}
-
-/// A port that refuses connections for as long as the socket is kept.
-pub fn refusing(addr: &str) -> (Socket, SocketAddr) {
-    let addr: SocketAddr = addr.parse().unwrap();
-    let socket = Socket::new(Domain::for_address(addr), Type::STREAM, None).unwrap();
-    socket.bind(&addr.into()).unwrap();
-    let addr = socket.local_addr().unwrap().as_socket().unwrap();
-    (socket, addr)
-}
-
-/// A listener whose backlog is full, so that a connect to it gets no answer.
-pub fn silent(addr: &str) -> ((Socket, TcpStream), SocketAddr) {
-    let (socket, addr) = refusing(addr);
-    socket.listen(0).unwrap();
-    let filler = TcpStream::connect(addr).unwrap();
-    let queued = gopark::net::Polled::new(socket).unwrap();
-    queued.read_with(is_readable).unwrap();
-    ((queued.into_inner().unwrap(), filler), addr)
-}
-
-fn is_readable(socket: &Socket) -> io::Result<()> {
-    let mut wanted = libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(socket), events: libc::POLLIN, revents: 0 };
-    // SAFETY: `wanted` outlives the call.
-    if unsafe { libc::poll(&mut wanted, 1, 0) } == 1 { Ok(()) } else { Err(ErrorKind::WouldBlock.into()) }
 }
 
 /// Some containers have no IPv6, and there the tests of it have nothing to try.

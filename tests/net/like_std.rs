@@ -2,11 +2,10 @@
 
 macro_rules! same_tests {
     () => {
-        use crate::fixtures::{Scratch, kind, refusing};
-        use crate::support::on_all_procs;
+        use crate::fixtures::{Scratch, kind};
+        use crate::support::{on_all_procs, ports::refusing};
         use std::io::{self, ErrorKind::*, IoSlice, IoSliceMut, Read, Write};
         use std::net::{Ipv4Addr, Shutdown, SocketAddr};
-        use std::os::linux::net::SocketAddrExt;
         use std::time::Duration;
 
         #[test]
@@ -125,11 +124,14 @@ macro_rules! same_tests {
                 assert_eq!(kind(UnixDatagram::unbound().unwrap().send_to(b"x", &path)), expected);
             }
             std::fs::write(scratch.path("file"), "").unwrap();
-            assert_eq!(kind(UnixStream::connect(scratch.path("file"))), ConnectionRefused);
+            let no_socket = if cfg!(target_os = "linux") { libc::ECONNREFUSED } else { libc::ENOTSOCK };
+            assert_eq!(UnixStream::connect(scratch.path("file")).unwrap_err().raw_os_error(), Some(no_socket));
         }
 
         #[test]
+        #[cfg(target_os = "linux")]
         fn abstract_names() {
+            use std::os::linux::net::SocketAddrExt;
             let scratch = Scratch::new();
             let name = scratch.path("name");
             let addr = std::os::unix::net::SocketAddr::from_abstract_name(&name).unwrap();
@@ -147,7 +149,8 @@ macro_rules! same_tests {
                 let scratch = Scratch::new();
                 let [from, to] = ["from", "to"].map(|name| scratch.path(name));
                 let [sender, receiver] = [&from, &to].map(|path| UnixDatagram::bind(path).unwrap());
-                assert_eq!(kind(sender.send(b"x")), NotConnected);
+                let no_peer = if cfg!(target_os = "linux") { libc::ENOTCONN } else { libc::EDESTADDRREQ };
+                assert_eq!(sender.send(b"x").unwrap_err().raw_os_error(), Some(no_peer));
                 sender.send_to(b"abcdef", &to).unwrap();
                 let (len, peer) = receiver.recv_from(&mut [0; 4]).unwrap();
                 assert_eq!((len, peer.as_pathname()), (4, Some(from.as_ref())));

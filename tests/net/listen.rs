@@ -17,7 +17,8 @@ fn no_host_means_both_families_unless_the_network_names_one() {
         on_all_procs(|| {
             let listener = net::listen(" TCP ", " :0 ").unwrap();
             let port = listener.local_addr().unwrap().as_socket().unwrap().port();
-            for host in ["127.0.0.1", "[::1]", "[::1%lo]", "localhost", ""] {
+            let with_zone = if cfg!(target_os = "linux") { "[::1%lo]" } else { "[::1%lo0]" };
+            for host in ["127.0.0.1", "[::1]", with_zone, "localhost", ""] {
                 let conn = net::dial("tcp", &format!("{host}:{port}")).unwrap();
                 let ports = [conn.local_addr().unwrap(), listener.accept().unwrap().1]
                     .map(|addr| addr.as_socket().unwrap().port());
@@ -131,8 +132,14 @@ fn a_unix_listener_removes_its_file_once() {
     assert!(Path::new(&path).exists());
     drop(second);
     assert!(!Path::new(&path).exists());
+}
 
-    let name = format!("@{path}");
+#[test]
+fn a_name_with_an_at_sign_is_abstract_where_the_system_has_such_names() {
+    let name = format!("@gopark-net-{}", std::process::id());
+    if !cfg!(target_os = "linux") {
+        return assert_eq!(kind(net::listen("unix", &name)), Unsupported);
+    }
     let _listener = net::listen("unix", &name).unwrap();
     assert_eq!(net::dial("unix", &name).unwrap().peer_addr().unwrap().to_string(), name);
 }

@@ -10,6 +10,7 @@ mod fixtures;
 mod like_std;
 mod listen;
 mod pipe;
+#[cfg(target_os = "linux")]
 mod polled;
 mod resolver;
 mod sockets;

@@ -56,6 +56,7 @@ fn send_to_waits_for_a_receiver_that_others_have_filled() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "other systems refuse the connection")]
 fn a_unix_connect_waits_for_room_in_the_backlog() {
     on_all_procs(|| {
         let scratch = Scratch::new();

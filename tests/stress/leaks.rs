@@ -1,5 +1,6 @@
 //! Checking, between rounds, that the process has given back its threads, descriptors and memory.
 
+use crate::process;
 use gopark::context::Context;
 use gopark::net::UnixStream;
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -67,7 +68,7 @@ pub fn wait_for_none(things: &str, left: impl Fn() -> usize) {
         thread::sleep(Duration::from_micros(200));
     }
     let left = left();
-    let open = fs::read_dir("/proc/self/fd").unwrap().filter_map(|entry| {
+    let open = fs::read_dir("/dev/fd").into_iter().flatten().filter_map(|entry| {
         let entry = entry.ok()?;
         Some((entry.file_name(), fs::read_link(entry.path()).ok()?))
     });
@@ -84,6 +85,9 @@ pub struct Memory {
 impl Memory {
     fn now() -> Memory {
         let heap = HEAP.load(Relaxed);
+        if !cfg!(target_os = "linux") {
+            return Memory { heap, resident_kib: 0, mappings: 0 };
+        }
         let status = fs::read_to_string("/proc/self/status").unwrap();
         let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB")).unwrap();
         let maps = fs::read_to_string("/proc/self/maps").unwrap();
@@ -111,13 +115,13 @@ pub struct Ledger {
 impl Ledger {
     pub fn open() -> Ledger {
         start_process_wide_services();
-        Ledger { threads: entries("task"), descriptors: entries("fd"), memory: Memory::now() }
+        Ledger { threads: process::threads(), descriptors: process::descriptors(), memory: Memory::now() }
     }
 
     pub fn check(&mut self, is_warm: bool) -> Memory {
-        wait_for_none("threads", || entries("task").saturating_sub(self.threads));
-        wait_for_none("descriptors", || entries("fd").saturating_sub(self.descriptors));
-        assert_eq!(entries("fd"), self.descriptors, "a descriptor was closed by someone who did not own it");
+        wait_for_none("threads", || process::threads().saturating_sub(self.threads));
+        wait_for_none("descriptors", || process::descriptors().saturating_sub(self.descriptors));
+        assert_eq!(process::descriptors(), self.descriptors, "a descriptor was closed by someone who did not own it");
         let (before, now) = (self.memory, Memory::now());
         if is_warm {
             let has_grown = now.heap > before.heap + HEAP_SLACK
@@ -129,10 +133,6 @@ impl Ledger {
         }
         now
     }
-}
-
-fn entries(folder: &str) -> usize {
-    fs::read_dir(format!("/proc/self/{folder}")).unwrap().count()
 }
 
 /// The poller and the alarms of plain threads start at their first use, and stay.

@@ -3,19 +3,24 @@
 //! The seed fixes what each round does, but not how the kernel schedules it. `docs/testing.md` has the switches.
 
 mod channels;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only `interpose` injects them"))]
 mod faults;
 mod goroutines;
+#[cfg(target_os = "linux")]
 mod interpose;
 mod leaks;
 mod locks;
+#[path = "../support/process.rs"]
+#[allow(dead_code, reason = "it is shared with the other tests")]
+mod process;
 mod round;
 mod sockets;
 mod timers;
 mod watchdog;
 
 use round::Round;
+use std::env;
 use std::hash::{BuildHasher, RandomState};
-use std::{env, process};
 
 const USAGE: &str = "usage: stress [--seconds N] [--seed N] [--round N] [--no-faults]";
 /// However slow the machine, a run has this many rounds, so that it meets every kind.
@@ -34,7 +39,8 @@ struct Options {
 impl Options {
     /// `None` if cargo is looking for other tests, by a filter or for a list.
     fn parse() -> Option<Options> {
-        let mut options = Options { seconds: 2, seed: RandomState::new().hash_one(0), round: None, faults: true };
+        let (seed, faults) = (RandomState::new().hash_one(0), cfg!(target_os = "linux"));
+        let mut options = Options { seconds: 2, seed, round: None, faults };
         let (mut filters, mut is_skipped) = (Vec::new(), false);
         let mut arguments = env::args().skip(1);
         while let Some(argument) = arguments.next() {
@@ -68,7 +74,7 @@ impl Options {
 fn number(name: &str, text: &str) -> u64 {
     text.trim().parse().unwrap_or_else(|_| {
         eprintln!("{name} takes a whole number, not {text:?}\n{USAGE}");
-        process::exit(2)
+        std::process::exit(2)
     })
 }
 

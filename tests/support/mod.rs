@@ -1,6 +1,7 @@
 //! What the integration tests share: runtimes of each size, a watchdog, and child processes.
 #![allow(dead_code, reason = "each test program uses a part of this")]
 
+pub mod ports;
 pub mod process;
 
 use gopark::{Builder, Handle, Runtime};
@@ -81,7 +82,7 @@ pub fn in_child(configure: impl FnOnce(&mut Command) -> &mut Command, body: impl
         watchdog(body);
         std::process::exit(0);
     }
-    let mut command = Command::new(env::current_exe().unwrap());
+    let mut command = process::command(env::current_exe().unwrap());
     command.args([&test_name(), "--exact", "--nocapture", "--test-threads=2"]).env(CHILD_MARKER, "1");
     configure(command.stdin(Stdio::null())).output().unwrap()
 }

@@ -1,18 +1,47 @@
-//! What the kernel says about a process, and its limit on open files.
+//! Starting a process, what the kernel says about one, and its limit on open files.
 
+use std::ffi::OsStr;
+use std::process::{self, Command};
 use std::time::Duration;
-use std::{fs, process};
+use std::{env, fs};
 
-fn entries(pid: u32, folder: &str) -> usize {
-    fs::read_dir(format!("/proc/{pid}/{folder}")).unwrap().count()
+/// Runs a program that was built for the tests' own target. qemu-user does not follow an `exec` by itself.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let Some(qemu) = env::var_os("GOPARK_TEST_QEMU") else { return Command::new(program) };
+    let mut command = Command::new(qemu);
+    command.arg(program);
+    command
 }
 
+#[cfg(not(target_os = "macos"))]
 pub fn threads_of(pid: u32) -> usize {
-    entries(pid, "task")
+    fs::read_dir(format!("/proc/{pid}/task")).unwrap().count()
 }
 
+#[cfg(not(target_os = "macos"))]
 pub fn descriptors_of(pid: u32) -> usize {
-    entries(pid, "fd")
+    fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
+}
+
+#[cfg(target_os = "macos")]
+pub fn threads_of(pid: u32) -> usize {
+    let bytes = pid_info(pid, libc::PROC_PIDTASKINFO);
+    let at = std::mem::offset_of!(libc::proc_taskinfo, pti_threadnum);
+    i32::from_ne_bytes(*bytes[at..].first_chunk().unwrap()) as usize
+}
+
+#[cfg(target_os = "macos")]
+pub fn descriptors_of(pid: u32) -> usize {
+    pid_info(pid, libc::PROC_PIDLISTFDS).len() / size_of::<libc::proc_fdinfo>()
+}
+
+#[cfg(target_os = "macos")]
+fn pid_info(pid: u32, flavor: i32) -> Vec<u8> {
+    let mut bytes = vec![0; 256 << 10];
+    // SAFETY: `bytes` has room for its length.
+    let len = unsafe { libc::proc_pidinfo(pid as i32, flavor, 0, bytes.as_mut_ptr().cast(), bytes.len() as i32) };
+    assert!((1..bytes.len() as i32).contains(&len), "proc_pidinfo gave {len}");
+    bytes[..len as usize].to_vec()
 }
 
 pub fn threads() -> usize {
@@ -25,10 +54,11 @@ pub fn descriptors() -> usize {
 
 /// Whether `address` lies in one of this process's mappings.
 pub fn is_mapped(address: usize) -> bool {
-    fs::read_to_string("/proc/self/maps").unwrap().lines().any(|line| {
-        let mut bounds = line.split(['-', ' ']).map(|bound| usize::from_str_radix(bound, 16).unwrap());
-        (bounds.next().unwrap()..bounds.next().unwrap()).contains(&address)
-    })
+    // SAFETY: neither call changes anything, and the kernel checks the address.
+    unsafe {
+        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        libc::msync((address / page * page) as *mut _, page, libc::MS_ASYNC) == 0
+    }
 }
 
 /// The processor time that all of this process's threads have used.
@@ -45,6 +75,16 @@ pub fn open_file_limits() -> (u64, u64) {
     // SAFETY: `limits` is valid for the write.
     assert_eq!(unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits) }, 0);
     (limits.rlim_cur, limits.rlim_max)
+}
+
+/// The highest that a runtime raises the soft limit to. On macOS that is less than the hard limit.
+pub fn most_open_files() -> u64 {
+    let hard = open_file_limits().1;
+    if !cfg!(target_os = "macos") {
+        return hard;
+    }
+    let output = Command::new("/usr/sbin/sysctl").args(["-n", "kern.maxfilesperproc"]).output().unwrap();
+    hard.min(String::from_utf8(output.stdout).unwrap().trim().parse().unwrap())
 }
 
 pub fn set_open_file_limits(soft: u64, hard: u64) {

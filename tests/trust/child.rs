@@ -3,7 +3,7 @@
 use crate::support::{self, PROCS};
 use gopark::Runtime;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{self, Command, ExitStatus, Stdio};
+use std::process::{self, ExitStatus, Stdio};
 use std::{env, panic, thread};
 
 const MARKER: &str = "GOPARK_TEST_LONE_CHILD";
@@ -48,7 +48,7 @@ pub fn endings(variables: &[(&str, &str)], body: impl FnOnce()) -> [Ending; 3] {
         process::exit(on_the_only_thread(body));
     }
     let start = |procs: usize| {
-        let mut command = Command::new(env::current_exe().unwrap());
+        let mut command = support::process::command(env::current_exe().unwrap());
         command.args([thread::current().name().unwrap(), "--exact", "--nocapture", "--test-threads=2"]);
         command.env(MARKER, "1").env("GOPARK_MAXPROCS", procs.to_string()).env_remove("GOPARK_DEBUG");
         command.envs(variables.iter().copied());
@@ -56,7 +56,7 @@ pub fn endings(variables: &[(&str, &str)], body: impl FnOnce()) -> [Ending; 3] {
     };
     PROCS.map(start).map(|child| {
         let output = child.wait_with_output().unwrap();
-        Ending { status: output.status.code().unwrap(), text: String::from_utf8_lossy(&output.stderr).into() }
+        Ending { status: as_in_a_shell(output.status), text: String::from_utf8_lossy(&output.stderr).into() }
     })
 }
 
@@ -69,12 +69,13 @@ pub fn ends_with(status: i32, parts: &[&str], body: impl FnOnce()) {
 }
 
 /// A fork has only the thread that made it. An alarm stands in for the watchdog's.
+/// Only Linux lets a fork go on to use threads. Elsewhere the harness's thread stays.
 fn on_the_only_thread(body: impl FnOnce()) -> i32 {
     let mut status = 0;
     // SAFETY: the one other thread is the harness's, which has only to wait for this one, and takes no
     // lock for that but the allocator's, which `fork` looks after. The pointers are to live values.
     unsafe {
-        let child = libc::fork();
+        let child = if cfg!(target_os = "linux") { libc::fork() } else { 0 };
         if child == 0 {
             libc::alarm(WATCHDOG_SECONDS);
             libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
@@ -82,6 +83,9 @@ fn on_the_only_thread(body: impl FnOnce()) -> i32 {
         }
         assert_eq!(libc::waitpid(child, &mut status, 0), child);
     }
-    let status = ExitStatus::from_raw(status);
+    as_in_a_shell(ExitStatus::from_raw(status))
+}
+
+fn as_in_a_shell(status: ExitStatus) -> i32 {
     status.code().or(status.signal().map(killed_by)).unwrap()
 }

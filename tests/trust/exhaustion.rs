@@ -31,7 +31,8 @@ fn the_thread_cap_holds_and_all_work_ends() {
         let all: Vec<_> = (0..60).map(start).collect();
         assert!(all.into_iter().map(|goroutine| goroutine.join().unwrap()).eq(0..60));
         // Ms never exit, so this is the most that there were. The other two are sysmon and this one.
-        assert!(runtime.stats().threads <= 6 && process::threads() <= 6 + 2);
+        let harness = usize::from(!cfg!(target_os = "linux"));
+        assert!(runtime.stats().threads <= 6 && process::threads() <= 6 + 2 + harness);
         assert!(runtime.stats().threads > 1);
     });
 }
@@ -64,6 +65,7 @@ fn with_no_descriptors_calls_fail_and_service_resumes() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "other systems may drop a connection that they cannot accept")]
 fn with_no_descriptors_building_and_accepting_fail_and_lose_nothing() {
     ends_with(0, &[], || {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -82,6 +84,7 @@ fn with_no_descriptors_building_and_accepting_fail_and_lose_nothing() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn with_no_address_space_goroutines_wait_for_stacks_and_the_heap_still_grows() {
     let exhaust = || {
         let (runtime, gate) = (support::build(Runtime::builder().stack_size(1 << 20)), Chan::<()>::new(0));
@@ -110,6 +113,7 @@ fn with_no_address_space_goroutines_wait_for_stacks_and_the_heap_still_grows() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn with_no_room_for_a_thread_work_waits_and_then_goes_on() {
     ends_with(0, &[], || {
         let (runtime, barrier) = (runtime(), Arc::new(Barrier::new(20)));
@@ -141,6 +145,7 @@ fn interrupt_every_thread() {
     unsafe {
         let action = libc::sigaction { sa_sigaction: count as *const () as usize, ..mem::zeroed() };
         libc::sigaction(libc::SIGUSR2, &action, ptr::null_mut());
+        #[cfg(target_os = "linux")]
         for entry in fs::read_dir("/proc/self/task").unwrap() {
             let thread: i32 = entry.unwrap().file_name().to_str().unwrap().parse().unwrap();
             libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, libc::SIGUSR2);
@@ -168,6 +173,7 @@ fn converse_and_sleep() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn signals_that_interrupt_system_calls_change_nothing() {
     ends_with(0, &[], || {
         thread::spawn(|| {

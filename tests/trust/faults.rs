@@ -8,7 +8,9 @@ use std::sync::{Arc, Barrier};
 use std::{mem, ptr, thread};
 
 const ABORTED: i32 = killed_by(libc::SIGABRT);
-const SEGFAULT: i32 = killed_by(libc::SIGSEGV);
+/// What a write to a read-only page raises.
+const FAULT: i32 = if cfg!(target_os = "macos") { libc::SIGBUS } else { libc::SIGSEGV };
+const SEGFAULT: i32 = killed_by(FAULT);
 const OVERFLOW: &str = "gopark: fatal error: stack overflow in goroutine ";
 
 fn recurse<const FRAME: usize>() {
@@ -32,13 +34,13 @@ fn handle_faults(handler: usize, flags: i32) {
     // SAFETY: all zeros is a valid `sigaction`, and each handler has the type that its flags say.
     unsafe {
         let action = libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..mem::zeroed() };
-        assert_eq!(libc::sigaction(libc::SIGSEGV, &action, ptr::null_mut()), 0);
+        assert_eq!(libc::sigaction(FAULT, &action, ptr::null_mut()), 0);
     }
 }
 
 #[test]
 fn an_overflow_names_the_goroutine_its_size_and_the_remedy() {
-    for switches in ["", "noguardmarkers=1", "tlscheck=1"] {
+    for switches in ["", "noguardmarkers=1"].into_iter().chain(cfg!(target_os = "linux").then_some("tlscheck=1")) {
         let builder = GoBuilder::new().name("deep").stack_size(128 << 10);
         let overflow = || runtime().run(|| builder.go(recurse::<64>).unwrap().join().unwrap());
         for ending in endings(&[("GOPARK_DEBUG", switches)], overflow) {
@@ -112,7 +114,7 @@ fn with_no_handler_a_fault_is_still_a_segfault() {
 fn another_fault_reaches_the_handler_that_was_there() {
     extern "C" fn handler(_: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
         // SAFETY: the kernel passes a valid `info`, and a handler may call `_exit`.
-        unsafe { libc::_exit(if (*info).si_signo == libc::SIGSEGV { 42 } else { 1 }) }
+        unsafe { libc::_exit(if (*info).si_signo == FAULT { 42 } else { 1 }) }
     }
     ends_with(42, &[], || {
         handle_faults(handler as *const () as usize, libc::SA_SIGINFO);

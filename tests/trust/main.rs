@@ -4,8 +4,11 @@
 mod support;
 
 mod child;
+// It needs a process with no thread of the harness. See `child`.
+#[cfg(target_os = "linux")]
 mod deadlock;
 mod dump;
 mod exhaustion;
 mod faults;
+#[cfg(target_os = "linux")]
 mod tlscheck;
