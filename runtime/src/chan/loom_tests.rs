@@ -295,6 +295,10 @@ impl<'a> Arm<'a> for DueOnParking {
         self.is_due
     }
 
+    fn has_won(&self) -> bool {
+        false
+    }
+
     unsafe fn attempt_locked(&mut self) -> bool {
         self.is_due
     }
