@@ -2,7 +2,7 @@
 //!
 //! `GOPARK_TRACE=tour.html cargo run --example traced`, and then open `tour.html`. Its options:
 //!
-//! - `--workers N`: each adds about 10 events to the trace. There are 8 by default.
+//! - `--workers N`: each adds about 13 events to the trace. There are 8 by default.
 //! - `--name TEXT`: what the workers are called.
 //! - `--procs N`: the number of Ps, 2 by default.
 //! - `--seed N`: a simulation instead, with an hour's sleep in place of the socket and the retake.

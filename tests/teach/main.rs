@@ -4,6 +4,7 @@
 mod support;
 
 mod model;
+mod outputs;
 mod replay;
 mod sim;
 mod trace;

@@ -5,7 +5,9 @@
 const byId = (id) => document.getElementById(id);
 /** Neighbouring ids get hues that are far apart. */
 const colourOf = (g) => `hsl(${(g * 137.5 + 70) % 360} 62% 83%)`;
-const MOST_MS = 30;
+/** Of more Ms than this, those at rest are only counted. */
+const MOST_MS = 24;
+const RESTING = ["sleeping", "polling", "locked"];
 const RECENT_EVENTS = 8;
 
 function element(tag, className, ...children) {
@@ -37,7 +39,9 @@ class Board {
     this.drawMs();
     this.drawParked();
     this.drawPollDesc();
-    for (const list of document.querySelectorAll("main .scrolls")) reveal(list, list.querySelector(".lit"));
+    for (const list of document.querySelectorAll("main .scrolls")) {
+      reveal(list, list.querySelector(".lit") ?? list.querySelector(".acts"));
+    }
     for (const chip of chips()) slide(chip, before.get(key(chip)));
   }
 
@@ -113,7 +117,7 @@ class Board {
 
   drawPs() {
     const { state, event } = this;
-    const room = this.room("ps", 26.2);
+    const room = this.room("ps", 27.2);
     const row = (_, p) => {
       const holder = state.holders.get(p);
       const changesHands = event.p === p && ["acquire_p", "release_p", "retake", "handoff"].includes(event.kind);
@@ -122,7 +126,7 @@ class Board {
       if (state.ms.has(holder) && !running.hasChildNodes()) running.append(faint("the scheduler"));
       return element(
         "div",
-        "p-row",
+        holder === actorOf(event) ? "p-row acts" : "p-row",
         element("b", isAbout ? "lit" : "", `P${p}`),
         element("span", changesHands ? "holder lit" : "holder", holder ?? faint("idle")),
         running,
@@ -131,7 +135,7 @@ class Board {
       );
     };
     byId("ps").replaceChildren(...Array.from({ length: trace.procs }, row));
-    byId("global").replaceChildren(element("b", "", "Global queue"), this.well("global", this.room("ps", 7)));
+    byId("global").replaceChildren(element("b", "", "Global queue"), this.well("global", this.room("ps", 8)));
   }
 
   /** What `actor` has taken from one place, and not yet put in the next. */
@@ -153,14 +157,19 @@ class Board {
     };
     const mCard = (m) => {
       const [g, p, status] = [state.firstAt(`running:${m}`), state.pOf(m), state.ms.get(m)];
-      const withP = p === undefined ? "no P" : `P${p}`;
-      const card = element("div", ["sleeping", "polling", "locked"].includes(status) ? "card resting" : "card");
-      if (g === undefined) return fill(card, m, m, p === undefined ? status : `${status} · ${withP}`, []);
+      const withP = p === undefined ? "without a P" : `on P${p}`;
+      const card = element("div", RESTING.includes(status) ? "card resting" : "card");
+      if (g === undefined && p === undefined) return fill(card, m, m, status === "working" ? withP : status, []);
+      if (g === undefined) return fill(card, m, m, `${status === "spinning" ? status : "scheduling"} ${withP}`, []);
       const runner = element("div", "runner", faint("runs"), " ", this.chip(g));
-      return fill(card, m, m, `${state.inSyscall.has(g) ? "in a syscall" : "working"} · ${withP}`, [runner]);
+      return fill(card, m, m, state.inSyscall.has(g) ? `syscall ${withP}` : withP, [runner]);
     };
 
-    const ms = [...state.ms.keys()].filter((m, index) => index < MOST_MS || involved.includes(m));
+    let ms = [...state.ms.keys()];
+    if (ms.length > MOST_MS) {
+      const busy = ms.filter((m) => !RESTING.includes(state.ms.get(m))).slice(0, MOST_MS);
+      ms = ms.filter((m) => involved.includes(m) || busy.includes(m));
+    }
     const cards = ms.map(mCard);
     if (state.ms.size > ms.length) cards.push(element("div", "card resting", `${number(state.ms.size - ms.length)} more`));
     if (event.by === "thread" || state.at("hands:thread").size) {
@@ -169,7 +178,7 @@ class Board {
     byId("ms").replaceChildren(...cards);
 
     const deed = state.lastSysmonEvent;
-    const detail = deed ? [faint(`last ${SYSMON_DEEDS[deed.kind](deed)}`)] : [];
+    const detail = deed ? [faint(`${SYSMON_DEEDS[deed.kind](deed)}`)] : [];
     fill(byId("sysmon"), "sysmon", "sysmon", isSimulation ? "off" : state.sysmonIsAsleep ? "asleep" : "watching", detail);
     byId("sysmon").classList.toggle("resting", state.sysmonIsAsleep);
   }
@@ -181,19 +190,21 @@ class Board {
     byId("parked").replaceChildren(...(places.length ? places.map(row) : [faint("No goroutine is parked.")]));
   }
 
-  /** Shows the slot that changed last. */
+  /** Shows the slot in which the followed goroutine waits, or else the one that changed last. */
   drawPollDesc() {
-    const last = this.state.lastPollEvent;
+    const isNow = this.state.lastPollEvent === this.event;
+    const last = (!isNow && this.state.waits.get(this.followed)) || this.state.lastPollEvent;
     const desc = this.state.descs.get(last?.desc);
-    const [slot, other] = last?.slot === "wg" ? ["wg", "rg"] : ["rg", "wg"];
+    // A socket is nearly always writable, and that edge should not hide a reader that still waits.
+    const hidesReader = !isNow && desc?.rg?.to === "G" && desc.wg?.to !== "G";
+    const [slot, other] = last?.slot === "wg" && !hidesReader ? ["wg", "rg"] : ["rg", "wg"];
     const { to, g } = desc?.[slot] ?? {};
     const node = (name) => (name === "thread" ? "G" : name);
-    const isNow = last === this.event;
 
     let caption = last ? `${fdName(last)} is closed` : "no descriptor has waited yet";
     if (desc) {
-      caption = `${fdName(last)}, slot ${slot} (${slot === "rg" ? "reading" : "writing"})`;
-      if (desc[other]) caption += ` · its ${other} is ${desc[other].to}`;
+      caption = `${fdName(last)}, ${slot === "rg" ? "read" : "write"} slot (${slot})`;
+      if (desc[other]) caption += ` · ${other} holds ${slotValue(desc[other].to, desc[other].g ?? "")}`;
     }
     byId("desc").textContent = caption;
     byId("waiter").textContent = to === "thread" ? to : `G${to === "G" ? (g ?? "") : ""}`;

@@ -208,6 +208,7 @@ function describeTrace() {
   byId("summary").textContent = facts.join(" · ");
   byId("dropped").hidden = trace.dropped === 0;
   byId("dropped").textContent = `The buffer was full: ${count(trace.dropped, "earlier event")} dropped. Builder::trace_events sets its size.`;
+  document.body.classList.toggle("crowded", trace.procs > 3);
   byId("scrub").max = events.length;
   for (const [topic, [label, isOnTopic]] of Object.entries(TOPICS)) {
     const option = new Option(label, topic);

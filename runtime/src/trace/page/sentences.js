@@ -2,7 +2,7 @@
 //
 // No user's text goes into these. A goroutine is "G7" here, and gets its name when it is drawn.
 
-const number = (n) => n.toLocaleString("en");
+const number = new Intl.NumberFormat("en").format;
 const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 function duration(ns, digits = 3) {
@@ -96,7 +96,7 @@ function whyPicked({ source, from, from_p, p }) {
       return `P${p} had nothing to run until a timer came due.`;
     case "stolen":
       if (from === "runnext") return `runnext is a thief's last resort: P${from_p} was given a moment to run it, and did not.`;
-      return `P${p} had nothing to run, here or in the global queue, so it turned to the other Ps.`;
+      return `P${p} had nothing to run, in its own queues or the global one, so it turned to the other Ps.`;
     case "seed":
       return "A simulation draws the next goroutine from its seed, so that other seeds try other orders.";
   }
@@ -130,9 +130,9 @@ function whyTransition(event) {
 }
 
 const WHY_RETAKEN = {
-  syscall: "It was in the same system call at two of sysmon's looks. The call goes on, and the P is free to run others.",
-  asleep: "Its thread is asleep in the kernel, outside blocking(). The goroutine keeps the thread, and the P is free to run others.",
-  computing: "Its goroutine computes, and makes no call that could yield. It keeps the thread, and the P is free to run others.",
+  syscall: "The thread was in the same blocking call at two of sysmon's looks. The call goes on, and the P is free to run others.",
+  asleep: "The thread is asleep in the kernel, outside blocking(). Its goroutine keeps it, and the P is free to run others.",
+  computing: "The goroutine there computes, and makes no call that could yield. It keeps the thread, and the P is free to run others.",
   shutdown: "The runtime has been dropped. sysmon collects every P, so that nothing more can be resumed.",
 };
 
@@ -187,7 +187,7 @@ const SENTENCES = {
   no_stack: (e) => [`G${e.g} cannot start, for want of a stack.`, "It waits in no queue until there may be one."],
   run: (e) => [`${actorOf(e)} runs G${e.g} on P${e.p}.`, "The thread switches from the scheduler's stack to the goroutine's. The kernel takes no part in that."],
   park: (e) => [
-    `G${e.g} parks, to wait ${WAITS_FOR[e.reason] ?? `(${e.reason})`}.`,
+    `G${e.g} parks, waiting ${WAITS_FOR[e.reason] ?? `(${e.reason})`}.`,
     `Only the goroutine waits. ${actorOf(e)} is back in the scheduler, which leaves it where its waker will look.`,
   ],
   park_refused: (e) => [`G${e.g} need not wait after all.`, "Its wait ended while it was switching out. The commit saw that, so the wake-up is not lost."],

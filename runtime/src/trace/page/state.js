@@ -19,6 +19,8 @@ class State {
     this.ms = new Map(from?.ms);
     this.inSyscall = new Set(from?.inSyscall);
     this.descs = new Map(from?.descs);
+    /** For each goroutine that is in a PollDesc, the event that put it there. */
+    this.waits = new Map(from?.waits);
     this.lastPollEvent = from?.lastPollEvent;
     this.lastSysmonEvent = from?.lastSysmonEvent;
     this.sysmonIsAsleep = from?.sysmonIsAsleep ?? isSimulation;
@@ -103,6 +105,8 @@ class State {
         this.lastPollEvent = event;
         return this.descs.set(event.desc, { fd: event.fd, rg: { to: event.rg }, wg: { to: event.wg } });
       case "poll_desc":
+        if (event.to === "G") this.waits.set(g, event);
+        else this.waits.delete(g);
         this.lastPollEvent = event;
         return this.descs.set(event.desc, { ...this.descs.get(event.desc), [event.slot]: event });
       case "poll_close":

@@ -1,6 +1,6 @@
 // The timeline: a lane for each P, one for runs without a P, one for sysmon and one for a followed goroutine.
 
-const SHADES = { scheduler: "#dde2e8", runnable: "#fde68a", parked: "#e8ebef", watching: "#dde2e8" };
+const SHADES = { scheduler: "#cdd4dc", runnable: "#fde68a", parked: "#e8ebef", watching: "#cdd4dc" };
 const [LABELS, AXIS] = [64, 18];
 
 /** What was so from which step on. A span lasts until the next begins. */
@@ -82,7 +82,7 @@ class Timeline {
     this.isByTime = axis === "time" && events.length > 0;
     [this.start, this.end] = [this.place(0), Math.max(this.place(events.length), this.place(0) + 1)];
     this.left = this.start;
-    this.span = this.isByTime ? this.end - this.start : Math.min(this.end, 160);
+    this.span = this.isByTime ? this.end - this.start : Math.min(this.end, 100);
   }
 
   /** Where a step is on the axis. */
@@ -111,7 +111,7 @@ class Timeline {
     const hasRunsWithoutP = this.withoutP.steps.length > 0;
     const lanes = [this.life, ...this.ps, hasRunsWithoutP && this.withoutP, this.sysmon].filter(Boolean);
     const rem = parseFloat(getComputedStyle(this.canvas).fontSize);
-    const pitch = Math.round(rem * (lanes.length > 6 ? 0.95 : 1.5));
+    const pitch = Math.round(rem * (trace.procs > 3 ? 0.85 : 1.5));
     const [width, height] = [this.canvas.clientWidth, AXIS + lanes.length * pitch];
     this.canvas.style.height = `${height}px`;
     [this.canvas.width, this.canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
@@ -149,7 +149,8 @@ class Timeline {
       pen.fillStyle = "#e8ebef";
       pen.fillRect(x, 0, 1, height);
       pen.fillStyle = "#5d6b7a";
-      pen.fillText(this.isByTime ? duration(at, digits) : number(at), x + 4, AXIS / 2);
+      const label = this.isByTime ? duration(at, digits) : number(at);
+      if (x + 4 + pen.measureText(label).width <= LABELS + this.width) pen.fillText(label, x + 4, AXIS / 2);
     }
   }
 
