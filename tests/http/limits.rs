@@ -1,8 +1,8 @@
 //! Requests that are malformed, too large or too slow.
 
 use crate::fixtures::*;
-use crate::support::on_all_procs;
-use gopark::{go, time};
+use crate::support::{on_all_procs, settle};
+use gopark::{Chan, Handle, go, time};
 use std::io::Write;
 use std::time::Duration;
 
@@ -130,5 +130,29 @@ fn others_are_served_while_clients_stall() {
             wire.send(part);
         }
         assert_eq!(running.get("/").status, 200);
+    });
+}
+
+#[test]
+fn a_handler_that_outlasts_its_deadline_after_a_whole_response_spares_the_next_request() {
+    on_all_procs(|| {
+        let gate = Chan::<()>::new(0);
+        let handlers_gate = gate.clone();
+        let running = start(server(move |response, request| {
+            if request.uri() != "/early" {
+                return collect(response, request);
+            }
+            response.headers_mut().insert("content-length", 5.into());
+            hello(response, request).and_then(|()| response.flush())?;
+            handlers_gate.recv();
+            response.set_write_deadline(Some(time::now()));
+            response.flush()
+        }));
+        let mut wire = running.connect();
+        assert_eq!(wire.send(get("/early")).reply().text(), (200, "hello"));
+        assert_eq!(wire.send(post("content-length: 4\r\nexpect: 100-continue")).head().status, 100);
+        gate.close();
+        settle(&Handle::current().unwrap());
+        assert_eq!((wire.send("next").reply().text(), running.errors.len()), ((200, "next"), 0));
     });
 }

@@ -2,8 +2,8 @@ use crate::support::{on_all_procs, on_procs, watchdog};
 use crate::{certs, established, pattern, pipe, secure, secure_with, settle, tcp, unix};
 use gopark::net::tls::{TlsStream, rustls, rustls_error};
 use gopark::net::{AnyConn, Shutdown, is_closed};
-use gopark::time::{Duration, Instant};
-use gopark::{go, scope};
+use gopark::time::{self, Duration, Instant};
+use gopark::{go, scope, sim};
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 
 fn soon() -> Option<Instant> {
@@ -241,4 +241,17 @@ fn a_write_after_its_deadline_sends_nothing() {
         client.write_all(b"in time").and_then(|()| client.close()).unwrap();
         assert_eq!(io::read_to_string(server).unwrap(), "in time");
     });
+}
+
+#[test]
+fn close_waits_for_room_no_longer_than_a_deadline_that_is_ahead() {
+    for (deadline, wait) in [(None, 5), (Some(0), 5), (Some(1), 1), (Some(9), 5)] {
+        let waited = sim::run(1, move || {
+            let ((client, _server), start) = (established(pipe()), time::now());
+            client.set_write_deadline(deadline.map(|seconds| start + Duration::from_secs(seconds))).unwrap();
+            client.close().unwrap();
+            time::since(start)
+        });
+        assert_eq!(waited, Duration::from_secs(wait), "{deadline:?}");
+    }
 }

@@ -16,7 +16,8 @@ const READ_SIZE: usize = 32 * 1024;
 
 /// The content of a message. Reading it parks until more has arrived.
 ///
-/// A body that was cut short gives an error, never an early end. Once a read has failed, every later one does.
+/// A body that was cut short gives an error, never an early end. Once a read from the peer has failed, every later
+/// one does.
 ///
 /// ```
 /// let body = gopark::http::Body::from("hello");
@@ -85,6 +86,12 @@ impl Body {
     /// The length of the whole body, if it was declared or has been reached.
     pub fn content_length(&self) -> Option<u64> {
         if matches!(self.source, Source::Ended) { Some(self.taken) } else { self.length }
+    }
+
+    /// How much is left to read, if that is known.
+    pub(crate) fn unread_length(&self) -> Option<u64> {
+        let length = self.content_length().filter(|_| !matches!(self.source, Source::Failed(_)))?;
+        Some(length.checked_sub(self.taken)? + self.chunk.len() as u64)
     }
 
     /// Sets the most bytes that the whole body may have. Reading a longer one gives `FileTooLarge`,

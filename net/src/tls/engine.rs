@@ -226,7 +226,10 @@ impl Engine {
         {
             self.with_session(|session| session.say_goodbye(&mut outbox.records));
             if let Mode::Parking = mode {
-                let _ = self.conn.set_write_deadline(Some(time::now() + GOODBYE_LIMIT));
+                let (now, deadline) = (time::now(), self.with_session(|session| session.write_deadline));
+                // One that has passed was meant for some earlier write.
+                let deadline = deadline.filter(|at| now < *at && *at < now + GOODBYE_LIMIT);
+                let _ = self.conn.set_write_deadline(deadline.or(Some(now + GOODBYE_LIMIT)));
             }
             let _ = self.send(mode, &mut outbox);
         }

@@ -127,8 +127,9 @@ impl TlsStream {
         self.0.conn.is_pollable()
     }
 
-    /// Sends close_notify, and closes the connection for every handle. Parks, for up to 5 seconds if
-    /// the peer is not reading. If a write is under way or was cut short, it closes at once instead.
+    /// Sends close_notify, and closes the connection for every handle. Parks if the peer is not reading:
+    /// for 5 seconds, or until a write deadline that falls within them. If a write is under way or was
+    /// cut short, it closes at once instead.
     ///
     /// Dropping the last handle sends close_notify only over a socket that has room for it.
     pub fn close(&self) -> io::Result<()> {

@@ -1,6 +1,6 @@
 use super::{OK, answer, assert_fails, clients, listen, read_head, serve, text};
 use crate::support::{on_all_procs, on_procs};
-use gopark::http::{Client, Method, RequestBody};
+use gopark::http::{Body, Client, Method, RequestBody};
 use gopark::{Chan, go, net};
 use std::io::{self, ErrorKind, Read, Write};
 
@@ -139,5 +139,73 @@ fn trailers_follow_the_body_and_interim_responses_are_skipped() {
         let mut body = gopark::http::get(&url).unwrap().into_body();
         assert_eq!(io::read_to_string(&mut body).unwrap(), "ok");
         assert_eq!((body.content_length(), body.trailers().unwrap()["sum"].as_bytes()), (None, &b"7"[..]));
+    });
+}
+
+#[test]
+fn unread_http_2_responses_do_not_hold_up_another() {
+    const STREAM_WINDOW: usize = 2 << 20;
+    on_procs(2, || {
+        let url = serve(|response, _| response.write_all(&vec![0; STREAM_WINDOW]));
+        let client = Client::new().unencrypted_http2(true);
+        let mut unread = Vec::new();
+        for _ in 0..4 {
+            unread.push(client.get(&url).unwrap());
+            crate::support::settle(&gopark::Handle::current().unwrap());
+        }
+        for response in unread.into_iter().rev() {
+            assert_eq!(io::copy(&mut response.into_body(), &mut io::sink()).unwrap(), STREAM_WINDOW as u64);
+        }
+    });
+}
+
+#[test]
+fn dropping_a_response_ends_an_upload_whose_reader_is_parked() {
+    on_all_procs(|| {
+        for client in clients() {
+            let outcomes = Chan::new(1);
+            let report = outcomes.clone();
+            let url = serve(move |response, request| {
+                response.flush()?;
+                report.send(io::read_to_string(request.body_mut())).unwrap();
+                Ok(())
+            });
+            let (_writer, reader) = net::pipe();
+            drop(client.post(&url, "x/y", RequestBody::from_reader(reader)).unwrap());
+            assert!(outcomes.recv().unwrap().is_err());
+        }
+    });
+}
+
+#[test]
+fn an_upload_goes_on_after_its_response_has_been_read() {
+    on_all_procs(|| {
+        let uploads = Chan::new(1);
+        let report = uploads.clone();
+        let url = serve(move |response, request| {
+            response.headers_mut().insert("content-length", 2.into());
+            response.write_all(b"ok").and_then(|()| response.flush())?;
+            report.send(io::read_to_string(request.body_mut())).unwrap();
+            Ok(())
+        });
+        for client in clients() {
+            let (mut writer, reader) = net::pipe();
+            assert_eq!(text(client.post(&url, "x/y", RequestBody::from_reader(reader))), "ok");
+            writer.write_all(b"late").and_then(|()| writer.close()).unwrap();
+            assert_eq!(uploads.recv().unwrap().unwrap(), "late");
+        }
+    });
+}
+
+#[test]
+fn the_rest_of_a_body_can_be_passed_on() {
+    on_procs(2, || {
+        let (source, echo) = (serve(|response, _| response.write_all(b"head, rest")), echo());
+        for client in clients() {
+            let (mut received, mut own) = (client.get(&source).unwrap().into_body(), Body::from("head, rest"));
+            received.read_exact(&mut [0; 6]).and(own.read_exact(&mut [0; 6])).unwrap();
+            assert_eq!(text(client.post(&echo, "x/y", received)), "rest");
+            assert_eq!(text(client.post(&echo, "x/y", own)), "rest");
+        }
     });
 }

@@ -18,6 +18,10 @@ use std::time::Duration;
 /// The most that the head of a response may take.
 const LARGEST_HEAD: usize = 256 * 1024;
 const MOST_HEADERS: usize = 1000;
+/// How far an HTTP/2 server may send ahead of the reader of one response.
+const STREAM_WINDOW: u32 = 2 << 20;
+/// The same for all the responses of a connection. Once unread ones have filled it, no other can arrive.
+const CONNECTION_WINDOW: u32 = 1 << 30;
 
 type Dial = dyn Fn(&Context, &str) -> io::Result<AnyConn> + Send + Sync;
 
@@ -102,6 +106,7 @@ impl Connector {
         let (tasks, transport) = (Tasks(life), Transport::new(&conn));
         let (sender, driver) = if is_http2 {
             let mut builder = http2::Builder::new(tasks.clone());
+            builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
             let handshake = builder.max_header_list_size(LARGEST_HEAD as u32).handshake(transport);
             let (sender, connection) = wait(context, handshake)?.map_err(|error| io_error(&error))?;
             (Sender::Http2(sender), tasks.start(connection))

@@ -3,7 +3,7 @@
 use super::connect::Link;
 use super::pool::Pool;
 use super::task::wait;
-use super::upload::UploadFailure;
+use super::upload::UploadHandle;
 use crate::body::io_error;
 use bytes::{Buf, Bytes};
 use gopark_runtime::context::{Cancel, Context};
@@ -44,7 +44,7 @@ struct Receiving {
     context: Context,
     link: Link,
     pool: Weak<Pool>,
-    upload: UploadFailure,
+    upload: UploadHandle,
 }
 
 impl ResponseBody {
@@ -53,7 +53,7 @@ impl ResponseBody {
         context: &Context,
         link: Link,
         pool: &Arc<Pool>,
-        upload: UploadFailure,
+        upload: UploadHandle,
     ) -> Self {
         let (length, has_ended) = (incoming.size_hint().exact(), incoming.is_end_stream());
         let receiving = Receiving { incoming, context: context.clone(), link, pool: Arc::downgrade(pool), upload };
@@ -75,6 +75,16 @@ impl ResponseBody {
         self.trailers.as_deref()
     }
 
+    /// How much is left to read, if that is known.
+    pub(super) fn unread_length(&self) -> Option<u64> {
+        let to_come = match &self.state {
+            State::Receiving(receiving) => receiving.incoming.size_hint().exact()?,
+            State::Ended => 0,
+            State::Failed(..) => return None,
+        };
+        Some(to_come + self.chunk.len() as u64)
+    }
+
     pub(super) fn keep(&mut self, timeout: Option<Cancel>) {
         self._timeout = timeout;
     }
@@ -88,9 +98,9 @@ impl ResponseBody {
     }
 
     fn end(&mut self) {
-        if let State::Receiving(receiving) = std::mem::replace(&mut self.state, State::Ended)
-            && let Some(pool) = receiving.pool.upgrade()
-        {
+        let State::Receiving(receiving) = std::mem::replace(&mut self.state, State::Ended) else { return };
+        receiving.upload.detach();
+        if let Some(pool) = receiving.pool.upgrade() {
             pool.put(receiving.link);
         }
     }

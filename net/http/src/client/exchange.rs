@@ -106,7 +106,7 @@ pub(super) fn round_trip(client: &Client, context: &Context, call: &mut Call) ->
         };
         let head = call.head_for(&link.sender)?;
         link.sent_body = call.body.length() != Some(0);
-        let (upload, upload_failure) = Upload::new(&mut call.body, context);
+        let (upload, upload_handle) = Upload::new(&mut call.body, context);
         let request = head.map(|()| upload);
         let outcome = match &mut link.sender {
             Sender::Http1(sender) => wait(context, sender.try_send_request(request))?,
@@ -114,11 +114,11 @@ pub(super) fn round_trip(client: &Client, context: &Context, call: &mut Call) ->
         };
         let mut failed = match outcome {
             Ok(response) => {
-                return Ok(response.map(|body| ResponseBody::new(body, context, link, &client.pool, upload_failure)));
+                return Ok(response.map(|body| ResponseBody::new(body, context, link, &client.pool, upload_handle)));
             }
             Err(failed) => failed,
         };
-        upload_failure.check()?;
+        upload_handle.check()?;
         let (unsent, fate) = (failed.take_message(), Fate::of(failed.error()));
         if unsent.is_some() || fate != Fate::Other {
             client.pool.retire(&link);

@@ -101,7 +101,7 @@ macro_rules! from_each {
 from_each!(Vec<u8>, String => |owned| RequestBody(Content::Bytes(owned.into())));
 from_each!(&[u8], &str => |borrowed| Vec::from(borrowed).into());
 from_each!(Body, ResponseBody => |body| {
-    let length = body.content_length();
+    let length = body.unread_length();
     RequestBody::stream(body, length)
 });
 
@@ -143,28 +143,39 @@ pub(super) struct Upload {
     content: Content,
     reading: Option<oneshot::Receiver<(Content, io::Result<Bytes>)>>,
     context: Context,
-    failure: UploadFailure,
+    failure: Arc<Mutex<Option<io::Error>>>,
+    leave_to_finish: Option<oneshot::Receiver<()>>,
 }
 
-/// Why an upload's reader failed. HTTP/2 would tell the caller only that the stream was reset.
-#[derive(Clone, Default)]
-pub(super) struct UploadFailure(Arc<Mutex<Option<io::Error>>>);
+/// The caller's end of an upload. Dropping it cuts a streamed one, which would keep its HTTP/2 stream open.
+pub(super) struct UploadHandle {
+    /// Why the reader failed. HTTP/2 would tell the caller only that the stream was reset.
+    failure: Arc<Mutex<Option<io::Error>>>,
+    leave_to_finish: Option<oneshot::Sender<()>>,
+}
 
-impl UploadFailure {
+impl UploadHandle {
     pub(super) fn check(&self) -> io::Result<()> {
-        lock(&self.0).take().map_or(Ok(()), Err)
+        lock(&self.failure).take().map_or(Ok(()), Err)
+    }
+
+    /// Lets the upload outlast its response.
+    pub(super) fn detach(self) {
+        let _ = self.leave_to_finish.map(|leave| leave.send(()));
     }
 }
 
 impl Upload {
     /// Takes a stream out of `body`, and only copies bytes.
-    pub(super) fn new(body: &mut RequestBody, context: &Context) -> (Upload, UploadFailure) {
+    pub(super) fn new(body: &mut RequestBody, context: &Context) -> (Upload, UploadHandle) {
         let content = match &body.0 {
             Content::Bytes(bytes) => Content::Bytes(bytes.clone()),
             _ => mem::replace(&mut body.0, Content::Spent),
         };
-        let failure = UploadFailure::default();
-        (Upload { content, reading: None, context: context.clone(), failure: failure.clone() }, failure)
+        let (sender, leave_to_finish) = matches!(content, Content::Stream(_)).then(oneshot::channel).unzip();
+        let handle = UploadHandle { failure: Arc::default(), leave_to_finish: sender };
+        let failure = handle.failure.clone();
+        (Upload { content, reading: None, context: context.clone(), failure, leave_to_finish }, handle)
     }
 
     /// Undoes [`Upload::new`], for one that hyper has not polled.
@@ -173,6 +184,10 @@ impl Upload {
     }
 
     fn poll_chunk(&mut self, task: &mut std::task::Context<'_>) -> Poll<io::Result<Bytes>> {
+        if let Some(Poll::Ready(leave)) = self.leave_to_finish.as_mut().map(|leave| Pin::new(leave).poll(task)) {
+            self.leave_to_finish = None;
+            leave.map_err(|_| io::Error::other("the request was given up"))?;
+        }
         match mem::replace(&mut self.content, Content::Spent) {
             Content::Bytes(bytes) => return Poll::Ready(Ok(bytes)),
             Content::Stream(mut stream) => {
@@ -209,7 +224,7 @@ impl hyper::body::Body for Upload {
             Ok(chunk) => (!chunk.is_empty()).then(|| Ok(Frame::data(chunk))),
             Err(error) => {
                 let kind = error.kind();
-                *lock(&self.failure.0) = Some(error);
+                *lock(&self.failure) = Some(error);
                 Some(Err(kind.into()))
             }
         })

@@ -37,6 +37,8 @@ enum Progress {
     Begun {
         /// The `Content-Length` that the head promised.
         length: Option<u64>,
+        /// Whether hyper has it all. The connection may then be serving the next request.
+        is_whole: bool,
     },
     /// Sending failed with an error of this kind.
     Broken(ErrorKind),
@@ -204,7 +206,7 @@ impl ResponseWriter {
 
     fn promised_length(&self) -> io::Result<Option<u64>> {
         match self.progress {
-            Progress::Begun { length } => Ok(length),
+            Progress::Begun { length, .. } => Ok(length),
             Progress::Broken(ErrorKind::TimedOut) => Err(exchange::too_slow()),
             Progress::Broken(_) => Err(exchange::client_left()),
             Progress::Hijacked => Err(misuse("the connection has been hijacked")),
@@ -238,6 +240,7 @@ impl ResponseWriter {
         }
         let exchange = self.exchange.as_ref().expect("a recording sends nothing");
         let room = match self.progress {
+            Progress::Begun { is_whole: true, .. } => Ok(()),
             _ if self.patience.has_run_out() => Err(exchange::too_slow()),
             Progress::Begun { .. } if !self.buffer.is_empty() => exchange.wait_for_room(self.patience),
             _ => Ok(()),
@@ -251,7 +254,7 @@ impl ResponseWriter {
             return Err(error);
         }
         let head = (!self.has_begun()).then(|| self.take_head());
-        self.progress = Progress::Begun { length };
+        self.progress = Progress::Begun { length, is_whole: stage == Stage::Complete };
         Ok(Parcel { head, chunk: mem::take(&mut self.buffer), stage })
     }
 
@@ -266,6 +269,9 @@ impl ResponseWriter {
         let exchange = self.exchange.as_ref().expect("a recording sends nothing");
         exchange.deliver(parcel);
         // The answer to a HEAD is whole as soon as it has begun, yet its handler may mean to write for ever.
+        if self.is_for_head && self.patience.has_run_out() {
+            return Err(exchange::too_slow());
+        }
         let is_unheard = self.is_for_head && exchange.connection.context.err().is_some();
         if is_unheard || exchange.is_abandoned() { Err(exchange::client_left()) } else { Ok(()) }
     }
