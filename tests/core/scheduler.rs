@@ -72,7 +72,8 @@ fn timers_and_sockets_go_on_while_the_only_p_is_blocked_unannounced() {
     on_procs(1, || {
         let ((mut near, far), (_release, released)) = (pair(), mpsc::channel::<()>());
         go(move || std::io::copy(&mut &far, &mut &far));
-        let blocked = go_parked(move || released.recv());
+        let blocked = go(move || released.recv());
+        crate::support::wait_until(|| stats().threads_without_proc == 1);
         for round in 0..10 {
             time::sleep(MILLISECOND);
             near.write_all(&[round]).unwrap();

@@ -141,16 +141,21 @@ fn a_client_that_does_not_read_holds_its_handler_back_until_the_stall_timeout() 
 #[test]
 fn the_context_ends_and_writes_fail_when_the_client_leaves() {
     on_all_procs(|| {
-        let failures = Chan::new(1);
-        let report = failures.clone();
+        let (failures, flushed) = (Chan::new(1), Chan::new(0));
+        let (report, has_flushed) = (failures.clone(), flushed.clone());
         let running = start(server(move |response, request| {
             response.flush()?;
+            has_flushed.send(()).unwrap();
             request.context().done().recv();
             let error = io::copy(&mut io::repeat(0), response).unwrap_err();
             report.send(error.kind()).map_err(|_| error)
         }));
         for method in ["GET", "HEAD"] {
-            running.connect().send(get("/").replace("GET", method)).head();
+            let mut wire = running.connect();
+            wire.send(get("/").replace("GET", method)).head();
+            // The head can arrive before `flush` returns, and leaving then would fail that call instead.
+            flushed.recv();
+            drop(wire);
             assert_eq!(failures.recv(), Some(ErrorKind::BrokenPipe));
         }
     });

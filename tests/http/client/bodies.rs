@@ -166,7 +166,7 @@ fn dropping_a_response_ends_an_upload_whose_reader_is_parked() {
             let outcomes = Chan::new(1);
             let report = outcomes.clone();
             let url = serve(move |response, request| {
-                response.flush()?;
+                let _ = response.flush(); // It fails if the client has read the head and left by then.
                 report.send(io::read_to_string(request.body_mut())).unwrap();
                 Ok(())
             });

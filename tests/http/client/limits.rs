@@ -67,7 +67,7 @@ fn cancelling_ends_a_read_of_the_body_and_the_server_learns_of_it() {
         let report = left.clone();
         let url = serve(move |response, request| {
             if request.uri().path() == "/stall" {
-                response.flush()?;
+                let _ = response.flush(); // It fails if the client has read the head and left by then.
                 request.context().done().recv();
                 report.send(()).unwrap();
             }
