@@ -1,6 +1,7 @@
 //! What the integration tests share: runtimes of each size, a watchdog, and child processes.
 #![allow(dead_code, reason = "each test program uses a part of this")]
 
+pub mod child;
 pub mod ports;
 pub mod process;
 

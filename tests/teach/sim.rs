@@ -1,13 +1,19 @@
 //! `sim::run`.
 
-use crate::support::{alone, on_all_procs, process, wait_until, watchdog};
+use crate::model::Model;
+use crate::support::{alone, child, on_all_procs, process, wait_until, watchdog};
+use crate::trace::Trace;
 use gopark::context::{self, Context};
 use gopark::net::{self, Conn, TcpListener, TcpStream};
-use gopark::sync::{Mutex, RwLock, WaitGroup};
-use gopark::time::{self, Ticker, Timer};
-use gopark::{Chan, blocking, go, scope, select, sim, yield_now};
+use gopark::sync::{Condvar, ErrGroup, Mutex, Once, RwLock, Semaphore, WaitGroup};
+use gopark::time::{self, Sleep, Ticker, Timer};
+use gopark::{Chan, Handle, Runtime, block_on, blocking, go, scope, select, sim, yield_now};
+use gopark_runtime::fd::{Direction, PollFd};
+use serde_json::json;
 use std::collections::HashSet;
+use std::future::poll_fn;
 use std::io::{ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::panic::catch_unwind;
 use std::sync::Arc;
 use std::time::Duration;
@@ -218,4 +224,151 @@ fn a_wait_for_a_real_socket_is_no_deadlock() {
         });
     });
     assert_eq!(echo.join().unwrap().unwrap(), 50);
+}
+
+/// As [`schedule`], for the waits that it leaves out. All are due at the same moments, so that the seed breaks ties.
+fn other_waits() -> Vec<(&'static str, Duration)> {
+    let (log, start) = (Arc::new(std::sync::Mutex::new(Vec::new())), time::now());
+    let writer = log.clone();
+    let note = move |what| writer.lock().unwrap().push((what, time::since(start)));
+    let (group, context) = ErrGroup::with_context(&Context::background());
+    let (timed, _cancel) = context.with_timeout(SECOND);
+    let (lock, changed, once, permit) = (Mutex::new(()), Condvar::new(), Once::new(), Semaphore::new(1));
+    let [on_timer, on_deadline, on_cancel] = [(); 3].map(|()| note.clone());
+    time::after_func(SECOND, move || on_timer("after_func"));
+    timed.on_done(move || on_deadline("on_done")).detach();
+    context.after_func(move || on_cancel("cancelled")).detach();
+    group.go(|| time::tick(SECOND).iter().nth(1).map_or(Ok(()), |_| Err("second tick")));
+    scope(|s| {
+        for name in ["first", "second"] {
+            let (note, lock, changed, once, permit) = (&note, &lock, &changed, &once, &permit);
+            s.go(move || {
+                once.call_once(|| block_on(Sleep::new(SECOND)));
+                note(name);
+                let _permit = permit.acquire();
+                // Those who wait this long for the lock are starving.
+                drop(changed.wait_timeout(lock.lock(), SECOND));
+                let _held = lock.lock();
+                blocking(|| time::sleep(SECOND));
+                note(name);
+            });
+        }
+        s.go(|| {
+            time::sleep(SECOND);
+            assert_eq!(sim::run(2, || time::after(HOUR).recv()), Some(start + SECOND + HOUR));
+            note("nested");
+        });
+    });
+    assert_eq!(group.wait(), Err("second tick"));
+    std::mem::take(&mut log.lock().unwrap())
+}
+
+#[test]
+fn the_other_waits_repeat_too_whatever_the_options() {
+    watchdog(|| {
+        let schedules: Vec<_> = (0..20).map(|seed| sim::run(seed, other_waits)).collect();
+        assert!(schedules.iter().collect::<HashSet<_>>().len() >= 4);
+        for (seed, schedule) in (0..).zip(schedules) {
+            assert_eq!((schedule.len(), schedule[7].1), (8, 5 * SECOND), "{schedule:?}");
+            assert_eq!(Runtime::builder().procs(8).max_threads(1).simulate(seed, other_waits).unwrap(), schedule);
+            let traced = |path: &_| Runtime::builder().trace(path).simulate(seed, other_waits).unwrap();
+            Model::replay(&Trace::written_by(|path| assert_eq!(traced(path), schedule))).unwrap();
+        }
+    });
+}
+
+/// Calls `wake` on a plain thread, late enough for the caller's simulation to have found nothing to run.
+fn once_idle(wake: impl FnOnce() + Send + 'static) {
+    let simulation = Handle::current().unwrap();
+    std::thread::spawn(move || {
+        wait_until(|| simulation.stats().idle_procs == 1);
+        std::thread::sleep(Duration::from_millis(100));
+        wake();
+    });
+}
+
+#[test]
+fn a_future_that_waits_for_a_real_socket_is_no_deadlock() {
+    let (near, mut far) = UnixStream::pair().unwrap();
+    near.set_nonblocking(true).unwrap();
+    let read = move || {
+        let near = PollFd::new(near);
+        once_idle(move || far.write_all(b"x").unwrap());
+        block_on(poll_fn(|context| near.poll(Direction::Read, context, |mut near| near.read(&mut [0])))).unwrap()
+    };
+    assert_eq!(watchdog(|| sim::run(1, read)), 1);
+    let payload = watchdog(|| catch_unwind(|| sim::run(1, || block_on(std::future::pending::<()>())))).unwrap_err();
+    assert!(payload.downcast_ref::<String>().unwrap().contains("deadlock"));
+}
+
+#[test]
+fn with_no_search_for_deadlocks_it_waits_for_a_plain_thread() {
+    let receive = || {
+        let chan = Chan::new(1);
+        let sender = chan.sender();
+        once_idle(move || sender.send(7).unwrap());
+        chan.recv()
+    };
+    assert_eq!(watchdog(|| Runtime::builder().detect_deadlock(false).simulate(1, receive)).unwrap(), Some(7));
+}
+
+#[test]
+fn goroutines_that_are_left_runnable_do_not_flood_the_trace() {
+    for seed in 0..10 {
+        let main = || drop(go(|| (0..u64::MAX).for_each(|_| yield_now())));
+        let mut trace = Trace::written_by(|path| Runtime::builder().trace(path).simulate(seed, main).unwrap());
+        let last_run = trace.events.iter().rposition(|event| event["kind"] == "run").unwrap();
+        trace.events.drain(..last_run);
+        let searches = trace.count(json!({ "kind": "acquire_p" }));
+        assert!(searches <= 4, "{searches} searches after the last run");
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
+fn an_abandoned_goroutine_does_not_keep_the_stacks_of_those_that_ended() {
+    const USED: usize = 1 << 20;
+    let deep = || {
+        std::hint::black_box(&mut [1u8; USED]);
+        time::sleep(SECOND);
+    };
+    let run = move |seed| {
+        let main = move || {
+            // First, or it would inherit a used stack, and keep that as its own.
+            go(|| time::sleep(HOUR));
+            scope(|s| (0..3).for_each(|_| drop(s.go(deep))));
+            deep();
+        };
+        Runtime::builder().stack_size(4 * USED).simulate(seed, main).unwrap();
+    };
+    alone(|| {
+        let before = process::memory("RssAnon");
+        (0..20).for_each(run);
+        let kept = process::memory("RssAnon").saturating_sub(before) / 20;
+        assert!(kept < USED / 2, "{kept} bytes a run");
+    });
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
+fn an_abandoned_goroutine_does_not_hide_a_later_deadlock() {
+    child::ends_with(2, &["all goroutines are asleep"], || {
+        sim::run(1, || drop(go(|| time::sleep(HOUR))));
+        child::runtime().run(|| Chan::<()>::new(0).recv());
+    });
+}
+
+#[test]
+fn nor_does_it_make_one_of_a_wait_for_a_plain_thread() {
+    child::ends_with(0, &[], || {
+        sim::run(1, || drop(go(|| time::sleep(HOUR))));
+        let chan = Chan::new(0);
+        let sender = chan.sender();
+        std::thread::spawn(move || {
+            // Long enough for two searches for a deadlock.
+            std::thread::sleep(SECOND / 2);
+            sender.send(()).unwrap();
+        });
+        child::runtime().run(|| chan.recv());
+    });
 }

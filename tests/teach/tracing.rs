@@ -5,6 +5,7 @@ use crate::trace::{Scratch, Trace};
 use gopark::{Chan, Runtime, go, time};
 use serde_json::json;
 use std::io::ErrorKind;
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -91,6 +92,29 @@ fn a_fatal_panic_writes_the_trace() {
         });
     });
     assert_eq!(trace.count(json!({ "kind": "spawn" })), 2);
+}
+
+#[test]
+fn a_fatal_panic_after_the_last_write_reports_only_itself() {
+    let mut scratch = None;
+    let ended = in_child(
+        |child| child.env("GOPARK_TRACE", scratch.insert(Scratch::new()).0.join("t.json")),
+        || {
+            let (runtime, step) = (build(Runtime::builder().exit_on_panic(true)), Arc::new(Barrier::new(2)));
+            let same_step = step.clone();
+            runtime.go(move || {
+                same_step.wait();
+                same_step.wait();
+                panic!("on purpose");
+            });
+            step.wait();
+            drop(runtime);
+            step.wait();
+            step.wait();
+        },
+    );
+    let errors = String::from_utf8_lossy(&ended.stderr);
+    assert!(ended.status.code() == Some(2) && !errors.contains("no trace"), "{ended:?}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The deadlock report: that it comes, and that it never comes early.
 
-use crate::child::{ends_with, runtime, say};
 use crate::support;
+use crate::support::child::{ends_with, runtime, say};
 use gopark::context::Context;
 use gopark::net::{TcpListener, TcpStream};
 use gopark::signal::{self, Signal};
@@ -122,7 +122,7 @@ fn it_comes_once_for_two_runtimes_that_wait_for_each_other() {
         let other = runtime();
         runtime().run(|| other.run(block_for_ever));
     };
-    for ending in crate::child::endings(&[], stuck) {
+    for ending in crate::support::child::endings(&[], stuck) {
         ending.expect(2, &[REPORT, "[chan receive", "[join"]);
         assert_eq!(ending.text.matches(REPORT).count(), 1);
     }
@@ -130,7 +130,7 @@ fn it_comes_once_for_two_runtimes_that_wait_for_each_other() {
 
 #[test]
 fn the_builder_turns_it_off() {
-    ends_with(crate::child::killed_by(libc::SIGTERM), &[], || {
+    ends_with(crate::support::child::killed_by(libc::SIGTERM), &[], || {
         let _killer = later(&format!("kill {}", process::id())).spawn().map(|child| child.id());
         support::build(Runtime::builder().detect_deadlock(false)).run(block_for_ever);
     });

@@ -1,6 +1,6 @@
 //! Dumps, the report of retakes, and the counters.
 
-use crate::child::{endings, ends_with, killed_by, runtime, say};
+use crate::support::child::{endings, ends_with, killed_by, runtime, say};
 use crate::support::{self, on_all_procs, wait_until};
 use gopark::net::TcpListener;
 use gopark::time::{self, Duration};

@@ -1,6 +1,6 @@
 //! Running out of threads, descriptors and address space, and being interrupted by signals.
 
-use crate::child::{endings, ends_with, runtime};
+use crate::support::child::{endings, ends_with, runtime};
 use crate::support::{self, process, settle, wait_until};
 use gopark::net::{TcpListener, TcpStream};
 use gopark::time::{self, Duration, Instant};

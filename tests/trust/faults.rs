@@ -1,7 +1,7 @@
 //! Stack overflows, and the faults that are not the runtime's.
 
-use crate::child::{endings, ends_with, killed_by, runtime};
 use crate::support;
+use crate::support::child::{endings, ends_with, killed_by, runtime};
 use gopark::{GoBuilder, Runtime, go};
 use std::hint::black_box;
 use std::sync::{Arc, Barrier};

@@ -3,8 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod child;
-// It needs a process with no thread of the harness. See `child`.
+// It needs a process with no thread of the harness. See `support::child`.
 #[cfg(target_os = "linux")]
 mod deadlock;
 mod dump;

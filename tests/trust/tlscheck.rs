@@ -1,6 +1,6 @@
 //! `GOPARK_DEBUG=tlscheck=1`.
 
-use crate::child::{Ending, endings, killed_by, runtime};
+use crate::support::child::{Ending, endings, killed_by, runtime};
 use gopark::time::{self, Duration};
 use gopark::{Chan, GoBuilder, Runtime, blocking, defer, go, lock_os_thread, yield_now};
 use std::cell::Cell;
@@ -68,7 +68,7 @@ fn a_locked_goroutine_is_exempt_until_it_unlocks() {
         let lock = lock_os_thread();
         hold_a_borrow_across_parks();
         drop(lock);
-        crate::child::say("unlocked");
+        crate::support::child::say("unlocked");
         hold_a_borrow_across_parks();
     };
     for ending in checked(|| runtime().run(unlock_and_go_on)) {

@@ -123,6 +123,7 @@ impl Sched {
 
     /// Whether any of those is within a spinner's reach, which all are unless stealing is off.
     pub(super) fn has_work_for_spinner(&self) -> bool {
-        !self.global.is_empty() || self.ps.iter().enumerate().any(|(id, p)| p.runq.len() > 0 && self.may_rob(id))
+        let in_a_ring = || self.ps.iter().enumerate().any(|(id, p)| p.runq.len() > 0 && self.may_rob(id));
+        (!self.global.is_empty() || in_a_ring()) && self.simulation.as_ref().is_none_or(|it| !it.is_over())
     }
 }

@@ -41,6 +41,20 @@ impl Sched {
     pub(super) fn parked_for(&self, g: &Goroutine) -> Duration {
         TICK * ticks(Moment::now()).wrapping_sub(g.parked_at.load(Relaxed))
     }
+
+    fn pool_idle_stacks(&self) {
+        let mut cached = Vec::new();
+        self.idle.for_each_p(|p| cached.append(&mut p.free_stacks));
+        self.stacks.give_back(self.config.stack_size, cached);
+    }
+
+    /// Two rounds at once, for a dropped runtime whose stacks must stay mapped.
+    pub(super) fn empty_free_stacks(&self) {
+        self.pool_idle_stacks();
+        self.stacks.age();
+        self.stacks.age();
+        while self.stacks.scavenge(STACKS_PER_STEP) {}
+    }
 }
 
 pub(super) struct Scavenger {
@@ -89,9 +103,7 @@ impl Scavenger {
     fn start_round(&mut self, sched: &Sched, now: Moment) {
         self.next_round = now + PERIOD;
         self.rounds_left = self.rounds_left.saturating_sub(1);
-        let mut cached = Vec::new();
-        sched.idle.for_each_p(|p| cached.append(&mut p.free_stacks));
-        sched.stacks.give_back(sched.config.stack_size, cached);
+        sched.pool_idle_stacks();
         sched.stacks.age();
 
         let until = ticks(Moment(now.0.saturating_sub(PERIOD.as_nanos() as u64)));

@@ -7,6 +7,7 @@
 //! 4. If no goroutine that had started was abandoned, the Ms end and the stacks are unmapped.
 //!    Otherwise all stay, asleep, because an abandoned stack may point into any M's thread-locals, and
 //!    anything may point into the stack. With a thread for each goroutine, only their own Ms stay.
+//!    The free stacks' pages are given back.
 #![allow(unsafe_code)]
 
 use super::g::Status;
@@ -104,17 +105,14 @@ impl Sysmon {
         self.stop_world();
         sched.poller.close();
         sched.release_alarms();
-        let (some_are_running, some_are_abandoned) = sched.survivors();
+        let (some_are_running, _) = sched.survivors();
         // The owner may be gone, if it was itself abandoned.
         let _ = report.send(some_are_running);
-        if some_are_abandoned {
-            return;
-        }
         while sched.life.retired_ms.load(Acquire) < self.ms.len() && !sched.survivors().1 {
             thread::park();
         }
         if sched.survivors().1 {
-            return;
+            return sched.empty_free_stacks();
         }
         for (m, _) in self.ms.iter().filter(|(m, _)| !m.has_left.load(Relaxed)) {
             count_dormant(-1);
@@ -154,6 +152,8 @@ impl Sysmon {
             if !matches!(g.status(), Status::Dead | Status::Running) {
                 // SAFETY: it is not running, and there is no P to run it with.
                 unsafe { g.run_hooks() };
+                // An M that is kept for it is on no list of sleepers, and must retire like the rest.
+                g.locked_m.take().inspect(|m| m.send(Message::Stop));
             }
         });
     }

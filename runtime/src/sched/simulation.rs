@@ -86,6 +86,10 @@ impl Simulation {
         self.has_ended.notify_all();
     }
 
+    pub(super) fn is_over(&self) -> bool {
+        matches!(self.state().phase, Phase::Over(_))
+    }
+
     /// Blocks until no goroutine will run again.
     pub(crate) fn wait(&self) -> Ending {
         let mut state = self.state();
@@ -126,7 +130,9 @@ impl Worker<'_> {
                     sched.jump_to_next_timer(&simulation.clock);
                     continue;
                 }
-                Phase::Running if sched.all_wait_for_each_other() => simulation.end(Ending::Deadlock),
+                Phase::Running if sched.config.detect_deadlock && sched.all_wait_for_each_other() => {
+                    simulation.end(Ending::Deadlock);
+                }
                 _ => {}
             }
             return None;
@@ -157,7 +163,11 @@ impl Sched {
     fn all_wait_for_each_other(&self) -> bool {
         let mut is_stuck = true;
         self.gs.for_each(|g| {
-            let waits_for_kernel = g.wait_reason().can_end_by_itself() && g.wait_reason() != WaitReason::Sleep;
+            let waits_for_kernel = match g.wait_reason() {
+                WaitReason::Sleep => false,
+                WaitReason::Future => self.poller.has_descriptors(),
+                reason => reason.can_end_by_itself(),
+            };
             is_stuck &= g.status() == Status::Dead || g.status() == Status::Waiting && !waits_for_kernel;
         });
         is_stuck

@@ -154,7 +154,10 @@ impl Sched {
         let missing = |why| io::Error::new(io::ErrorKind::NotFound, format!("there is no trace to write: {why}"));
         let tracer = self.tracer.as_ref().ok_or_else(|| missing("set GOPARK_TRACE, or call `Builder::trace`"))?;
         let file = tracer.file.lock().unwrap_or_else(PoisonError::into_inner);
-        let file = file.as_ref().ok_or_else(|| missing("the runtime has been dropped"))?;
+        self.write_to(tracer, file.as_ref().ok_or_else(|| missing("the runtime has been dropped"))?)
+    }
+
+    fn write_to(&self, tracer: &Tracer, file: &TraceFile) -> io::Result<PathBuf> {
         let snapshot = tracer.lock().log.snapshot(self.ps.len(), self.config.seed);
         file.write(&snapshot).map(PathBuf::from)
     }
@@ -162,10 +165,11 @@ impl Sched {
     /// Writes the trace, if there is one, for the last time: the runtime or the process is ending.
     pub(crate) fn finish_trace(&self) {
         let Some(tracer) = &self.tracer else { return };
-        if let Err(error) = self.write_trace() {
+        // Locked throughout, so that a second caller does not end the process in the middle of the write.
+        let mut file = tracer.file.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(Err(error)) = file.take().map(|file| self.write_to(tracer, &file)) {
             crate::report(format_args!("{error}"));
         }
-        tracer.file.lock().unwrap_or_else(PoisonError::into_inner).take();
         // Abandoned goroutines may keep the `Sched` for ever.
         tracer.lock().log = Log::new(1);
     }

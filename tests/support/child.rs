@@ -1,6 +1,6 @@
 //! Child processes with no thread of the test harness in them, since that would hide a deadlock.
 
-use crate::support::{self, PROCS};
+use super::{PROCS, build, process::command};
 use gopark::Runtime;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ExitStatus, Stdio};
@@ -34,7 +34,7 @@ impl Ending {
 
 /// The runtime of a child, which takes its number of Ps from the environment.
 pub fn runtime() -> Runtime {
-    support::build(Runtime::builder())
+    build(Runtime::builder())
 }
 
 #[inline(never)] // Printing uses thread-locals, and its callers park.
@@ -48,7 +48,7 @@ pub fn endings(variables: &[(&str, &str)], body: impl FnOnce()) -> [Ending; 3] {
         process::exit(on_the_only_thread(body));
     }
     let start = |procs: usize| {
-        let mut command = support::process::command(env::current_exe().unwrap());
+        let mut command = command(env::current_exe().unwrap());
         command.args([thread::current().name().unwrap(), "--exact", "--nocapture", "--test-threads=2"]);
         command.env(MARKER, "1").env("GOPARK_MAXPROCS", procs.to_string()).env_remove("GOPARK_DEBUG");
         command.envs(variables.iter().copied());
