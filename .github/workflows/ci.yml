@@ -18,6 +18,9 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
       - run: git config --global --add safe.directory '*'
       - run: rustup component add clippy rustfmt
       - run: rustup target add aarch64-apple-darwin aarch64-unknown-linux-gnu

@@ -15,7 +15,9 @@ const large = traced("large", ["--workers", "20000", "--procs", "8"], "traceeven
 
 const stepOf = async (page) => Number(/^step ([\d,]+)/.exec(await page.textContent("#position"))[1].replaceAll(",", ""));
 const eventsOf = (page) => page.evaluate(() => JSON.parse(document.getElementById("trace").textContent).events);
-const pictureOf = (page) => page.evaluate(() => byId("story").innerHTML + document.querySelector("main").innerHTML);
+/** The order of an element's classes, and an empty list of them, tell how it got there but do not show. */
+const asShown = (markup) => markup.replace(/ class="(.*?)"/g, (_, names) => names && ` class="${names.split(" ").sort()}"`);
+const pictureOf = (page) => page.evaluate(() => byId("story").innerHTML + document.querySelector("main").innerHTML).then(asShown);
 const scrubTo = (page, step) => page.fill("#scrub", String(step));
 
 /** Holds the page's state to each event's own account of where things were, as tests/teach/model.rs does. */
@@ -48,7 +50,7 @@ pageTest("each step forwards has its sentence, and each step back shows the same
   assert.deepEqual(await page.evaluate(disagreements), []);
   const walk = (button) =>
     page.evaluate((button) => {
-      const picture = () => [byId("position"), byId("story"), document.querySelector("main")].map((part) => part.innerHTML);
+      const picture = () => [byId("position"), byId("story"), document.querySelector("main")].map((part) => part.innerHTML).join("");
       const pictures = [picture()];
       while (!byId(button).disabled) pictures.push((byId(button).click(), picture()));
       return pictures;
@@ -56,7 +58,7 @@ pageTest("each step forwards has its sentence, and each step back shows the same
   await page.emulateMedia({ reducedMotion: "reduce" });
   const forwards = await walk("next");
   assert.equal(forwards.length, (await eventsOf(page)).length + 1);
-  assert.deepEqual((await walk("back")).reverse(), forwards);
+  assert.deepEqual((await walk("back")).reverse().map(asShown), forwards.map(asShown));
 });
 
 pageTest("the board shows what the sentence says", tour, async (page) => {
