@@ -61,12 +61,17 @@ impl Descriptor {
         }
         self.no_wait.attempt(|| self.write_without_signal(bufs, NO_WAIT)).unwrap_or_else(|| {
             self.check_ready(Direction::Write)?;
-            // A pipe that is ready is sure to have room for `PIPE_BUF` bytes, and no more.
+            // A pipe or a socket that is ready has room for `PIPE_BUF` bytes, and perhaps no more.
             let is_long = bufs.iter().map(|buf| buf.len()).sum::<usize>() > libc::PIPE_BUF;
             let start = [IoSlice::new(&bufs[0][..bufs[0].len().min(libc::PIPE_BUF)])];
-            let bufs = if is_long && self.file.metadata()?.file_type().is_fifo() { &start } else { bufs };
+            let bufs = if is_long && self.is_pipe_or_stream_socket()? { &start } else { bufs };
             may_block(|| self.write_without_signal(bufs, Flags::default()))
         })
+    }
+
+    fn is_pipe_or_stream_socket(&self) -> io::Result<bool> {
+        let kind = self.file.metadata()?.file_type();
+        Ok(kind.is_fifo() || kind.is_socket() && sys::is_stream_socket(self.as_fd())?)
     }
 
     fn write_without_signal(&self, bufs: &[IoSlice<'_>], flags: Flags) -> io::Result<usize> {

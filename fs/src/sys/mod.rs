@@ -40,6 +40,11 @@ pub(crate) fn would_block(fd: BorrowedFd<'_>, direction: Direction) -> io::Resul
     Ok(!is_ready && rustix::fs::fcntl_getfl(fd)? & OFlags::ACCMODE != wrong_end)
 }
 
+/// Whether a write to this socket may be split without changing what arrives.
+pub(crate) fn is_stream_socket(socket: BorrowedFd<'_>) -> io::Result<bool> {
+    Ok(rustix::net::sockopt::socket_type(socket)? == rustix::net::SocketType::STREAM)
+}
+
 /// Sends `signal` to `child`, which has not been reaped.
 #[inline(never)] // It reads errno.
 pub(crate) fn send_signal(child: &std::process::Child, signal: i32) -> io::Result<()> {

@@ -36,7 +36,7 @@ pub fn without_sigpipe(fd: BorrowedFd<'_>, write: impl FnOnce() -> io::Result<us
 
 /// For a system that sends SIGPIPE to the thread that wrote: blocks it for the call, and then discards it.
 #[cfg(not(target_os = "macos"))]
-pub(super) fn mask_sigpipe(_fd: BorrowedFd<'_>, write: impl FnOnce() -> io::Result<usize>) -> io::Result<usize> {
+pub(crate) fn mask_sigpipe(_fd: BorrowedFd<'_>, write: impl FnOnce() -> io::Result<usize>) -> io::Result<usize> {
     // SAFETY: all zeros is a valid set and a valid time, and each outlives the calls that are given it.
     unsafe {
         let (mut sigpipe, mut before, no_wait) = mem::zeroed();
