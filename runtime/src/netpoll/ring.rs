@@ -116,6 +116,8 @@ impl Poller {
 
 impl Ring {
     /// Calls `f` with the caller's ring. A caller that would keep its thread anyway has none.
+    ///
+    /// `f` may park and go on in another thread, because the ring is the runtime's and not the M's.
     #[inline]
     pub(crate) fn with_current<T>(f: impl FnOnce(&Ring) -> Option<T>) -> Option<T> {
         sched::with_current_sched(|current| f(current?.poller.ring().filter(|_| can_leave_thread())?))
