@@ -143,7 +143,8 @@ impl Builder {
     /// runtime.run(|| gopark::go(gopark::yield_now).join().unwrap());
     /// drop(runtime);
     /// assert!(std::fs::read_to_string(&path)?.contains("<title>"));
-    /// # std::fs::remove_file(path)
+    /// # std::fs::remove_file(path)?;
+    /// # std::io::Result::Ok(())
     /// ```
     pub fn trace(self, path: impl Into<PathBuf>) -> Self {
         Builder { trace_file: Some(path.into()), ..self }
