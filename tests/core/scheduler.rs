@@ -239,3 +239,19 @@ fn at_the_thread_cap_the_work_of_a_p_with_no_thread_is_not_stranded() {
         });
     });
 }
+
+/// Idle Ps are no help to a queue that they may not steal from.
+#[test]
+fn without_stealing_a_spinner_still_loses_its_p() {
+    let endings = crate::support::child::endings(&[("GOPARK_DEBUG", "nosteal=1")], || {
+        crate::support::child::runtime().run(|| {
+            let has_run = Count::default();
+            let queued = has_run.clone();
+            go(move || queued.add());
+            while has_run.get() == 0 {
+                std::hint::spin_loop();
+            }
+        });
+    });
+    endings.iter().for_each(|ending| ending.expect(0, &[]));
+}

@@ -74,7 +74,8 @@ impl Sched {
             m.ask_to_yield();
         }
 
-        let others_are_free = self.idle.idle_ps() + self.idle.spinners() > 0;
+        let is_out_of_reach = self.config.debug.no_steal && p.runq.len() > 0;
+        let others_are_free = !is_out_of_reach && self.idle.idle_ps() + self.idle.spinners() > 0;
         let is_needed = !others_are_free && (timer_overdue || p.runq.len() > 0 || !self.global.is_empty());
         let in_same_syscall = watch.syscall.observe(m.syscall_tick.get(), now).is_some() && m.in_syscall();
         let Some(age) = watch.run.observe(p.runs.get(), now) else {
