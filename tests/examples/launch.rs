@@ -17,7 +17,11 @@ fn build(name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--quiet", "--offline", "--example", name]);
     cargo.args(["--profile", if profile == "debug" { "dev" } else { profile }]);
+    // With this program's features, the libraries are already built.
+    cargo.args(cfg!(feature = "futures-io").then_some("--features=futures-io"));
     cargo.args(cfg!(feature = "http").then_some("--features=http"));
+    cargo.args(cfg!(feature = "io-uring").then_some("--features=io-uring"));
+    cargo.args(cfg!(feature = "tls").then_some("--features=tls"));
     // A build for a named target is one level down, in a folder of that name.
     let above = profile_folder.parent().unwrap();
     cargo.arg("--target-dir");

@@ -139,7 +139,9 @@ pageTest("following a goroutine stops at all that it does and that is done to it
   await page.click("#unfollow");
   await page.selectOption("#topic", "runs");
   await page.click("#back");
-  assert.equal(await stepOf(page), events.findLastIndex((event) => event.kind === "run" && event.g === g) + 1);
+  // Nobody is followed now, so it may be another goroutine's run, on another P.
+  const earlier = events.slice(0, visited.at(-1) - 1);
+  assert.equal(await stepOf(page), earlier.findLastIndex((event) => event.kind === "run") + 1);
 });
 
 pageTest("a name stays text", named, async (page) => {
