@@ -166,14 +166,16 @@ fn sigquit_is_left_alone_by_default() {
 /// Has one goroutine lose its P inside `blocking`, and then one outside. Returns the number of retakes.
 fn lose_two_ps(runtime: Runtime) -> u64 {
     let (handle, (has_lost_it, lost)) = (runtime.handle(), mpsc::channel());
+    // Says whether the P went during the call. On a slow machine it may have gone before.
     let block = move || {
-        let before = handle.stats().retakes;
-        while handle.stats().retakes == before {
+        let before = handle.stats();
+        while handle.stats().idle_procs < before.procs {
             thread::sleep(Duration::from_millis(30));
         }
+        handle.stats().retakes > before.retakes
     };
     let announced = block.clone();
-    runtime.go(|| blocking(announced)).join().unwrap();
+    runtime.go(move || while !blocking(&announced) {}).join().unwrap();
     let rude = move || (block(), has_lost_it.send(()), time::sleep(Duration::MAX));
     GoBuilder::new().name("rude").go_on(&runtime.handle(), rude).unwrap();
     lost.recv().unwrap();
