@@ -11,7 +11,8 @@ fn field(file: &str, index: usize) -> Option<usize> {
 }
 
 pub(crate) fn thread_count() -> Option<usize> {
-    field("/proc/self/stat", 17)
+    // qemu-user leaves the field at zero, which would pass for a process with every thread asleep.
+    field("/proc/self/stat", 17).filter(|&count| count > 0)
 }
 
 pub(crate) fn resident_bytes() -> Option<usize> {
