@@ -39,8 +39,7 @@ fn fail(error: io::Error) -> ! {
 
 fn demonstrate() -> io::Result<()> {
     let (wanted, rounds) = arguments()?;
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() }?;
+    let runtime = Runtime::new()?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?;
     let connections = connections_that_fit(wanted)?;

@@ -48,8 +48,7 @@ fn main() -> ExitCode {
         eprintln!("chat: IDLE_SECONDS must be a number above zero, not {seconds:?}");
         return ExitCode::FAILURE;
     };
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() };
+    let runtime = Runtime::new();
     let Err(error) = runtime.and_then(|runtime| runtime.run(|| serve(address.trim(), idle)));
     eprintln!("chat: cannot serve on {address:?}: {error}");
     ExitCode::FAILURE

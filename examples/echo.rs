@@ -13,8 +13,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(20);
 
 fn main() -> ExitCode {
     let address = env::args().nth(1).unwrap_or_else(|| DEFAULT_ADDRESS.into());
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() };
+    let runtime = Runtime::new();
     let Err(error) = runtime.and_then(|runtime| runtime.run(|| serve(address.trim())));
     eprintln!("echo: cannot serve on {address:?}: {error}");
     ExitCode::FAILURE

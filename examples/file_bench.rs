@@ -115,8 +115,7 @@ mod linux {
             }
         }
         let file = &File::options().read(true).write(true).custom_flags(flags).open(path)?;
-        // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-        let runtime = unsafe { Runtime::builder().io_uring(io_uring).build() }?;
+        let runtime = Runtime::builder().io_uring(io_uring).build()?;
         if io_uring && runtime.stats().io_uring_calls.is_none() {
             return Err(io::Error::other("this system refuses io_uring"));
         }

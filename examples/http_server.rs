@@ -194,8 +194,7 @@ fn serve(arguments: &[String]) -> io::Result<()> {
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() };
+    let runtime = Runtime::new();
     let Err(error) = runtime.and_then(|runtime| runtime.run(|| serve(&arguments))) else { return ExitCode::SUCCESS };
     eprintln!("http_server: {error}");
     ExitCode::FAILURE

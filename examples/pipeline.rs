@@ -31,8 +31,7 @@ fn run() -> Result<(), Box<dyn error::Error>> {
     let limit = seconds.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let limit = limit.ok_or_else(|| format!("SECONDS must be a number that is not negative, not {seconds:?}"))?;
 
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() }?;
+    let runtime = Runtime::new()?;
     let prime = runtime.run(|| nth_prime(n, limit)).map_err(|error| format!("gave up after {limit:?}: {error}"))?;
     println!("prime number {n} is {prime}");
     Ok(())

@@ -30,8 +30,7 @@ fn main() -> ExitCode {
         eprintln!("usage: proxy ADDRESS --to=UPSTREAM [--no-splice]");
         return ExitCode::from(2);
     };
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() };
+    let runtime = Runtime::new();
     let Err(error) = runtime.and_then(|runtime| runtime.run(|| Arc::new(proxy).serve())) else {
         return ExitCode::SUCCESS;
     };

@@ -107,8 +107,7 @@ fn print_row(row: &str) -> io::Result<()> {
         Some((WORKLOADS.into_iter().find(|workload| workload.0 == name)?, count.parse::<usize>().ok()?))
     });
     let ((name, _, workload), count) = parsed.ok_or_else(|| io::Error::other(format!("{ROW} is not to be set")))?;
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() }?;
+    let runtime = Runtime::new()?;
     let (before, start, mut peak) = (memory()?, Instant::now(), Ok(0));
     runtime.run(|| workload(count, &mut || peak = gopark::blocking(memory)))?;
     let micros = start.elapsed().as_secs_f64() * 1e6 / count as f64;

@@ -36,8 +36,7 @@ enum Status {
 
 fn main() -> ExitCode {
     let address = env::args().nth(1).unwrap_or_else(|| DEFAULT_ADDRESS.into());
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() };
+    let runtime = Runtime::new();
     let Err(error) = runtime.and_then(|runtime| runtime.run(|| serve(address.trim())));
     eprintln!("socks5: cannot serve on {address:?}: {error}");
     ExitCode::FAILURE

@@ -60,8 +60,7 @@ fn run() -> Result<(), Box<dyn error::Error>> {
             share_work(workers, &name)
         })??;
     } else {
-        // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-        let runtime = unsafe { Runtime::builder().procs(procs).build() }?;
+        let runtime = Runtime::builder().procs(procs).build()?;
         runtime.run(|| {
             take_turns()?;
             let reader = start_reading()?;

@@ -13,8 +13,7 @@ const LARGEST_DATAGRAM: usize = 65_536;
 fn main() -> ExitCode {
     let address = env::args().nth(1).unwrap_or_else(|| DEFAULT_ADDRESS.into());
     let workers = thread::available_parallelism().map_or(1, usize::from);
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() };
+    let runtime = Runtime::new();
     let Err(error) = runtime.and_then(|runtime| runtime.run(|| serve(&address, workers)));
     eprintln!("udp_echo: {error}");
     ExitCode::FAILURE

@@ -161,8 +161,7 @@ fn serve(address: &str) -> io::Result<()> {
 
 fn main() -> ExitCode {
     let address = std::env::args().nth(1).unwrap_or_else(|| DEFAULT_ADDRESS.into());
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() };
+    let runtime = Runtime::new();
     let Err(error) = runtime.and_then(|runtime| runtime.run(|| serve(&address))) else { return ExitCode::SUCCESS };
     eprintln!("websocket_chat: cannot serve on {address:?}: {error}");
     ExitCode::FAILURE

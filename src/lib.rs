@@ -1,14 +1,12 @@
 //! Goroutines for Rust: blocking-style code on Go's scheduler.
 //!
-//! Make a [`Runtime`], enter it with [`Runtime::run`], and start goroutines with [`go`]. They talk
+//! Enter a runtime with [`run`], or build a [`Runtime`], and start goroutines with [`go`]. They talk
 //! through [`Chan`] and [`select!`], and use [`net`], [`fs`], [`sync`], [`time`] and [`context`].
 //!
 //! ```
-//! use gopark::{Chan, Runtime, go};
+//! use gopark::{Chan, go};
 //!
-//! // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-//! let runtime = unsafe { Runtime::new() }?;
-//! let sum: u64 = runtime.run(|| {
+//! let sum: u64 = gopark::run(|| {
 //!     let squares = Chan::new(0);
 //!     for n in 1..=1000 {
 //!         let squares = squares.sender();
@@ -17,15 +15,14 @@
 //!     squares.iter().take(1000).sum()
 //! });
 //! assert_eq!(sum, 333_833_500);
-//! # std::io::Result::Ok(())
 //! ```
 //!
 //! Two rules hold everywhere:
 //!
 //! - A call that can wait parks a goroutine, and blocks a plain thread. Only what starts a goroutine
 //!   needs a runtime.
-//! - Only a call whose documentation says "parks" may switch goroutines, and so threads. That is what
-//!   the contract of [`Runtime::new`] is about.
+//! - Only a call whose documentation says "parks" may switch goroutines, and so threads. A goroutine's
+//!   thread-locals go with it.
 //!
 //! The optional features are `http`, `tls`, `futures-io` and `io-uring`.
 #![forbid(unsafe_code)]
@@ -39,9 +36,9 @@ pub use gopark_http as http;
 #[doc(inline)]
 pub use gopark_net as net;
 pub use gopark_runtime::{
-    Builder, Chan, GoBuilder, Handle, JoinHandle, LocalKey, OsThreadLock, Receiver, Runtime, Scope, ScopedJoinHandle,
-    Sender, Stats, block_on, blocking, chan, context, debug, defer, go, goroutine_id, goroutine_local, lock_os_thread,
-    scope, select, sim, sync, time, yield_now,
+    Builder, Chan, GoBuilder, Handle, JoinHandle, Kind, LocalKey, OsThreadLock, Receiver, Runtime, Scope,
+    ScopedJoinHandle, Sender, Stats, alloc, block_on, blocking, chan, context, debug, defer, go, goroutine_id,
+    goroutine_local, lock_os_thread, run, scope, select, sim, sync, time, with_os_thread, yield_now,
 };
 
 #[cfg(doctest)]

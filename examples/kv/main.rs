@@ -28,8 +28,7 @@ fn main() -> ExitCode {
     let address = env::args().nth(1).unwrap_or_else(|| DEFAULT_ADDRESS.into());
     // Making a `HashMap` uses a thread-local, so these are made before there is any goroutine.
     let (store, broker) = (Arc::default(), Arc::default());
-    // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    let runtime = unsafe { Runtime::new() };
+    let runtime = Runtime::new();
     let Err(error) = runtime.and_then(|runtime| runtime.run(|| serve(address.trim(), &store, &broker)));
     eprintln!("kv: cannot serve on {address:?}: {error}");
     ExitCode::FAILURE

@@ -1,5 +1,6 @@
 //! A runtime's settings, and the environment variables that feed them.
 
+use crate::sys::Blocks;
 use std::env::{self, VarError};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -12,13 +13,29 @@ const MOST_PROCS: usize = 4096;
 const TRACE_EVENTS: usize = 200_000;
 const MOST_TRACE_EVENTS: usize = 10_000_000;
 
+/// How a [`Runtime`](crate::Runtime)'s goroutines get their thread-locals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// M:N, and each goroutine has thread-locals of its own. This is the default where the system allows it.
+    OwnThreadLocals,
+    /// M:N, and goroutines use their thread's: [`Builder::share_thread_locals`](crate::Builder::share_thread_locals).
+    SharedThreadLocals,
+    /// Each goroutine has a thread to itself, by choice or [for want of a better way](crate::Runtime::fallback_reason).
+    ThreadPerGoroutine,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
     pub(crate) procs: usize,
     pub(crate) stack_size: usize,
     pub(crate) main_stack_size: usize,
     pub(crate) max_threads: usize,
-    pub(crate) thread_per_goroutine: bool,
+    pub(crate) kind: Kind,
+    /// There for [`Kind::OwnThreadLocals`] alone.
+    pub(crate) blocks: Option<&'static Blocks>,
+    /// Why it has a thread for each goroutine, if it did not ask for that.
+    pub(crate) fallback_reason: Option<&'static str>,
     pub(crate) exit_on_panic: bool,
     pub(crate) detect_deadlock: bool,
     pub(crate) dump_on_sigquit: bool,
@@ -34,6 +51,8 @@ pub(crate) struct Config {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct DebugSwitches {
     pub(crate) no_guard_markers: bool,
+    pub(crate) no_fsgsbase: bool,
+    pub(crate) no_own_tls: bool,
     pub(crate) tls_check: bool,
     pub(crate) report_retakes: bool,
     pub(crate) sched_trace: Option<Duration>,
@@ -106,6 +125,8 @@ impl DebugSwitches {
             let number = || value.trim().parse::<u32>().map_err(|_| refuse("its value must be a whole number"));
             match key.trim().to_ascii_lowercase().as_str() {
                 "noguardmarkers" => switches.no_guard_markers = flag()?,
+                "nofsgsbase" => switches.no_fsgsbase = flag()?,
+                "noowntls" => switches.no_own_tls = flag()?,
                 "tlscheck" => switches.tls_check = flag()?,
                 "reportretakes" => switches.report_retakes = flag()?,
                 "schedtrace" => {
@@ -121,8 +142,8 @@ impl DebugSwitches {
                 "noretake" => switches.no_retake = flag()?,
                 _ => {
                     return Err(refuse(
-                        "the keys are nobusypoll, noglobaltick, noguardmarkers, noretake, norunnext, nosteal, \
-                         nosysmonpoll, reportretakes, schedtrace, tlscheck and traceevents",
+                        "the keys are nobusypoll, nofsgsbase, noglobaltick, noguardmarkers, noowntls, noretake, \
+                         norunnext, nosteal, nosysmonpoll, reportretakes, schedtrace, tlscheck and traceevents",
                     ));
                 }
             }

@@ -17,6 +17,7 @@
 #![cfg(any(target_os = "linux", all(any(target_os = "macos", target_os = "freebsd"), target_pointer_width = "64")))]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+pub mod alloc;
 mod api;
 pub mod chan;
 mod clock;
@@ -40,11 +41,12 @@ mod wait;
 
 pub use api::block_on::block_on;
 pub use api::builder::Builder;
-pub use api::current::{OsThreadLock, blocking, goroutine_id, lock_os_thread, yield_now};
+pub use api::current::{OsThreadLock, blocking, goroutine_id, lock_os_thread, with_os_thread, yield_now};
 pub use api::join::JoinHandle;
-pub use api::runtime::{Handle, Runtime};
+pub use api::runtime::{Handle, Runtime, run};
 pub use api::spawn::{GoBuilder, go};
 pub use chan::{Chan, Receiver, Sender};
+pub use config::Kind;
 pub use local::LocalKey;
 pub use sched::Stats;
 pub use sync::scope::{Scope, ScopedJoinHandle, scope};

@@ -18,12 +18,11 @@ use std::{fmt, ptr};
 ///     static REQUEST_ID: Cell<u64> = Cell::new(0);
 /// }
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// REQUEST_ID.with(|id| id.set(7));
 /// assert_eq!(gopark::go(|| REQUEST_ID.with(Cell::get)).join().unwrap(), 0);
 /// assert_eq!(REQUEST_ID.with(Cell::get), 7);
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 #[macro_export]
 macro_rules! goroutine_local {
@@ -70,7 +69,8 @@ fn with_locals<R>(f: impl FnOnce(&Locals) -> R) -> R {
     thread_local! {
         static OF_THREAD: Locals = const { Locals::new() };
     }
-    sched::with_current_g(|g| match g {
+    // Inside `with_os_thread`, a goroutine's own would be a way out for a value that is tied to the thread.
+    sched::with_current_g(|g| match g.filter(|_| !sched::is_os_thread()) {
         Some(g) => f(&g.locals),
         None => OF_THREAD.with(f),
     })

@@ -88,8 +88,7 @@ impl Experiment {
         // SAFETY: between experiments, no other thread is at work.
         unsafe { env::set_var("GOPARK_DEBUG", format!("{},{}", *USERS_SWITCHES, self.switches)) };
         let builder = Runtime::builder().procs(self.procs).max_threads(self.threads).trace(trace);
-        // SAFETY: no lesson uses a thread-local on both sides of a call that parks.
-        let runtime = unsafe { builder.build() }?;
+        let runtime = builder.build()?;
         // Or the trace could show sysmon taking a P from the last goroutine, to shut down.
         body(&runtime).inspect(|_| wait_until_idle(&runtime))
     }

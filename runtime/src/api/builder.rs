@@ -2,7 +2,8 @@
 #![allow(unsafe_code)]
 
 use crate::config::{self, Config, DebugSwitches};
-use crate::{Runtime, stack, sys};
+use crate::sys::{self, Blocks};
+use crate::{Kind, Runtime, stack};
 use std::io;
 use std::path::PathBuf;
 
@@ -13,15 +14,14 @@ const MAX_THREADS: usize = 10_000;
 /// The options of a [`Runtime`]. A bad one is reported when the runtime is built.
 ///
 /// ```
-/// let builder = gopark::Runtime::builder().procs(2).stack_size(64 << 10);
-/// // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-/// let runtime = unsafe { builder.build() }?;
+/// let runtime = gopark::Runtime::builder().procs(2).stack_size(64 << 10).build()?;
 /// assert_eq!(runtime.stats().procs, 2);
 /// # std::io::Result::Ok(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
+    kind: Kind,
     procs: Option<usize>,
     stack_size: usize,
     max_threads: usize,
@@ -39,6 +39,7 @@ pub struct Builder {
 impl Builder {
     pub(super) fn new() -> Builder {
         Builder {
+            kind: Kind::OwnThreadLocals,
             procs: None,
             stack_size: STACK_SIZE,
             max_threads: MAX_THREADS,
@@ -118,9 +119,7 @@ impl Builder {
     /// as usual, and [`Stats::io_uring_calls`](crate::Stats::io_uring_calls) is `None`.
     ///
     /// ```
-    /// let builder = gopark::Runtime::builder().io_uring(true);
-    /// // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-    /// let runtime = unsafe { builder.build() }?;
+    /// let runtime = gopark::Runtime::builder().io_uring(true).build()?;
     /// if runtime.stats().io_uring_calls.is_none() {
     ///     eprintln!("no io_uring here: slow file calls will hold threads");
     /// }
@@ -139,7 +138,7 @@ impl Builder {
     ///
     /// ```
     /// let path = std::env::temp_dir().join(format!("gopark-{}.html", std::process::id()));
-    /// let runtime = gopark::Runtime::builder().trace(&path).build_thread_per_goroutine()?;
+    /// let runtime = gopark::Runtime::builder().trace(&path).build()?;
     /// runtime.run(|| gopark::go(gopark::yield_now).join().unwrap());
     /// drop(runtime);
     /// assert!(std::fs::read_to_string(&path)?.contains("<title>"));
@@ -156,15 +155,34 @@ impl Builder {
         Builder { trace_events: Some(n), ..self }
     }
 
-    /// Builds an M:N runtime, as [`Runtime::new`] does.
+    /// The lean mode: goroutines use the thread-locals of whichever thread they are on. A parked goroutine takes
+    /// half the memory, a new stack is several times cheaper, and the runtime is M:N on every system.
+    ///
+    /// `docs/lean.md` has examples, and says which common crates break the contract.
+    ///
+    /// # Safety
+    /// A goroutine may wake on another thread than it parked on, and the compiler does not know it.
+    /// So, in all code that runs on this runtime's goroutines, that of its dependencies included:
+    ///
+    /// - No borrow of a thread-local, and no value that is tied to one, lives across a call that parks.
+    ///   `rand::rng()`, `StdoutLock`, a `tracing` span guard and std's `MutexGuard` are such values.
+    /// - No function, after inlining, uses a thread-local on both sides of a call that parks. errno is
+    ///   one, so put calls that read it, such as those of `std::fs`, inside [`blocking`](crate::blocking).
+    ///
+    /// Only calls whose documentation says "parks" do. A park does not count if the goroutine has
+    /// [a thread of its own](crate::GoBuilder::own_thread), or holds a [`lock_os_thread`](crate::lock_os_thread)
+    /// guard at that park. Every other park in the same function still counts.
+    pub unsafe fn share_thread_locals(self) -> Self {
+        Builder { kind: Kind::SharedThreadLocals, ..self }
+    }
+
+    /// Builds a runtime, as [`Runtime::new`] does.
     ///
     /// # Errors
     /// If an option or an environment variable is bad, or the system has no thread or descriptor to spare.
-    ///
-    /// # Safety
-    /// The goroutines keep the contract of [`Runtime::new`].
-    pub unsafe fn build(self) -> io::Result<Runtime> {
-        self.start(false)
+    pub fn build(self) -> io::Result<Runtime> {
+        // A new thread takes after the one that starts it, and a goroutine is none.
+        crate::with_os_thread(|| self.start())
     }
 
     /// Builds a runtime in which each goroutine keeps a thread, as [`Runtime::thread_per_goroutine`] does.
@@ -172,14 +190,14 @@ impl Builder {
     /// # Errors
     /// As for [`Builder::build`].
     pub fn build_thread_per_goroutine(self) -> io::Result<Runtime> {
-        self.start(true)
+        Builder { kind: Kind::ThreadPerGoroutine, ..self }.build()
     }
 
     pub(crate) fn start_simulation(self, seed: u64) -> io::Result<Runtime> {
-        Builder { seed: Some(seed), procs: Some(1), ..self }.start(true)
+        Builder { seed: Some(seed), procs: Some(1), ..self }.build_thread_per_goroutine()
     }
 
-    fn start(self, thread_per_goroutine: bool) -> io::Result<Runtime> {
+    fn start(self) -> io::Result<Runtime> {
         if self.max_threads == 0 {
             return Err(config::invalid("max_threads is 0, but must be at least 1".into()));
         }
@@ -187,12 +205,22 @@ impl Builder {
         let mut debug = DebugSwitches::from_env()?;
         // A simulation draws from the ring alone.
         debug.no_runnext |= self.seed.is_some();
+        debug.tls_check &= self.kind == Kind::SharedThreadLocals;
+        let (kind, blocks, fallback_reason) = match self.kind {
+            Kind::OwnThreadLocals => match blocks(&debug)? {
+                Ok(blocks) => (self.kind, Some(blocks), None),
+                Err(reason) => (Kind::ThreadPerGoroutine, None, Some(reason)),
+            },
+            kind => (kind, None, None),
+        };
         let config = Config {
             procs: config::procs(self.procs)?,
             stack_size,
             main_stack_size: stack_size.max(MAIN_STACK_SIZE),
             max_threads: self.max_threads,
-            thread_per_goroutine,
+            kind,
+            blocks,
+            fallback_reason,
             exit_on_panic: self.exit_on_panic,
             detect_deadlock: self.detect_deadlock,
             dump_on_sigquit: self.dump_on_sigquit,
@@ -211,10 +239,20 @@ impl Builder {
         }
         let runtime = Runtime::start(config)?;
         // A goroutine that keeps its thread has no use for a ring.
-        if self.io_uring && !thread_per_goroutine {
+        if self.io_uring && kind != Kind::ThreadPerGoroutine {
             #[cfg(all(feature = "io-uring", target_os = "linux"))]
             runtime.handle().0.poller.start_ring()?;
         }
         Ok(runtime)
     }
+}
+
+/// The means to give goroutines thread-locals of their own, or the reason why there is none.
+fn blocks(debug: &DebugSwitches) -> io::Result<Result<&'static Blocks, &'static str>> {
+    if debug.no_own_tls {
+        return Ok(Err("GOPARK_DEBUG has noowntls=1"));
+    } else if debug.no_fsgsbase {
+        sys::avoid_fsgsbase();
+    }
+    Ok(Blocks::get()?.inspect(|blocks| crate::alloc::warn_if_unwrapped(blocks)))
 }

@@ -43,6 +43,28 @@ fn call_apart<T>(f: impl FnOnce() -> T) -> T {
     f()
 }
 
+/// Runs `f` as the thread that the goroutine is on: to thread-locals, to C and to the kernel, `f` is that thread.
+/// Never parks. On a plain thread it only calls `f`.
+///
+/// Use it for a crate that keeps a list or a table of threads, which would otherwise count every goroutine, and
+/// for calls that name a thread, such as `pthread_setaffinity_np`. It costs some tens of nanoseconds.
+///
+/// As in [`blocking`], gopark's waits block the thread, and `go` works. `f` runs on the thread's stack, which is
+/// larger than a goroutine's default. It sees the thread's [goroutine-locals](crate::goroutine_local), and it
+/// waits for a reentrant lock that the goroutine holds, such as that of `stdout()`.
+///
+/// ```
+/// gopark::run(|| {
+///     let thread = gopark::with_os_thread(std::thread::current);
+///     assert!(thread.name().unwrap().starts_with("gopark-m"));
+/// });
+/// ```
+#[inline]
+pub fn with_os_thread<T: Send>(f: impl FnOnce() -> T + Send) -> T {
+    let _syscall = sched::enter_syscall();
+    sched::as_os_thread(f)
+}
+
 /// The id of the calling goroutine, or `None` on a plain thread. No two in a runtime have the same.
 pub fn goroutine_id() -> Option<u64> {
     sched::with_current_g(|g| g.map(|g| g.id()))
@@ -52,16 +74,17 @@ pub fn goroutine_id() -> Option<u64> {
 /// dropped. Locks nest. On a plain thread it does nothing. Never parks.
 ///
 /// Each park of a locked goroutine costs two switches of thread. The thread runs other goroutines
-/// again afterwards, so undo any change to it first.
+/// again afterwards, so undo any change to it first. The goroutine keeps its own thread-locals: to use the
+/// thread's, call [`with_os_thread`] under the lock.
 ///
 /// ```
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
+/// let os_thread = || gopark::with_os_thread(|| std::thread::current().id());
 /// let _lock = gopark::lock_os_thread();
-/// let thread = std::thread::current().id();
+/// let before = os_thread();
 /// gopark::yield_now();
-/// assert_eq!(std::thread::current().id(), thread);
+/// assert_eq!(os_thread(), before);
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 #[doc(alias = "LockOSThread")]
 pub fn lock_os_thread() -> OsThreadLock {

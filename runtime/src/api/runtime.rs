@@ -2,59 +2,67 @@
 #![allow(unsafe_code)]
 
 use super::join::{self, JoinHandle};
-use crate::Builder;
 use crate::config::Config;
 use crate::sched::{self, Options, Sched, Stats, SysmonThread};
 use crate::shim::Lock;
+use crate::{Builder, Kind};
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 
+/// Runs `main` as a goroutine on a new [`Runtime`] with the default options, and then drops that runtime.
+/// As in Go, goroutines that are left when `main` returns are abandoned. Parks.
+///
+/// ```
+/// let answer = gopark::run(|| gopark::go(|| 6 * 7).join().unwrap());
+/// assert_eq!(answer, 42);
+/// ```
+///
+/// # Panics
+/// If the runtime cannot start, or if `main` panics, with its payload.
+#[track_caller]
+pub fn run<T: Send>(main: impl FnOnce() -> T + Send) -> T {
+    match Runtime::new() {
+        Ok(runtime) => runtime.run(main),
+        Err(error) => panic!("gopark cannot start: {error}"),
+    }
+}
+
 /// A scheduler and its threads. Several may exist at once.
 ///
 /// ```
-/// // SAFETY: no code here uses a thread-local on both sides of a call that parks.
-/// let runtime = unsafe { gopark::Runtime::new() }?;
+/// let runtime = gopark::Runtime::new()?;
 /// let answer = runtime.run(|| gopark::go(|| 6 * 7).join().unwrap());
 /// assert_eq!(answer, 42);
 /// # std::io::Result::Ok(())
 /// ```
 ///
 /// # Dropping
-/// Dropping a runtime returns promptly. If its goroutines have all finished, its threads, stacks and
-/// descriptors are freed. Those that have not are abandoned, as Go's are at exit, and a running one
-/// at its next call that parks: no destructor runs, `join` gives `Err`, and locks that they hold stay
-/// held. If one had started, the runtime's stacks and sleeping threads stay for the life of the process.
+/// Dropping a runtime waits for no goroutine. It runs the destructors of the thread-locals that finished
+/// goroutines have left. If all have finished, its threads, stacks and descriptors are freed. Those that have
+/// not are abandoned, as Go's are at exit, and a running one at its next call that parks: no destructor runs,
+/// `join` gives `Err`, and locks that they hold stay held. If one had started, the runtime's stacks stay for
+/// the life of the process.
 pub struct Runtime {
     handle: Handle,
     sysmon: Lock<Option<SysmonThread>>,
 }
 
 impl Runtime {
-    /// An M:N runtime with the default options: goroutines share threads, and move between them.
+    /// A runtime with the default options. Goroutines share a few threads and move between them, and each has
+    /// thread-locals of its own, as a job in a pool of threads does. `docs/safety.md` says how.
+    ///
+    /// Where the system does not allow that, each goroutine gets a thread. [`Runtime::kind`] tells which.
     ///
     /// # Errors
     /// As for [`Builder::build`].
-    ///
-    /// # Safety
-    /// A goroutine may wake on another thread than it parked on, and the compiler does not know it.
-    /// So, in all code that runs on this runtime's goroutines:
-    ///
-    /// - No borrow of a thread-local, and no value that is tied to one, lives across a call that parks.
-    ///   `rand::rng()`, `StdoutLock`, a `tracing` span guard and std's `MutexGuard` are such values.
-    /// - No function, after inlining, uses a thread-local on both sides of a call that parks. errno is
-    ///   one, so put calls that read it, such as those of `std::fs`, inside [`blocking`](crate::blocking).
-    ///
-    /// Only calls whose documentation says "parks" do. `docs/safety.md` has examples of both sides of
-    /// the line. A goroutine under [`lock_os_thread`](crate::lock_os_thread) is exempt.
-    pub unsafe fn new() -> io::Result<Runtime> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { Runtime::builder().build() }
+    pub fn new() -> io::Result<Runtime> {
+        Runtime::builder().build()
     }
 
     /// A runtime in which each goroutine has a thread to itself from its start to its end. That makes
-    /// thread-locals safe, and makes goroutines as costly as threads.
+    /// goroutines as costly as threads, and lets C code and the kernel take them for threads in every way.
     ///
     /// # Errors
     /// As for [`Builder::build`].
@@ -102,6 +110,23 @@ impl Runtime {
         self.handle.go(f)
     }
 
+    /// How this runtime's goroutines get their thread-locals.
+    pub fn kind(&self) -> Kind {
+        self.handle.kind()
+    }
+
+    /// Why each goroutine has a thread, if the runtime was built to be M:N and the system did not allow it.
+    ///
+    /// ```
+    /// if let Some(reason) = gopark::Runtime::new()?.fallback_reason() {
+    ///     eprintln!("each goroutine takes a thread, because {reason}");
+    /// }
+    /// # std::io::Result::Ok(())
+    /// ```
+    pub fn fallback_reason(&self) -> Option<&'static str> {
+        self.handle.0.config.fallback_reason
+    }
+
     /// A handle that can be cloned and sent to other threads.
     pub fn handle(&self) -> Handle {
         self.handle.clone()
@@ -137,7 +162,7 @@ impl fmt::Debug for Runtime {
 /// A way to start goroutines on a [`Runtime`] from anywhere. It does not keep the runtime running.
 ///
 /// ```
-/// let runtime = gopark::Runtime::thread_per_goroutine()?;
+/// let runtime = gopark::Runtime::new()?;
 /// let handle = runtime.handle();
 /// let sum = std::thread::spawn(move || handle.go(|| 2 + 2).join().unwrap());
 /// assert_eq!(sum.join().unwrap(), 4);
@@ -157,6 +182,11 @@ impl Handle {
     #[track_caller]
     pub fn go<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
         join::spawn_static(&self.0, Location::caller(), None, f)
+    }
+
+    /// How the runtime's goroutines get their thread-locals.
+    pub fn kind(&self) -> Kind {
+        self.0.config.kind
     }
 
     /// The runtime's counters. It takes no lock.

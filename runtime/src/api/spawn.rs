@@ -13,11 +13,10 @@ use std::{io, thread};
 /// A panic in `f` ends that goroutine only, and [`JoinHandle::join`] returns it.
 ///
 /// ```
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// let length = gopark::go(|| "hello".len());
 /// assert_eq!(length.join().unwrap(), 5);
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 ///
 /// # Panics
@@ -61,7 +60,7 @@ pub(crate) fn detached<T: 'static, F: FnOnce() -> T + Send + 'static>(
 /// ```
 /// use gopark::GoBuilder;
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| -> std::io::Result<()> {
+/// # gopark::run(|| -> std::io::Result<()> {
 /// let parser = GoBuilder::new().name("parser").stack_size(4 << 20).go(|| 1 + 1)?;
 /// assert_eq!(parser.join().unwrap(), 2);
 /// # Ok(())
@@ -88,7 +87,8 @@ impl GoBuilder {
         GoBuilder(Options { stack_size: Some(bytes), ..self.0 })
     }
 
-    /// Whether it has one thread to itself from its start to its end, which lets it use thread-locals freely.
+    /// Whether it has one thread to itself from its start to its end. It then is that thread, to
+    /// thread-locals, to C and to the kernel.
     pub fn own_thread(self, own_thread: bool) -> Self {
         GoBuilder(Options { own_thread, ..self.0 })
     }

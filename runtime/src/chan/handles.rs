@@ -16,13 +16,12 @@ use std::{fmt, ops};
 /// ```
 /// use gopark::{Chan, go};
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// let squares = Chan::new(0);
 /// let producer = squares.close_on_drop();
 /// go(move || (1..=3).try_for_each(|n| producer.send(n * n)));
 /// assert_eq!(squares.iter().sum::<i32>(), 14);
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 pub struct Chan<T>(pub(crate) Arc<Core<T>>);
 

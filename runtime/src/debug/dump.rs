@@ -25,7 +25,7 @@ const DEADLOCK_STATUS: i32 = 2;
 /// running meanwhile, so it is not a picture of one instant. Parks only afterwards, as [`blocking`](crate::blocking) does.
 ///
 /// ```
-/// let dump = gopark::Runtime::thread_per_goroutine()?.run(gopark::debug::dump);
+/// let dump = gopark::run(gopark::debug::dump);
 /// assert!(dump.contains("goroutine 1 \"main\" [running]"));
 /// # std::io::Result::Ok(())
 /// ```

@@ -19,8 +19,9 @@ use super::m::M;
 use super::park::Request;
 use super::spawn::{Options, Spawn};
 use super::{Sched, Task, Word, runq};
-use crate::stack::Stack;
-use crate::sys;
+use crate::Kind;
+use crate::stack::{self, Memory, Stack};
+use crate::sys::{self, Block};
 use crate::wait::WaitReason;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use std::cell::{Cell, UnsafeCell};
@@ -72,14 +73,21 @@ const _: () = assert!(size_of::<Goroutine>() <= 128);
 type Look = NonNull<&'static mut (dyn FnMut(usize) + Send)>;
 
 enum Body {
-    Empty,
     Unstarted(Task),
     /// Never dropped, because that would unwind an abandoned goroutine.
-    Started(ManuallyDrop<Coroutine<Option<Look>, Request, (), Stack>>),
+    Started(ManuallyDrop<Coroutine<Option<Look>, Request, (), Memory>>, Option<Block>),
 }
 
-// SAFETY: the table above gives each field one user at a time. That a started goroutine may change
-// threads is the promise of whoever built the runtime.
+impl Body {
+    /// Not a variant, because a third would cost the record a word.
+    #[inline]
+    fn empty() -> Body {
+        Body::Unstarted(Task::new(|| unreachable!("a dead goroutine was started")))
+    }
+}
+
+// SAFETY: the table above gives each field one user at a time. A started goroutine may change threads
+// because its thread-locals go with it, or else by the promise of whoever asked to share them.
 unsafe impl Send for Goroutine {}
 // SAFETY: as above.
 unsafe impl Sync for Goroutine {}
@@ -100,7 +108,7 @@ impl Goroutine {
             hooks: AtomicPtr::default(),
             yielder: Cell::new(ptr::null()),
             stack_hint: AtomicUsize::new(0),
-            body: UnsafeCell::new(Body::Empty),
+            body: UnsafeCell::new(Body::empty()),
         }
     }
 
@@ -152,22 +160,21 @@ impl Goroutine {
         self.options().and_then(|options| options.stack_size).unwrap_or(self.sched().config.stack_size)
     }
 
-    /// The addresses of a started goroutine's stack, in whose top page the yielder lies.
+    /// The addresses of a started goroutine's stack, at whose base the yielder lies.
     pub(crate) fn stack(&self) -> Range<usize> {
-        let top = self.yielder.get().addr().next_multiple_of(sys::page_size());
-        top.saturating_sub(self.stack_size())..top
+        stack::addresses(self.yielder.get().addr(), self.stack_size())
     }
 
     /// Whether it has had a thread to itself from its start.
     #[inline]
     pub(super) fn owns_thread(&self) -> bool {
-        self.sched().config.thread_per_goroutine || self.options().is_some_and(|options| options.own_thread)
+        self.sched().config.kind == Kind::ThreadPerGoroutine || self.options().is_some_and(|options| options.own_thread)
     }
 
     /// Whether it may not change threads now. Ask on the thread that it has just run on.
     #[inline]
     pub(crate) fn is_locked(&self) -> bool {
-        // The panic count is the thread's, so an unwinding goroutine can neither leave nor share it.
+        // A goroutine that unwinds with its thread's panic count can neither leave nor share that thread.
         self.thread_locks.get() > 0 || self.owns_thread() || std::thread::panicking()
     }
 
@@ -190,12 +197,27 @@ impl Goroutine {
         }
     }
 
+    /// Calls `f` on the stack of the goroutine's M. A panic that leaves `f` aborts.
+    ///
+    /// # Safety
+    /// The caller is this goroutine, on its own stack, and `f` does not park.
+    #[inline]
+    pub(super) unsafe fn on_m_stack<T>(&self, f: impl FnOnce() -> T + Send) -> T {
+        // SAFETY: the yielder lives at the top of the caller's own stack.
+        unsafe { &*self.yielder.get() }.on_parent_stack(f)
+    }
+
     /// # Safety
     /// The goroutine is suspended, and nothing else touches its body meanwhile.
     pub(super) unsafe fn look_from_stack(&self, mut look: &mut (dyn FnMut(usize) + Send)) {
         // SAFETY: the caller's promise.
-        if let Body::Started(coroutine) = unsafe { &mut *self.body.get() } {
-            coroutine.resume(Some(NonNull::from(&mut look).cast()));
+        let Body::Started(coroutine, block) = (unsafe { &mut *self.body.get() }) else { return };
+        let mut visit = || drop(coroutine.resume(Some(NonNull::from(&mut look).cast())));
+        // Its code must never run on other thread-locals than its own, since it may note their address.
+        match block.as_mut().filter(|_| !self.owns_thread()) {
+            // SAFETY: the look is `Send`, and the goroutine comes straight back.
+            Some(block) => unsafe { block.enter(visit) },
+            None => visit(),
         }
     }
 }
@@ -208,7 +230,8 @@ fn be_looked_at(yielder: &Yielder<Option<Look>, Request>, first: Look) {
     while let Some(mut look) = next {
         // SAFETY: the inspector is inside `look_from_stack` until we suspend again.
         let (look, address) = (unsafe { look.as_mut() }, ptr::from_ref(&next).addr());
-        yielder.on_parent_stack(|| look(address));
+        // SAFETY: the look is `Send`, and its inspector must not park.
+        yielder.on_parent_stack(|| unsafe { sys::at_home(|| look(address)) });
         next = yielder.suspend(Request::Yield);
     }
 }
@@ -249,16 +272,17 @@ impl G {
 
     /// Gives a new goroutine its stack.
     #[inline]
-    pub(super) fn start_on(&mut self, stack: Stack) {
-        let Body::Unstarted(task) = mem::replace(self.body(), Body::Empty) else { unreachable!("started twice") };
+    pub(super) fn start_on(&mut self, Stack { memory, mut block }: Stack) {
+        let Body::Unstarted(task) = mem::replace(self.body(), Body::empty()) else { unreachable!("started twice") };
         let record = self.0;
-        let coroutine = Coroutine::with_stack(stack, move |yielder, _| {
+        let coroutine = Coroutine::with_stack(memory, move |yielder, _| {
             // SAFETY: the record outlives its goroutine.
             unsafe { record.as_ref() }.yielder.set(yielder);
             crate::panic::contain(|| task.run());
             crate::panic::drop_locals();
         });
-        *self.body() = Body::Started(ManuallyDrop::new(coroutine));
+        block.iter_mut().for_each(Block::unpin);
+        *self.body() = Body::Started(ManuallyDrop::new(coroutine), block);
     }
 
     /// Runs the goroutine on `m` until it asks for something, or until it ends (`None`).
@@ -266,21 +290,34 @@ impl G {
     pub(super) fn resume(&mut self, m: &M) -> Option<Request> {
         // SAFETY: the record outlives the call, and `body` is the one field that is borrowed mutably.
         let record = unsafe { self.0.as_ref() };
-        let Body::Started(coroutine) = self.body() else { unreachable!("resumed with no stack") };
-        match m.running(record, || coroutine.resume(None)) {
+        let Body::Started(coroutine, block) = self.body() else { unreachable!("resumed with no stack") };
+        let outcome = m.running(record, || match block {
+            // SAFETY: only a request comes out, and the caller is the scheduler.
+            Some(block) if !record.owns_thread() => unsafe { block.enter(|| coroutine.resume(None)) },
+            _ => coroutine.resume(None),
+        });
+        match outcome {
             CoroutineResult::Yield(request) => Some(request),
             CoroutineResult::Return(()) => None,
         }
     }
 
+    /// Whether it holds something that names the thread that it has just run on.
+    #[inline]
+    pub(super) fn is_pinned(&mut self) -> bool {
+        matches!(self.body(), Body::Started(_, Some(block)) if block.is_pinned())
+    }
+
     /// Makes a finished goroutine a dead G, and returns its stack.
     #[inline]
     pub(super) fn end(&mut self) -> Stack {
-        let Body::Started(coroutine) = mem::replace(self.body(), Body::Empty) else { unreachable!("ended twice") };
+        let Body::Started(coroutine, block) = mem::replace(self.body(), Body::empty()) else {
+            unreachable!("ended twice")
+        };
         // SAFETY: the goroutine is not running, and we have the token by `&mut`.
         unsafe { *self.options.get() = None };
         self.set_status(Status::Dead);
-        ManuallyDrop::into_inner(coroutine).into_stack()
+        Stack { memory: ManuallyDrop::into_inner(coroutine).into_stack(), block }
     }
 }
 

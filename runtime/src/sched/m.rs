@@ -4,8 +4,7 @@
 use super::p::HeldP;
 use super::stats::Counter;
 use super::{Goroutine, Sched};
-use crate::sys::ThreadProbe;
-use std::cell::Cell;
+use crate::sys::{self, ThreadProbe};
 use std::num::NonZeroUsize;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -20,6 +19,8 @@ pub(super) struct M {
     pub(super) must_yield: AtomicBool,
     /// Goes up on entering and on leaving `blocking`, so it is odd inside.
     pub(super) syscall_tick: Counter,
+    /// Its goroutine is inside `with_os_thread`.
+    pub(super) is_lent_out: AtomicBool,
     /// Its thread has ended without waiting for [`Message::Exit`].
     pub(super) has_left: AtomicBool,
     /// The P that this M had last. Only a claim can tell whether it still has it.
@@ -50,6 +51,7 @@ impl M {
             sched,
             must_yield: AtomicBool::new(false),
             syscall_tick: Counter::default(),
+            is_lent_out: AtomicBool::new(false),
             has_left: AtomicBool::new(false),
             p: AtomicUsize::new(0),
             g: AtomicPtr::default(),
@@ -125,20 +127,16 @@ impl M {
     /// Runs `f` with this as the thread's M.
     pub(super) fn adopt_thread(&self, f: impl FnOnce()) {
         self.watch_this_thread();
-        CURRENT.set(self);
+        sys::set_current_m(ptr::from_ref(self).cast());
         f();
-        CURRENT.set(ptr::null());
+        sys::set_current_m(ptr::null());
     }
 }
 
-thread_local! {
-    static CURRENT: Cell<*const M> = const { Cell::new(ptr::null()) };
-}
-
-/// Never inlined, or the compiler would keep one thread's address of `CURRENT` across a park.
+/// Never inlined, or the compiler would keep one thread's address of the thread-local across a park.
 #[inline(never)]
 fn current() -> *const M {
-    CURRENT.get()
+    sys::current_m().cast()
 }
 
 /// The M of the calling thread, which is of no use after a park: the caller may be on another by then.
@@ -148,8 +146,8 @@ pub(super) struct CurrentM(&'static M);
 impl CurrentM {
     #[inline]
     pub(super) fn get() -> Option<CurrentM> {
-        // SAFETY: an M is freed only after its thread has ended, which waits for every goroutine
-        // that has started. No caller stores the reference.
+        // SAFETY: an M is freed only after its thread has ended, and the caller is on that thread.
+        // No caller uses the reference after a park.
         unsafe { current().as_ref() }.map(CurrentM)
     }
 

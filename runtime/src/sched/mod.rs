@@ -35,6 +35,7 @@ mod idle;
 mod inspect;
 mod loan;
 mod m;
+mod os_thread;
 mod p;
 mod park;
 mod queues;
@@ -68,6 +69,7 @@ pub(crate) use census::{count_dormant, runtimes};
 pub(crate) use g::{G, Goroutine, Status};
 pub(crate) use inspect::Subject;
 pub(crate) use m::{with_current_g, with_current_sched};
+pub(crate) use os_thread::{as_os_thread, is_os_thread};
 pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched};
 pub(crate) use random::random;
 pub(crate) use ready::goready;
@@ -135,7 +137,7 @@ impl Sched {
             threads: m::ThreadCount::default(),
             sysmon: sysmon::Bell::default(),
             gs: g_pool::GPool::default(),
-            stacks: StackPool::new(!config.debug.no_guard_markers),
+            stacks: StackPool::new(!config.debug.no_guard_markers, config.blocks),
             stackless: stacks::Stackless::default(),
             life: shutdown::Life::default(),
             inspection: inspect::Inspection::default(),

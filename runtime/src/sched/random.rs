@@ -1,7 +1,11 @@
 //! Cheap random numbers, for fairness and not for secrets.
 
+use once_cell::sync::Lazy;
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
+
+/// Shared, because new keys would cost each goroutine a system call.
+static KEYS: Lazy<RandomState> = Lazy::new(RandomState::new);
 
 thread_local! {
     static STATE: Cell<u64> = const { Cell::new(0) };
@@ -20,7 +24,7 @@ pub(crate) fn random() -> fastrand::Rng {
         return fastrand::Rng::with_seed(0);
     }
     let seed = match STATE.get() {
-        0 => RandomState::new().hash_one(0),
+        0 => KEYS.hash_one(STATE.with(|state| state.as_ptr().addr())),
         seed => seed,
     };
     let mut source = fastrand::Rng::with_seed(seed);

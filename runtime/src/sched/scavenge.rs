@@ -3,6 +3,7 @@
 //! A round starts every two seconds, for as long as there has been any activity in the last few. It
 //! covers the stacks that have been free since the round before, and the part of a stack below a
 //! goroutine that has been parked as long. It goes in small steps, so that no retake waits for it.
+//! Free stacks beyond a few hundred then give up their thread-locals too.
 #![allow(unsafe_code)]
 
 use super::g::Status;
@@ -42,18 +43,10 @@ impl Sched {
         TICK * ticks(Moment::now()).wrapping_sub(g.parked_at.load(Relaxed))
     }
 
-    fn pool_idle_stacks(&self) {
+    pub(super) fn pool_idle_stacks(&self) {
         let mut cached = Vec::new();
         self.idle.for_each_p(|p| cached.append(&mut p.free_stacks));
         self.stacks.give_back(self.config.stack_size, cached);
-    }
-
-    /// Two rounds at once, for a dropped runtime whose stacks must stay mapped.
-    pub(super) fn empty_free_stacks(&self) {
-        self.pool_idle_stacks();
-        self.stacks.age();
-        self.stacks.age();
-        while self.stacks.scavenge(STACKS_PER_STEP) {}
     }
 }
 
@@ -83,7 +76,8 @@ impl Scavenger {
         if std::mem::replace(&mut self.runs, runs) != runs {
             self.rounds_left = ROUNDS_TO_SETTLE;
         }
-        if self.rounds_left == 0 && self.next_block.is_none() && !sched.stacks.has_unneeded() {
+        let is_shedding = sched.stacks.has_surplus_blocks();
+        if self.rounds_left == 0 && self.next_block.is_none() && !sched.stacks.has_unneeded() && !is_shedding {
             return Moment::NEVER;
         }
         if sched.inspection.is_under_way() {
@@ -97,7 +91,12 @@ impl Scavenger {
             self.start_round(sched, now);
             return now;
         }
-        self.next_round
+        match is_shedding {
+            true if sched.stacks.shed_surplus_blocks() => now,
+            // Nothing says when a slow destructor has ended, or when there is a thread to be had.
+            true => now + TICK,
+            false => self.next_round,
+        }
     }
 
     fn start_round(&mut self, sched: &Sched, now: Moment) {

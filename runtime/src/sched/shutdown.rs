@@ -4,10 +4,10 @@
 //! 2. It stops the world, which shuts out the threads that work without a P.
 //! 3. It abandons each goroutine that is not running. A running one is abandoned by its M at its
 //!    next switch, unless it ends first.
-//! 4. If no goroutine that had started was abandoned, the Ms end and the stacks are unmapped.
-//!    Otherwise all stay, asleep, because an abandoned stack may point into any M's thread-locals, and
-//!    anything may point into the stack. With a thread for each goroutine, only their own Ms stay.
-//!    The free stacks' pages are given back.
+//! 4. The free stacks give up their thread-locals, and so run their destructors.
+//! 5. If no goroutine that had started was abandoned, the Ms end and the stacks are unmapped.
+//!    Otherwise the stacks stay, since anything may point into an abandoned one. So does each M whose
+//!    thread-locals an abandoned stack may point into, asleep. In the lean mode that is all of them.
 #![allow(unsafe_code)]
 
 use super::g::Status;
@@ -16,11 +16,12 @@ use super::stats::PCounters;
 use super::sysmon::{Sysmon, SysmonThread};
 use super::{Sched, count_dormant};
 use crate::trace::Fault;
+use crate::{Kind, sys};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, mpsc};
 use std::time::Duration;
-use std::{ptr, thread};
+use std::{mem, ptr, thread};
 
 /// How long a drop waits for running goroutines, which are usually on their last instructions.
 const GRACE: Duration = Duration::from_millis(50);
@@ -64,7 +65,7 @@ impl Sched {
         self.life.is_stopping.store(true, Relaxed);
         self.sysmon.ring();
         let some_are_running = sysmon.stopped.recv().unwrap_or(false);
-        let is_one_of_them = CurrentM::get().is_some_and(|m| ptr::eq(&*m.sched, self));
+        let is_one_of_them = CurrentM::get().is_some_and(|m| ptr::eq(&*m.sched, self)) || sys::is_leaving();
         let is_ending = !some_are_running
             || !is_one_of_them && sysmon.stopped.recv_timeout(GRACE) == Err(mpsc::RecvTimeoutError::Disconnected);
         if is_ending && !is_one_of_them && sysmon.thread.join().is_err() {
@@ -75,8 +76,7 @@ impl Sched {
 
     /// The last thing that an M does. It may never return.
     pub(super) fn retire(&self, m: &M, has_locked_goroutine: bool) {
-        // Where no goroutine changes threads, only an M's own can point into its thread-locals.
-        let may_leave = self.config.thread_per_goroutine && !has_locked_goroutine;
+        let may_leave = self.config.kind != Kind::SharedThreadLocals && !has_locked_goroutine;
         m.has_left.store(may_leave, Relaxed);
         self.life.retired_ms.fetch_add(1, Release);
         self.sysmon.ring();
@@ -99,7 +99,7 @@ impl Sched {
 }
 
 impl Sysmon {
-    pub(super) fn shut_down(self, report: &mpsc::Sender<bool>) {
+    pub(super) fn shut_down(self, report: mpsc::Sender<bool>) {
         let sched = &*self.sched;
         self.collect_ps();
         self.stop_world();
@@ -111,8 +111,13 @@ impl Sysmon {
         while sched.life.retired_ms.load(Acquire) < self.ms.len() && !sched.survivors().1 {
             thread::park();
         }
+        // From here nothing waits for a goroutine, so the owner may wait for the rest.
+        drop(report);
+        sched.pool_idle_stacks();
         if sched.survivors().1 {
-            return sched.empty_free_stacks();
+            // Channels and locks may still name the abandoned goroutines.
+            mem::forget(self.sched.clone());
+            return sched.stacks.empty();
         }
         for (m, _) in self.ms.iter().filter(|(m, _)| !m.has_left.load(Relaxed)) {
             count_dormant(-1);

@@ -68,7 +68,7 @@ impl Sched {
 
     #[inline]
     pub(super) fn recycle_stack(&self, p: Option<&mut P>, stack: Stack) {
-        let size = stack.size();
+        let size = stack.memory.size();
         match p {
             Some(p) if size == self.config.stack_size && !self.has_stackless() => {
                 if p.free_stacks.len() >= 2 * BATCH {

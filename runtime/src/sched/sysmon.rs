@@ -21,7 +21,7 @@ use super::stats::SysmonCounters;
 use super::watch_deadlock::DeadlockWatch;
 use super::{Sched, worker};
 use crate::clock::Moment;
-use crate::sys::{Events, OnQuit, SignalStack};
+use crate::sys::{self, Events, OnQuit, SignalStack};
 use crate::trace::Event;
 use once_cell::sync::OnceCell;
 use std::num::NonZeroUsize;
@@ -43,8 +43,8 @@ const CALM_AFTER_LOOKS: u32 = 100;
 const POLL_BACKSTOP: Duration = Duration::from_millis(10);
 /// How often to try again for a thread or a stack. The system does not say when it has one to spare.
 const RETRY_PERIOD: Duration = Duration::from_millis(10);
-/// An M's own stack holds the scheduler and thread-local destructors.
-const M_STACK_SIZE: usize = 1 << 20;
+/// For the scheduler and thread-local destructors. An M has a goroutine's worth more, for `with_os_thread`.
+const THREAD_STACK_SIZE: usize = 1 << 20;
 
 /// How the other threads reach sysmon.
 #[derive(Default)]
@@ -74,7 +74,7 @@ impl Sched {
 /// The runtime's owner's hold on sysmon.
 pub(crate) struct SysmonThread {
     pub(super) thread: JoinHandle<()>,
-    /// Says whether any goroutine was still running when the world stopped, and closes when sysmon ends.
+    /// Says whether any goroutine was still running when the world stopped, and closes when none is awaited.
     pub(super) stopped: mpsc::Receiver<bool>,
 }
 
@@ -97,12 +97,17 @@ pub(super) struct Sysmon {
     events: Events,
 }
 
+/// The C library takes a thread's thread-locals out of its stack, however large they are.
+fn thread_builder(name: String, more_stack: usize) -> thread::Builder {
+    thread::Builder::new().name(name).stack_size(THREAD_STACK_SIZE + more_stack + sys::thread_local_bytes())
+}
+
 impl SysmonThread {
     /// Returns once the first M exists, since without one no goroutine could ever run.
     pub(super) fn start(sched: Arc<Sched>) -> io::Result<SysmonThread> {
         let (report_start, started) = mpsc::channel();
         let (report_stop, stopped) = mpsc::channel();
-        let thread = thread::Builder::new().name("gopark-sysmon".into()).spawn(move || {
+        let thread = thread_builder("gopark-sysmon".into(), THREAD_STACK_SIZE).spawn(move || {
             sched.sysmon.thread.get_or_init(thread::current);
             sched.introduce_to_tracer();
             let mut sysmon = Sysmon::new(sched);
@@ -115,7 +120,7 @@ impl SysmonThread {
                         sysmon.run()
                     }
                     drop(on_quit);
-                    sysmon.shut_down(&report_stop);
+                    sysmon.shut_down(report_stop);
                 }
                 Err(error) => drop(report_start.send(Err(error))),
             }
@@ -259,7 +264,7 @@ impl Sysmon {
         let (threads, on_thread, signal_stack) = (&self.sched.threads, m.clone(), SignalStack::new()?);
         threads.starting.fetch_add(1, SeqCst);
         self.sched.record(|| Event::NewM { m: id.get() });
-        let builder = thread::Builder::new().name(format!("gopark-m{id}")).stack_size(M_STACK_SIZE);
+        let builder = thread_builder(format!("gopark-m{id}"), self.sched.config.stack_size);
         let thread = builder.spawn(move || worker::run_m(&on_thread, signal_stack)).inspect_err(|_| {
             threads.starting.fetch_sub(1, SeqCst);
         })?;

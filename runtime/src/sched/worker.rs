@@ -104,13 +104,13 @@ impl Worker<'_> {
         self.sched.record(|| Event::Run { g: g.id(), p: p.id });
         self.m.lend(p);
 
-        let (g, request) = if self.sched.config.debug.tls_check {
+        let (mut g, request) = if self.sched.config.debug.tls_check {
             carrier::resume(&mut self.carrier, self.m, self.is_reserved || g.owns_thread(), g)
         } else {
             let request = g.resume(self.m);
             (g, request)
         };
-        self.is_reserved = request.is_some() && (g.is_locked() || self.carrier.is_some());
+        self.is_reserved = request.is_some() && (g.is_locked() || g.is_pinned() || self.carrier.is_some());
         self.sched.record(|| match request {
             None => Event::Exit { g: g.id() },
             Some(Request::Yield) => Event::Yield { g: g.id(), was_asked: false },
@@ -137,7 +137,10 @@ impl Worker<'_> {
         if world.is_stopped() {
             match request {
                 Some(_) => g.abandon_started(),
-                None => drop(self.sched.inspection.undisturbed(&*g, || g.end())),
+                None => {
+                    let stack = self.sched.inspection.undisturbed(&*g, || g.end());
+                    self.sched.stacks.give_back(stack.memory.size(), [stack]);
+                }
             }
             return Next::Stop;
         }

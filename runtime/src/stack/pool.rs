@@ -3,9 +3,10 @@
 //! Each P keeps a few stacks to itself, so this lock is taken once per batch. The free list is last
 //! in, first out, not a shared queue: under a light load a queue would keep every stack warm in turn.
 
-use super::Stack;
+use super::shedding::KEPT_BLOCKS;
+use super::{Memory, Stack};
 use crate::shim::Lock;
-use crate::sys::{self, Mapping};
+use crate::sys::{self, Blocks, Leaving, Mapping};
 use corosensei::stack::StackPointer;
 use corosensei::stack::valgrind::ValgrindStackRegistration;
 use std::collections::BTreeMap;
@@ -17,25 +18,35 @@ use std::sync::atomic::Ordering::Relaxed;
 const ARENA_BYTES: usize = 16 << 20;
 /// Address space that stacks leave alone. A goroutine can wait for a stack, but a failed allocation aborts.
 const HEADROOM: usize = 64 << 20;
+/// The most blocks that are made at once. Their threads run side by side, and are waited for together.
+const LARGEST_BATCH: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct StackPool {
     use_guard_markers: bool,
+    /// Whether each stack has a block of thread-locals.
+    blocks: Option<&'static Blocks>,
     by_size: Lock<BTreeMap<usize, SizeClass>>,
+    /// Stacks on which a block's destructors are running.
+    pub(super) leaving: Lock<Vec<(Memory, Leaving)>>,
     count: AtomicUsize,
     bytes: AtomicUsize,
 }
 
 #[derive(Debug, Default)]
-struct SizeClass {
+pub(super) struct SizeClass {
     /// Free, with their pages still resident.
     warm: Vec<Stack>,
     /// How many of `warm`, from its start, have stayed free since the last ageing.
     untouched: usize,
     /// How many of those had stayed free for a whole period before it.
     unneeded: usize,
-    /// Free, with their pages given back.
-    cold: Vec<Stack>,
+    /// Free, with their pages given back, but for their blocks'.
+    pub(super) cold: Vec<Stack>,
+    /// Guarded, and waiting for a block.
+    bare: Vec<Memory>,
+    /// How many blocks glibc knows of.
+    block_count: usize,
     /// Places for stacks that have no guard yet: the arena, and the address of the guard.
     plots: Vec<(Arc<Mapping>, usize)>,
     arenas: Vec<Arc<Mapping>>,
@@ -43,19 +54,26 @@ struct SizeClass {
 }
 
 impl StackPool {
-    pub(crate) fn new(use_guard_markers: bool) -> StackPool {
+    pub(crate) fn new(use_guard_markers: bool, blocks: Option<&'static Blocks>) -> StackPool {
         if use_guard_markers {
             sys::try_guard_markers();
         }
         StackPool {
             use_guard_markers,
+            blocks,
             by_size: Lock::default(),
+            leaving: Lock::default(),
             count: AtomicUsize::new(0),
             bytes: AtomicUsize::new(0),
         }
     }
 
-    fn with_class<T>(&self, size: usize, f: impl FnOnce(&mut SizeClass) -> T) -> T {
+    /// How much lies above each stack's base.
+    pub(super) fn room(&self) -> usize {
+        self.blocks.map_or(0, |blocks| blocks.room)
+    }
+
+    pub(super) fn with_class<T>(&self, size: usize, f: impl FnOnce(&mut SizeClass) -> T) -> T {
         f(self.by_size.lock().entry(size).or_default())
     }
 
@@ -66,12 +84,36 @@ impl StackPool {
 
     /// The cheapest stack to be had: a warm one, a cold one or a new one.
     pub(crate) fn take(&self, size: usize) -> io::Result<Stack> {
-        self.with_class(size, |class| class.pop_warm().or_else(|| class.cold.pop()))
-            .map_or_else(|| self.carve(size), Ok)
+        match (self.with_class(size, |class| class.pop_warm().or_else(|| class.cold.pop())), self.blocks) {
+            (Some(stack), _) => Ok(stack),
+            (None, Some(blocks)) => self.make_batch(size, blocks),
+            (None, None) => Ok(Stack { memory: self.carve(size)?, block: None }),
+        }
     }
 
-    fn carve(&self, size: usize) -> io::Result<Stack> {
-        let (arena, guard) = self.with_class(size, |class| class.next_plot(size))?;
+    /// Gives blocks to a few stacks, more of them the more there have been, and returns one.
+    fn make_batch(&self, size: usize, blocks: &Blocks) -> io::Result<Stack> {
+        let take_bare = || self.with_class(size, |class| class.bare.pop()).map_or_else(|| self.carve(size), Ok);
+        let count = self.with_class(size, |class| class.block_count / 4).min(LARGEST_BATCH);
+        let mut bare = vec![take_bare()?];
+        bare.extend((1..count).map_while(|_| take_bare().ok()));
+
+        let places: Vec<_> = bare.iter().map(|memory| memory.with_room(blocks.room)).collect();
+        // SAFETY: we have these stacks, and the pool unmaps none while it counts a block.
+        let made = unsafe { blocks.make(&places) };
+        let blockless = bare.split_off(made.as_ref().map_or(0, Vec::len));
+        self.with_class(size, |class| {
+            class.bare.extend(blockless);
+            let made = made.map_err(no_thread_for_a_block)?;
+            class.block_count += made.len();
+            class.warm.extend(bare.into_iter().zip(made).map(|(memory, block)| Stack { memory, block: Some(block) }));
+            Ok(class.pop_warm().expect("at least one was made"))
+        })
+    }
+
+    fn carve(&self, size: usize) -> io::Result<Memory> {
+        let span = size + self.room().next_multiple_of(sys::page_size());
+        let (arena, guard) = self.with_class(size, |class| class.next_plot(span))?;
         let bottom = guard + sys::page_size();
         // SAFETY: the plot is ours alone, and has never been used.
         if let Err(error) = unsafe { sys::install_guard(&arena, guard..bottom, self.use_guard_markers) } {
@@ -80,7 +122,7 @@ impl StackPool {
         }
         self.count.fetch_add(1, Relaxed);
         self.bytes.fetch_add(size, Relaxed);
-        Ok(Stack { top: StackPointer::new(bottom + size).expect("address 0 is never mapped"), size })
+        Ok(Memory { base: StackPointer::new(bottom + span - self.room()).expect("address 0 is never mapped"), size })
     }
 
     /// Takes back stacks that are all of one `size`.
@@ -88,8 +130,27 @@ impl StackPool {
         self.with_class(size, |class| class.warm.extend(stacks));
     }
 
+    /// Takes back a stack whose block has been given up.
+    pub(super) fn give_back_bare(&self, memory: Memory) {
+        self.with_class(memory.size, |class| {
+            class.block_count -= 1;
+            class.bare.push(memory);
+        });
+    }
+
+    /// A cold stack with a block, of a size that has more than `kept` such.
+    pub(super) fn take_surplus(&self, kept: usize) -> Option<Stack> {
+        self.blocks?;
+        self.by_size.lock().values_mut().find(|class| class.cold.len() > kept)?.cold.pop()
+    }
+
     pub(crate) fn has_unneeded(&self) -> bool {
         self.by_size.lock().values().any(|class| class.unneeded > 0)
+    }
+
+    pub(crate) fn has_surplus_blocks(&self) -> bool {
+        let has_surplus = || self.by_size.lock().values().any(|class| class.cold.len() > KEPT_BLOCKS);
+        self.blocks.is_some() && (has_surplus() || !self.leaving.lock().is_empty())
     }
 
     /// How many stacks have been made, and their size in all.
@@ -114,18 +175,41 @@ impl StackPool {
             class.untouched -= end - class.unneeded;
             class.warm.drain(class.unneeded..end).collect()
         };
-        batch.iter_mut().for_each(Stack::discard_contents);
-        self.with_class(batch[0].size, |class| class.cold.extend(batch));
+        batch.iter_mut().for_each(|stack| stack.memory.discard_contents());
+        self.with_class(batch[0].memory.size, |class| class.cold.extend(batch));
         true
     }
 
-    /// Unmaps every stack.
+    /// Gives up the blocks of all free stacks, and gives their pages back.
+    pub(crate) fn empty(&self) {
+        for class in self.by_size.lock().values_mut() {
+            (class.unneeded, class.untouched) = (0, 0);
+            // Giving up a block discards its stack's pages too.
+            for stack in class.warm.iter_mut().filter(|stack| stack.block.is_none()) {
+                stack.memory.discard_contents();
+            }
+            class.cold.append(&mut class.warm);
+        }
+        self.shed_all_blocks();
+    }
+
+    /// Gives up every block, and unmaps every stack.
     ///
     /// # Safety
     /// No stack from this pool is in use, and none will be.
     pub(crate) unsafe fn unmap_all(&self) {
+        if self.blocks.is_some() {
+            self.empty();
+        }
         self.by_size.lock().clear();
     }
+}
+
+fn no_thread_for_a_block(error: io::Error) -> io::Error {
+    let advice = "raise `ulimit -u`, the cgroup's pids.max or kernel.threads-max, or free some memory";
+    let problem =
+        format!("setting up a stack's thread-locals takes a thread for a moment, and there is none: {advice}");
+    io::Error::new(error.kind(), problem)
 }
 
 fn reserve_arena(bytes: usize) -> io::Result<Mapping> {
@@ -136,6 +220,15 @@ fn reserve_arena(bytes: usize) -> io::Result<Mapping> {
     })
 }
 
+impl Drop for SizeClass {
+    /// glibc's list of threads runs through every block that has not been given up.
+    fn drop(&mut self) {
+        if self.block_count > 0 {
+            std::mem::forget(std::mem::take(&mut self.arenas));
+        }
+    }
+}
+
 impl SizeClass {
     fn pop_warm(&mut self) -> Option<Stack> {
         let stack = self.warm.pop();
@@ -144,9 +237,9 @@ impl SizeClass {
         stack
     }
 
-    fn next_plot(&mut self, size: usize) -> io::Result<(Arc<Mapping>, usize)> {
+    fn next_plot(&mut self, span: usize) -> io::Result<(Arc<Mapping>, usize)> {
         if self.plots.is_empty() {
-            let stride = sys::page_size() + size;
+            let stride = sys::page_size() + span;
             let arena = Arc::new(reserve_arena((ARENA_BYTES / stride).max(1) * stride)?);
             self.plots.extend(arena.addresses().step_by(stride).map(|guard| (arena.clone(), guard)));
             // Outside valgrind this is a few idle instructions.

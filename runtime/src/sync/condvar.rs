@@ -13,7 +13,7 @@ use std::time::Duration;
 /// ```
 /// use gopark::sync::{Condvar, Mutex};
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// let (is_ready, changed) = (Mutex::new(false), Condvar::new());
 /// gopark::scope(|s| {
 ///     s.go(|| {
@@ -23,7 +23,6 @@ use std::time::Duration;
 ///     let _ready = changed.wait_while(is_ready.lock(), |is_ready| !*is_ready);
 /// });
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 #[doc(alias = "Cond")]
 pub struct Condvar(Monitor<()>);

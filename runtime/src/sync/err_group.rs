@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// ```
 /// use gopark::{context::Context, sync::ErrGroup};
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// let (group, context) = ErrGroup::with_context(&Context::background());
 /// group.set_limit(8);
 /// group.go(|| Err("disk full"));
@@ -24,7 +24,6 @@ use std::sync::Arc;
 /// });
 /// assert_eq!(group.wait(), Err("disk full"));
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 #[doc(alias = "errgroup")]
 pub struct ErrGroup<E>(Arc<Shared<E>>);

@@ -16,7 +16,7 @@ use std::{fmt, thread};
 /// may therefore borrow from the caller. If their runtime is dropped before they end, it never returns.
 ///
 /// ```
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// let mut halves = [vec![3, 1], vec![4, 2]];
 /// gopark::scope(|s| {
 ///     for half in &mut halves {
@@ -25,7 +25,6 @@ use std::{fmt, thread};
 /// });
 /// assert_eq!(halves, [[1, 3], [2, 4]]);
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 ///
 /// # Panics

@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// ```
 /// use gopark::{go, sync::Semaphore};
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// let downloads = Semaphore::new(4);
 /// for page in 0..20 {
 ///     let permit = downloads.acquire();
@@ -25,7 +25,6 @@ use std::sync::Arc;
 /// }
 /// let _all_are_done = downloads.acquire_many(4);
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 #[derive(Clone)]
 #[doc(alias = "Weighted")]

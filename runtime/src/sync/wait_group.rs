@@ -15,14 +15,13 @@ use std::time::Duration;
 /// ```
 /// use gopark::sync::WaitGroup;
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// let group = WaitGroup::new();
 /// for job in 0..3 {
 ///     group.go(move || println!("job {job}"));
 /// }
 /// group.wait();
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 #[derive(Clone)]
 pub struct WaitGroup(Arc<Counter>);

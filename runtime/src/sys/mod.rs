@@ -2,11 +2,32 @@
 //!
 //! The files here use only what every supported system has. The rest comes from `os`, which is
 //! `linux` or `bsd`: both supply the same names. The poller's seam is `Selector`, which speaks in [`Event`]s.
+//! Thread-locals that follow a goroutine come from `blocks`, which is `glibc` or `no_blocks`.
 #![allow(unsafe_code)]
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd/mod.rs")]
 mod os;
+
+#[cfg_attr(
+    all(
+        target_os = "linux",
+        target_env = "gnu",
+        target_pointer_width = "64",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ),
+    path = "glibc/mod.rs"
+)]
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        target_env = "gnu",
+        target_pointer_width = "64",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "no_blocks.rs"
+)]
+mod blocks;
 
 #[cfg(not(target_os = "macos"))]
 mod cpu_clock;
@@ -21,6 +42,7 @@ mod signal;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
+pub(crate) use blocks::*;
 pub(crate) use descriptor::{bury, prepare_to_bury};
 pub(crate) use fault::{RawStderr, SignalStack, explain_faults};
 pub use limit::RaisedLimit;

@@ -14,13 +14,12 @@ use std::time::Duration;
 /// ```
 /// use gopark::{Chan, time};
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// let rang = Chan::<()>::new(0);
 /// let bell = rang.sender();
 /// time::after_func(time::Duration::from_millis(1), move || bell.close());
 /// rang.recv();
 /// # });
-/// # std::io::Result::Ok(())
 /// ```
 ///
 /// # Panics

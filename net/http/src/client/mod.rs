@@ -42,7 +42,7 @@ pub fn get(url: &str) -> io::Result<Response> {
 /// use std::io::{self, Write};
 /// use std::time::Duration;
 ///
-/// # gopark::Runtime::thread_per_goroutine()?.run(|| {
+/// # gopark::run(|| {
 /// # let listener = gopark::net::TcpListener::bind("127.0.0.1:0")?;
 /// # let url = format!("http://{}/", listener.local_addr()?);
 /// # gopark::go(|| http::serve(listener, |response, _| response.write_all(b"hello")));

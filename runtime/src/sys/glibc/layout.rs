@@ -1,0 +1,103 @@
+//! The few places in a block that we have to know, as glibc and the kernel tell them.
+
+use super::arch;
+use super::donor::BLOCK_IDS;
+use once_cell::sync::OnceCell;
+use std::ptr;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The address of a symbol that glibc may lack, or 0.
+macro_rules! optional_symbol {
+    ($name:literal) => {{
+        #[cfg(target_feature = "crt-static")]
+        let address = address_of!(concat!(".weak ", $name), $name);
+        // Looked up now, so that the program needs no particular version of glibc to start.
+        #[cfg(not(target_feature = "crt-static"))]
+        // SAFETY: the name ends with a zero.
+        let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, concat!($name, "\0").as_ptr().cast()) } as usize;
+        address
+    }};
+}
+pub(super) use optional_symbol;
+
+/// Offsets from the thread pointer, which are the same in every block.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    /// What `pthread_self` points to.
+    descriptor: isize,
+    /// The thread's id.
+    id: isize,
+    /// The word that the kernel clears when the thread has ended. Before glibc 2.43 it is the id.
+    exit_notice: isize,
+    /// The processor's number in the `rseq` area. Before glibc 2.35 there is none.
+    cpu_id: Option<isize>,
+}
+
+static LAYOUT: OnceCell<Layout> = OnceCell::new();
+
+/// Call on a thread that glibc started, before the first block is made.
+pub(super) fn learn() -> Result<(), &'static str> {
+    LAYOUT.get_or_try_init(Layout::of_this_thread).map(drop)
+}
+
+pub(super) fn layout() -> &'static Layout {
+    LAYOUT.get().expect("it is learnt before the first block is made")
+}
+
+/// Whether `thread` is a goroutine's block, and no real thread. Safe in a signal handler.
+///
+/// # Safety
+/// `thread` has not been joined.
+pub(super) unsafe fn is_block(thread: libc::pthread_t) -> bool {
+    LAYOUT.get().is_some_and(|layout| {
+        let id = layout.id((thread as usize).wrapping_add_signed(-layout.descriptor));
+        // SAFETY: the caller's promise.
+        BLOCK_IDS.contains(&unsafe { AtomicI32::from_ptr(id) }.load(Relaxed))
+    })
+}
+
+impl Layout {
+    fn of_this_thread() -> Result<Layout, &'static str> {
+        let pointer = arch::thread_pointer();
+        let offset = |address: usize| address.wrapping_sub(pointer).cast_signed();
+        let mut exit_notice = 0usize;
+        // SAFETY: the kernel writes one word.
+        if unsafe { libc::prctl(libc::PR_GET_TID_ADDRESS, &raw mut exit_notice) } != 0 || exit_notice == 0 {
+            return Err("the kernel does not answer PR_GET_TID_ADDRESS");
+        }
+        // For debuggers: the field's size in bits, how many there are, and its offset.
+        let described = optional_symbol!("_thread_db_pthread_tid") as *const [u32; 3];
+        let rseq = optional_symbol!("__rseq_offset") as *const isize;
+        // SAFETY: the symbols have these types, and the id's place is within the descriptor.
+        unsafe {
+            let descriptor = libc::pthread_self() as usize;
+            let id = described.as_ref().map_or(exit_notice, |&[_, _, offset]| descriptor + offset as usize);
+            if ptr::read(id as *const i32) != libc::syscall(libc::SYS_gettid) as i32 {
+                return Err("glibc does not keep a thread's id where it says");
+            }
+            Ok(Layout {
+                descriptor: offset(descriptor),
+                id: offset(id),
+                exit_notice: offset(exit_notice),
+                cpu_id: rseq.as_ref().map(|area| area + size_of::<u32>().cast_signed()),
+            })
+        }
+    }
+
+    pub(super) fn thread(&self, pointer: usize) -> libc::pthread_t {
+        pointer.wrapping_add_signed(self.descriptor) as libc::pthread_t
+    }
+
+    pub(super) fn id(&self, pointer: usize) -> *mut i32 {
+        pointer.wrapping_add_signed(self.id) as *mut i32
+    }
+
+    pub(super) fn exit_notice(&self, pointer: usize) -> *mut i32 {
+        pointer.wrapping_add_signed(self.exit_notice) as *mut i32
+    }
+
+    pub(super) fn cpu_id(&self, pointer: usize) -> Option<*mut i32> {
+        self.cpu_id.map(|offset| pointer.wrapping_add_signed(offset) as *mut i32)
+    }
+}
