@@ -24,7 +24,8 @@
 //! - Only a call whose documentation says "parks" may switch goroutines, and so threads. A goroutine's
 //!   thread-locals go with it.
 //!
-//! The optional features are `http`, `tls`, `futures-io` and `io-uring`.
+//! The optional features are `http`, `tls`, `futures-io` and `io-uring`. One more, `tracing`, is on by default, and
+//! lets that crate's subscriber serve any number of goroutines.
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

@@ -83,7 +83,7 @@ impl Blocks {
 }
 
 /// Runs `f` on a thread of its own, and waits until that has ended.
-pub(crate) fn on_new_thread<T: Send>(f: impl FnOnce() -> T + Send) -> io::Result<T> {
+pub(super) fn on_new_thread<T: Send>(f: impl FnOnce() -> T + Send) -> io::Result<T> {
     let builder = thread::Builder::new().stack_size(TRIAL_STACK_SIZE + variables::thread_local_bytes());
     thread::scope(|scope| builder.spawn_scoped(scope, f)?.join().map_err(|_| io::Error::other("a check panicked")))
 }

@@ -16,6 +16,7 @@
 //! - [`check`] tries the whole method once, before any goroutine depends on it.
 //! - [`interpose`] mends the calls that would notice that a block has no thread.
 //! - [`variables`] finds where other code keeps its thread-locals.
+//! - `spans` and `shard` let `tracing` serve more goroutines than it could threads.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
@@ -26,12 +27,16 @@ mod check;
 mod donor;
 mod interpose;
 mod layout;
+#[cfg(feature = "tracing")]
+mod shard;
+#[cfg(feature = "tracing")]
+mod spans;
 mod variables;
 
 pub(crate) use arch::avoid_fsgsbase;
-pub(crate) use check::{Blocks, on_new_thread};
+pub(crate) use check::Blocks;
 pub(crate) use donor::Leaving;
-pub(crate) use variables::{borrow_from_home, thread_local_bytes, words_changed_by};
+pub(crate) use variables::thread_local_bytes;
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -103,6 +108,8 @@ impl Block {
     /// `f` takes no value in or out that is tied to a thread, and does not park the caller.
     #[inline]
     pub(crate) unsafe fn enter<T>(&mut self, f: impl FnOnce() -> T) -> T {
+        #[cfg(feature = "tracing")]
+        spans::adopt_subscriber();
         let record = self.record();
         HERE.with(|here| {
             record.m.set(here.m.get());

@@ -1,12 +1,12 @@
 //! Other code's thread-locals, seen as plain words of memory.
 
-use super::{HERE, at_home, pin, unpin};
+use super::HERE;
 use crate::sys::Mapping;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::{io, ptr, slice};
 
-const WORD: usize = size_of::<usize>();
+pub(super) const WORD: usize = size_of::<usize>();
 /// How many of the program's modules are compared. The program itself comes first.
 const MOST_MODULES: usize = 64;
 
@@ -46,19 +46,20 @@ pub(super) fn largest_alignment() -> usize {
 }
 
 /// Where offsets are counted from. Those within our own module are the same in every block.
-fn origin() -> usize {
+pub(super) fn origin() -> usize {
     HERE.with(|here| ptr::from_ref(here).expose_provenance())
 }
 
 /// One word of a thread-local.
-pub(crate) struct Word {
-    pub(crate) offset: isize,
-    pub(crate) value: usize,
+pub(super) struct Word {
+    #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
+    pub(super) offset: isize,
+    pub(super) value: usize,
 }
 
 /// The words of the caller's thread-locals that differ after `f`, leaving out a shared C library's.
 /// It allocates only afterwards.
-pub(crate) fn words_changed_by<T>(f: impl FnOnce() -> T) -> io::Result<Vec<Word>> {
+pub(super) fn words_changed_by<T>(f: impl FnOnce() -> T) -> io::Result<Vec<Word>> {
     // SAFETY: the call has no precondition.
     let (errno, origin) = (unsafe { libc::__errno_location() }.addr(), origin());
     let mut modules = [const { 0..0 }; MOST_MODULES];
@@ -88,35 +89,4 @@ pub(crate) fn words_changed_by<T>(f: impl FnOnce() -> T) -> io::Result<Vec<Word>
     Ok(changed
         .map(|(address, &[_, value])| Word { offset: address.wrapping_sub(origin).cast_signed(), value })
         .collect())
-}
-
-/// Calls `f` on the caller's block, but with the words at `offsets` as they are at home once `prepare` has run
-/// there. The goroutine keeps the thread to itself meanwhile, so that no other borrows the same words.
-///
-/// # Safety
-/// The words are one thread-local of our own module, whose value may be copied and which `f` leaves unchanged.
-/// `prepare` does not park.
-#[inline]
-pub(crate) unsafe fn borrow_from_home<const N: usize, T>(
-    offsets: [isize; N],
-    prepare: impl FnOnce() + Send,
-    f: impl FnOnce() -> T,
-) -> T {
-    let places = || offsets.map(|offset| origin().wrapping_add_signed(offset) as *mut usize);
-    // SAFETY: the caller's promise covers each of the three.
-    unsafe {
-        let read = || places().map(|place| place.read_volatile());
-        let write = |words: [usize; N]| places().into_iter().zip(words).for_each(|(at, word)| at.write_volatile(word));
-        let own = read();
-        write(at_home(|| {
-            prepare();
-            read()
-        }));
-        pin();
-        crate::defer! {
-            unpin();
-            write(own);
-        }
-        f()
-    }
 }
