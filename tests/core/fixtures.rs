@@ -55,9 +55,9 @@ impl<F: FnMut()> Drop for OnDrop<F> {
     }
 }
 
-#[inline(never)] // It reads a thread-local, and its callers park.
+/// The id of the M's thread.
 pub fn thread_id() -> ThreadId {
-    thread::current().id()
+    gopark::with_os_thread(|| thread::current().id())
 }
 
 pub fn stats() -> Stats {

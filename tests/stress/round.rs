@@ -2,7 +2,7 @@
 
 use crate::{channels, faults, goroutines, leaks, locks, sockets, timers};
 use fastrand::Rng;
-use gopark::{Chan, JoinHandle, Runtime, go, time};
+use gopark::{Chan, JoinHandle, Kind, Runtime, go, time};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -34,7 +34,7 @@ pub struct Round {
     seed: u64,
     procs: usize,
     max_threads: Option<usize>,
-    thread_per_goroutine: bool,
+    kind: Kind,
     plain_threads: bool,
     dumps: bool,
     faults: bool,
@@ -49,7 +49,11 @@ impl Round {
             seed: rng.u64(..),
             procs: rng.usize(1..=most_procs),
             max_threads: (rng.u8(..5) == 0).then(|| rng.usize(1..=4)),
-            thread_per_goroutine: rng.u8(..10) == 0,
+            kind: match rng.u8(..10) {
+                0 => Kind::ThreadPerGoroutine,
+                1..4 => Kind::SharedThreadLocals,
+                _ => Kind::OwnThreadLocals,
+            },
             plain_threads: rng.u8(..3) == 0,
             dumps: rng.u8(..8) == 0,
             // Only every other round, because false readiness would make up for a lost wake-up.
@@ -89,9 +93,13 @@ impl Round {
         if let Some(cap) = self.max_threads {
             builder = builder.max_threads(cap);
         }
-        // SAFETY: this program uses thread-locals only in functions that are never inlined and never park.
-        if self.thread_per_goroutine { builder.build_thread_per_goroutine() } else { unsafe { builder.build() } }
-            .unwrap()
+        let runtime = match self.kind {
+            Kind::ThreadPerGoroutine => builder.build_thread_per_goroutine(),
+            // SAFETY: this program uses thread-locals only in functions that are never inlined and never park.
+            Kind::SharedThreadLocals => unsafe { builder.share_thread_locals() }.build(),
+            _ => builder.build(),
+        };
+        runtime.unwrap()
     }
 }
 

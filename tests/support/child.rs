@@ -50,7 +50,7 @@ pub fn endings(variables: &[(&str, &str)], body: impl FnOnce()) -> [Ending; 3] {
     let start = |procs: usize| {
         let mut command = command(env::current_exe().unwrap());
         command.args([thread::current().name().unwrap(), "--exact", "--nocapture", "--test-threads=2"]);
-        command.env(MARKER, "1").env("GOPARK_MAXPROCS", procs.to_string()).env_remove("GOPARK_DEBUG");
+        command.env(MARKER, "1").env("GOPARK_MAXPROCS", procs.to_string());
         command.envs(variables.iter().copied());
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
     };

@@ -17,9 +17,18 @@ const CHILD_MARKER: &str = "GOPARK_TEST_CHILD";
 
 pub const PROCS: [usize; 3] = [1, 2, 8];
 
+/// Whether the suites run in the lean mode. They must on macOS, since most expect M:N scheduling.
+pub fn is_lean() -> bool {
+    env::var_os("GOPARK_TEST_LEAN").is_some() || !cfg!(all(target_os = "linux", target_env = "gnu"))
+}
+
+pub fn lean(builder: Builder) -> Builder {
+    // SAFETY: no test that runs this way uses a thread-local on both sides of a park, unless that is its subject.
+    unsafe { builder.share_thread_locals() }
+}
+
 pub fn build(builder: Builder) -> Runtime {
-    // SAFETY: no test uses a thread-local on both sides of a call that parks, unless that is its subject.
-    unsafe { builder.build() }.unwrap()
+    if is_lean() { lean(builder) } else { builder }.build().unwrap()
 }
 
 pub fn runtime(procs: usize) -> Runtime {

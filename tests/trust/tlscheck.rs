@@ -1,6 +1,7 @@
 //! `GOPARK_DEBUG=tlscheck=1`.
 
-use crate::support::child::{Ending, endings, killed_by, runtime};
+use crate::support::child::{Ending, endings, killed_by};
+use crate::support::lean;
 use gopark::time::{self, Duration};
 use gopark::{Chan, GoBuilder, Runtime, blocking, defer, go, lock_os_thread, yield_now};
 use std::cell::Cell;
@@ -8,6 +9,10 @@ use std::hint::black_box;
 use std::thread;
 
 thread_local!(static COUNT: Cell<u32> = const { Cell::new(0) });
+
+fn runtime() -> Runtime {
+    lean(Runtime::builder()).build().unwrap()
+}
 
 fn checked(body: impl FnOnce()) -> [Ending; 3] {
     endings(&[("GOPARK_DEBUG", "tlscheck=1")], body)
@@ -77,9 +82,10 @@ fn a_locked_goroutine_is_exempt_until_it_unlocks() {
 }
 
 #[test]
-fn goroutines_that_cannot_move_are_left_alone() {
+fn goroutines_that_keep_their_thread_locals_are_left_alone() {
     passes(|| {
         Runtime::thread_per_goroutine().unwrap().run(hold_a_borrow_across_parks);
+        gopark::run(hold_a_borrow_across_parks);
         runtime().run(|| {
             GoBuilder::new().own_thread(true).go(hold_a_borrow_across_parks).unwrap().join().unwrap();
             blocking(hold_a_borrow_across_parks);
