@@ -4,12 +4,15 @@
 //!
 //! Every client connects and waits for the others. Then all of them at once send a message, check
 //! its echo, and repeat. The goroutines only count; the main thread does the printing.
+#![forbid(unsafe_code)]
 
 use gopark::net::{SocketAddr, TcpListener, TcpStream};
 use gopark::sync::WaitGroup;
 use gopark::{Runtime, Stats, go};
+use nix::sys::resource::{Resource, getrlimit};
 use std::io::{self, IsTerminal, Read, Write};
 use std::process::{self, ExitCode};
+use std::sync::RwLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -31,7 +34,6 @@ fn main() -> ExitCode {
 }
 
 /// Ends the process from any goroutine or thread.
-#[inline(never)] // Printing uses thread-locals, and its callers park.
 fn fail(error: io::Error) -> ! {
     eprintln!("c10k: {error}");
     process::exit(1)
@@ -42,7 +44,11 @@ fn demonstrate() -> io::Result<()> {
     let runtime = Runtime::new()?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?;
-    let connections = connections_that_fit(wanted)?;
+    let mut connections = fit_to_descriptors(wanted)?;
+    if let Some(reason) = runtime.fallback_reason() {
+        println!("Each goroutine keeps a thread here, because {reason}.");
+        connections = fit_to_threads(connections)?;
+    }
     println!("{} clients and an echo server on {address}, with {} Ps\n", commas(connections), runtime.stats().procs);
     runtime.go(move || serve(&listener, connections).unwrap_or_else(|error| fail(error)));
 
@@ -119,15 +125,10 @@ fn arguments() -> io::Result<(usize, usize)> {
 }
 
 /// Each connection takes two descriptors, since both of its ends are here.
-fn connections_that_fit(wanted: usize) -> io::Result<usize> {
+fn fit_to_descriptors(wanted: usize) -> io::Result<usize> {
     /// For reading `/proc`, and for the poller that the runtime starts if a plain thread waits.
     const SPARE: usize = 4;
-    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limits` outlives the call.
-    if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    let limit = limits.rlim_cur as usize;
+    let limit = getrlimit(Resource::RLIMIT_NOFILE)?.0 as usize;
     let room = limit.saturating_sub(fs::read_dir("/dev/fd")?.count() + SPARE) / 2;
     if room == 0 {
         return Err(io::Error::other(format!("the limit of {limit} open files leaves no room for a connection")));
@@ -136,6 +137,28 @@ fn connections_that_fit(wanted: usize) -> io::Result<usize> {
         println!("The limit of {} open files (ulimit -Hn) allows {} connections.", commas(limit), commas(room));
     }
     Ok(room.min(wanted))
+}
+
+/// Each connection takes two threads. Many limits bear on those, so this counts how many will start.
+fn fit_to_threads(wanted: usize) -> io::Result<usize> {
+    const SPARE: usize = 2 * DIALLERS;
+    /// Linux limits these too, and std ends the process if a new thread runs out of them.
+    const MAPPINGS_PER_THREAD: usize = 7;
+    let mappings = fs::read_to_string("/proc/sys/vm/max_map_count").ok().and_then(|text| text.trim().parse().ok());
+    let most = (2 * wanted + SPARE).min(mappings.unwrap_or(usize::MAX) / MAPPINGS_PER_THREAD);
+    let gate = RwLock::new(());
+    let started = thread::scope(|scope| {
+        let _closed = gate.write();
+        (0..most).take_while(|_| thread::Builder::new().spawn_scoped(scope, || drop(gate.read())).is_ok()).count()
+    });
+    let room = started.saturating_sub(SPARE) / 2;
+    if room == 0 {
+        return Err(io::Error::other(format!("the limit of {started} threads leaves no room for a connection")));
+    }
+    if room < wanted {
+        println!("The system has threads for {} connections.", commas(room));
+    }
+    Ok(room)
 }
 
 /// Shows a bar until `count` reaches `total`, and returns how long that took.

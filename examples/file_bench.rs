@@ -108,11 +108,7 @@ mod linux {
         if workload.is_cached {
             io::copy(&mut fs::File::open(&path)?, &mut io::sink())?;
         } else {
-            // SAFETY: no memory is named.
-            match unsafe { libc::posix_fadvise(data.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) } {
-                0 => {}
-                error => return Err(io::Error::from_raw_os_error(error)),
-            }
+            nix::fcntl::posix_fadvise(data, 0, 0, nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
         }
         let file = &File::options().read(true).write(true).custom_flags(flags).open(path)?;
         let runtime = Runtime::builder().io_uring(io_uring).build()?;

@@ -8,7 +8,7 @@ use lab::{Experiment, PATIENCE, Result, SHORT_PATIENCE};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
@@ -60,23 +60,17 @@ fn order(switches: &'static str) -> Result {
 fn overflow() -> Result {
     let (from_stderr, to_pipe) = io::pipe()?;
     let stderr = io::stderr().as_fd().try_clone_to_owned()?;
-    redirect_stderr(&to_pipe)?;
+    nix::unistd::dup2_stderr(&to_pipe)?;
     let outcome = Experiment::new("queues-overflow")
         .switches("schedtrace=10")
         .run(|runtime| flood(runtime, BufReader::new(&from_stderr).lines()));
-    redirect_stderr(&stderr)?;
+    nix::unistd::dup2_stderr(&stderr)?;
     let ((stats, line), trace) = outcome?;
     println!("  moved out of a full ring: {}", trace.count(json!({"kind": "enqueue", "why": "overflow"})));
     println!("  in the global queue:      {}", stats.global_queue);
     println!("  in the ring and runnext:  {}", stats.local_queues);
     println!("  schedtrace=10 prints:\n  {line}");
     Ok(())
-}
-
-fn redirect_stderr(to: impl AsFd) -> io::Result<()> {
-    // SAFETY: the call takes only numbers, and standard error stays open.
-    let result = unsafe { libc::dup2(to.as_fd().as_raw_fd(), libc::STDERR_FILENO) };
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 /// Fills the queues, and keeps them as they are until `stderr` has a `SCHED` line about them.

@@ -108,14 +108,16 @@ pub(crate) fn trace_events(from_builder: Option<usize>, debug: &DebugSwitches) -
 }
 
 impl DebugSwitches {
-    pub(crate) fn from_env() -> io::Result<DebugSwitches> {
-        DebugSwitches::parse(&variable("GOPARK_DEBUG")?.unwrap_or_default())
+    pub(crate) fn new(from_builder: &str) -> io::Result<DebugSwitches> {
+        let mut switches = DebugSwitches::default();
+        switches.set("GOPARK_DEBUG", &variable("GOPARK_DEBUG")?.unwrap_or_default())?;
+        switches.set("the builder's `debug`", from_builder)?;
+        Ok(switches)
     }
 
-    fn parse(text: &str) -> io::Result<DebugSwitches> {
-        let mut switches = DebugSwitches::default();
+    fn set(&mut self, source: &str, text: &str) -> io::Result<()> {
         for setting in text.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
-            let refuse = |problem: &str| invalid(format!("GOPARK_DEBUG has {setting:?}, but {problem}"));
+            let refuse = |problem: &str| invalid(format!("{source} has {setting:?}, but {problem}"));
             let (key, value) = setting.split_once('=').ok_or_else(|| refuse("each setting is key=value"))?;
             let flag = || match value.trim() {
                 "0" => Ok(false),
@@ -124,22 +126,22 @@ impl DebugSwitches {
             };
             let number = || value.trim().parse::<u32>().map_err(|_| refuse("its value must be a whole number"));
             match key.trim().to_ascii_lowercase().as_str() {
-                "noguardmarkers" => switches.no_guard_markers = flag()?,
-                "nofsgsbase" => switches.no_fsgsbase = flag()?,
-                "noowntls" => switches.no_own_tls = flag()?,
-                "tlscheck" => switches.tls_check = flag()?,
-                "reportretakes" => switches.report_retakes = flag()?,
+                "noguardmarkers" => self.no_guard_markers = flag()?,
+                "nofsgsbase" => self.no_fsgsbase = flag()?,
+                "noowntls" => self.no_own_tls = flag()?,
+                "tlscheck" => self.tls_check = flag()?,
+                "reportretakes" => self.report_retakes = flag()?,
                 "schedtrace" => {
                     let period = Duration::from_millis(number()?.into());
-                    switches.sched_trace = Some(period).filter(|period| !period.is_zero());
+                    self.sched_trace = Some(period).filter(|period| !period.is_zero());
                 }
-                "traceevents" => switches.trace_events = Some(number()? as usize),
-                "norunnext" => switches.no_runnext = flag()?,
-                "nosteal" => switches.no_steal = flag()?,
-                "noglobaltick" => switches.no_global_tick = flag()?,
-                "nobusypoll" => switches.no_busy_poll = flag()?,
-                "nosysmonpoll" => switches.no_sysmon_poll = flag()?,
-                "noretake" => switches.no_retake = flag()?,
+                "traceevents" => self.trace_events = Some(number()? as usize),
+                "norunnext" => self.no_runnext = flag()?,
+                "nosteal" => self.no_steal = flag()?,
+                "noglobaltick" => self.no_global_tick = flag()?,
+                "nobusypoll" => self.no_busy_poll = flag()?,
+                "nosysmonpoll" => self.no_sysmon_poll = flag()?,
+                "noretake" => self.no_retake = flag()?,
                 _ => {
                     return Err(refuse(
                         "the keys are nobusypoll, nofsgsbase, noglobaltick, noguardmarkers, noowntls, noretake, \
@@ -148,6 +150,6 @@ impl DebugSwitches {
                 }
             }
         }
-        Ok(switches)
+        Ok(())
     }
 }

@@ -9,7 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 
 #[test]
 fn a_bad_option_is_an_error_that_names_it() {
-    let cases: [(Builder, &str); 6] = [
+    let cases: [(Builder, &str); 7] = [
+        (Runtime::builder().debug("nosuchkey=1"), "`debug` has \"nosuchkey=1\""),
         (Runtime::builder().procs(0), "procs"),
         (Runtime::builder().procs(usize::MAX), "procs"),
         (Runtime::builder().max_threads(0), "max_threads"),

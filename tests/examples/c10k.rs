@@ -26,6 +26,12 @@ fn it_fits_itself_to_a_low_limit_on_open_files() {
 }
 
 #[test]
+fn it_says_when_each_goroutine_keeps_a_thread() {
+    let text = printed_by(example("c10k").args(["50", "2"]).env("GOPARK_DEBUG", "noowntls=1"));
+    assert!(text.contains("Each goroutine keeps a thread") && text.contains("100, every byte checked"), "{text}");
+}
+
+#[test]
 fn bad_arguments_get_the_usage() {
     for arguments in [&["0"][..], &["many"], &["5", "-1"], &["1", "2", "3"]] {
         let output = example("c10k").args(arguments).output().unwrap();

@@ -9,7 +9,6 @@ use gopark::{GoBuilder, JoinHandle, Runtime};
 use std::error::Error;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{env, fs, hint, thread};
 use trace::Trace;
@@ -20,8 +19,6 @@ pub type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 pub const PATIENCE: Duration = Duration::from_secs(30);
 /// How long to wait for something that a switch should prevent.
 pub const SHORT_PATIENCE: Duration = Duration::from_millis(100);
-
-static USERS_SWITCHES: LazyLock<String> = LazyLock::new(|| env::var("GOPARK_DEBUG").unwrap_or_default());
 
 /// Runs a lesson, whose only argument is an optional folder for pages.
 pub fn teach(lesson: fn() -> Result) -> ExitCode {
@@ -85,10 +82,8 @@ impl Experiment {
     }
 
     fn run_once<T>(&self, trace: PathBuf, body: impl Fn(&Runtime) -> Result<T>) -> Result<T> {
-        // SAFETY: between experiments, no other thread is at work.
-        unsafe { env::set_var("GOPARK_DEBUG", format!("{},{}", *USERS_SWITCHES, self.switches)) };
-        let builder = Runtime::builder().procs(self.procs).max_threads(self.threads).trace(trace);
-        let runtime = builder.build()?;
+        let builder = Runtime::builder().procs(self.procs).max_threads(self.threads);
+        let runtime = builder.debug(self.switches).trace(trace).build()?;
         // Or the trace could show sysmon taking a P from the last goroutine, to shut down.
         body(&runtime).inspect(|_| wait_until_idle(&runtime))
     }

@@ -33,6 +33,7 @@ pub struct Builder {
     io_uring: bool,
     trace_file: Option<PathBuf>,
     trace_events: Option<usize>,
+    debug: String,
     seed: Option<u64>,
 }
 
@@ -51,6 +52,7 @@ impl Builder {
             io_uring: false,
             trace_file: None,
             trace_events: None,
+            debug: String::new(),
             seed: None,
         }
     }
@@ -155,6 +157,17 @@ impl Builder {
         Builder { trace_events: Some(n), ..self }
     }
 
+    /// Settings in the form of `GOPARK_DEBUG`, for this runtime alone. They come after the variable's, and so win.
+    ///
+    /// ```
+    /// let runtime = gopark::Runtime::builder().debug("noowntls=1").build()?;
+    /// assert_eq!(runtime.kind(), gopark::Kind::ThreadPerGoroutine);
+    /// # std::io::Result::Ok(())
+    /// ```
+    pub fn debug(self, settings: impl Into<String>) -> Self {
+        Builder { debug: settings.into(), ..self }
+    }
+
     /// The lean mode: goroutines use the thread-locals of whichever thread they are on. A parked goroutine takes
     /// half the memory, a new stack is several times cheaper, and the runtime is M:N on every system.
     ///
@@ -202,7 +215,7 @@ impl Builder {
             return Err(config::invalid("max_threads is 0, but must be at least 1".into()));
         }
         let stack_size = stack::checked_size(self.stack_size)?;
-        let mut debug = DebugSwitches::from_env()?;
+        let mut debug = DebugSwitches::new(&self.debug)?;
         // A simulation draws from the ring alone.
         debug.no_runnext |= self.seed.is_some();
         debug.tls_check &= self.kind == Kind::SharedThreadLocals;
@@ -250,7 +263,7 @@ impl Builder {
 /// The means to give goroutines thread-locals of their own, or the reason why there is none.
 fn blocks(debug: &DebugSwitches) -> io::Result<Result<&'static Blocks, &'static str>> {
     if debug.no_own_tls {
-        return Ok(Err("GOPARK_DEBUG has noowntls=1"));
+        return Ok(Err("the debug setting noowntls=1 says so"));
     } else if debug.no_fsgsbase {
         sys::avoid_fsgsbase();
     }
