@@ -52,6 +52,8 @@ pub(crate) struct Config {
 pub(crate) struct DebugSwitches {
     pub(crate) no_guard_markers: bool,
     pub(crate) no_fsgsbase: bool,
+    /// Have a thread make each block of thread-locals, as before glibc 2.34.
+    pub(crate) no_block_copies: bool,
     pub(crate) no_own_tls: bool,
     pub(crate) tls_check: bool,
     pub(crate) report_retakes: bool,
@@ -127,6 +129,7 @@ impl DebugSwitches {
             let number = || value.trim().parse::<u32>().map_err(|_| refuse("its value must be a whole number"));
             match key.trim().to_ascii_lowercase().as_str() {
                 "noguardmarkers" => self.no_guard_markers = flag()?,
+                "noblockcopies" => self.no_block_copies = flag()?,
                 "nofsgsbase" => self.no_fsgsbase = flag()?,
                 "noowntls" => self.no_own_tls = flag()?,
                 "tlscheck" => self.tls_check = flag()?,
@@ -144,8 +147,9 @@ impl DebugSwitches {
                 "noretake" => self.no_retake = flag()?,
                 _ => {
                     return Err(refuse(
-                        "the keys are nobusypoll, nofsgsbase, noglobaltick, noguardmarkers, noowntls, noretake, \
-                         norunnext, nosteal, nosysmonpoll, reportretakes, schedtrace, tlscheck and traceevents",
+                        "the keys are noblockcopies, nobusypoll, nofsgsbase, noglobaltick, noguardmarkers, noowntls, \
+                         noretake, norunnext, nosteal, nosysmonpoll, reportretakes, schedtrace, tlscheck and \
+                         traceevents",
                     ));
                 }
             }

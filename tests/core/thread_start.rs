@@ -11,13 +11,22 @@ use std::sync::{Arc, Barrier};
 /// How many more threads may start. Only a test that is alone in its process lowers it.
 static ALLOWED: AtomicUsize = AtomicUsize::new(usize::MAX);
 static REFUSED: AtomicUsize = AtomicUsize::new(0);
+/// The same, for threads that bring their own stack, as those do that set up a goroutine's thread-locals.
+static DONORS_ALLOWED: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 type Pointer = *mut c_void;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_create(thread: Pointer, options: Pointer, start: Pointer, argument: Pointer) -> c_int {
     type Create = unsafe extern "C" fn(Pointer, Pointer, Pointer, Pointer) -> c_int;
-    if ALLOWED.fetch_update(SeqCst, SeqCst, |allowed| allowed.checked_sub(1)).is_err() {
+    let (mut stack, mut size) = (std::ptr::null_mut(), 0);
+    if !options.is_null() {
+        // SAFETY: the caller has initialised them.
+        unsafe { libc::pthread_attr_getstack(options.cast(), &mut stack, &mut size) };
+    }
+    let allowed = if stack.addr().wrapping_add(size) == 0 { &ALLOWED } else { &DONORS_ALLOWED };
+    // A donor asks for a stack that cannot be had, which starts no thread.
+    if size < 1 << 60 && allowed.fetch_update(SeqCst, SeqCst, |allowed| allowed.checked_sub(1)).is_err() {
         REFUSED.fetch_add(1, SeqCst);
         return libc::EAGAIN;
     }
@@ -43,6 +52,8 @@ fn building_fails_and_leaves_nothing_behind() {
 #[test]
 fn the_threads_that_exist_run_every_goroutine() {
     alone(|| {
+        // The first runtime's checks take threads of their own.
+        drop(support::runtime(1));
         for procs in PROCS {
             ALLOWED.store(2, SeqCst);
             let (runtime, refused) = (support::runtime(procs), REFUSED.load(SeqCst));
@@ -75,4 +86,23 @@ fn work_that_needs_a_thread_goes_on_once_there_is_one() {
             }
         }
     });
+}
+
+#[test]
+fn a_goroutine_waits_for_the_thread_that_makes_its_thread_locals() {
+    let body = || {
+        let runtime = Runtime::builder().procs(2).debug("noblockcopies=1").build().unwrap();
+        DONORS_ALLOWED.store(3, SeqCst);
+        let (gate, started) = (gopark::Chan::<()>::new(0), Count::default());
+        let start = |_| runtime.go(with!(gate, started => (started.add(), gate.recv())));
+        let all: Vec<_> = (0..10).map(start).collect();
+        wait_until(|| started.get() == 3 && REFUSED.load(SeqCst) >= 30);
+        DONORS_ALLOWED.store(usize::MAX, SeqCst);
+        started.park_until(10);
+        gate.close();
+        join_all(all);
+    };
+    let output = support::in_child(|command| command, body);
+    assert!(output.status.success(), "{}", stderr(&output));
+    assert_eq!(stderr(&output).matches("raise `ulimit -u`").count(), 1, "{}", stderr(&output));
 }

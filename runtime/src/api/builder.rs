@@ -264,8 +264,12 @@ impl Builder {
 fn blocks(debug: &DebugSwitches) -> io::Result<Result<&'static Blocks, &'static str>> {
     if debug.no_own_tls {
         return Ok(Err("the debug setting noowntls=1 says so"));
-    } else if debug.no_fsgsbase {
+    }
+    if debug.no_fsgsbase {
         sys::avoid_fsgsbase();
+    }
+    if debug.no_block_copies {
+        sys::avoid_copies();
     }
     Ok(Blocks::get()?.inspect(|blocks| crate::alloc::warn_if_unwrapped(blocks)))
 }

@@ -39,7 +39,7 @@ fn report_overflow(g: &Goroutine) -> ! {
          Its stack is {} KiB, and stacks do not grow. Unless it recurses without end, raise the size with\n\
          `GoBuilder::stack_size` for this goroutine, or `Runtime::builder().stack_size` for all.",
         g.identity(),
-        g.stack().len() >> 10,
+        g.stack_size() >> 10,
     );
     process::abort()
 }

@@ -156,7 +156,7 @@ impl Goroutine {
     }
 
     #[inline]
-    pub(super) fn stack_size(&self) -> usize {
+    pub(crate) fn stack_size(&self) -> usize {
         self.options().and_then(|options| options.stack_size).unwrap_or(self.sched().config.stack_size)
     }
 

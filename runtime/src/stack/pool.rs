@@ -18,8 +18,6 @@ use std::sync::atomic::Ordering::Relaxed;
 const ARENA_BYTES: usize = 16 << 20;
 /// Address space that stacks leave alone. A goroutine can wait for a stack, but a failed allocation aborts.
 const HEADROOM: usize = 64 << 20;
-/// The most blocks that are made at once. Their threads run side by side, and are waited for together.
-const LARGEST_BATCH: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct StackPool {
@@ -86,28 +84,24 @@ impl StackPool {
     pub(crate) fn take(&self, size: usize) -> io::Result<Stack> {
         match (self.with_class(size, |class| class.pop_warm().or_else(|| class.cold.pop())), self.blocks) {
             (Some(stack), _) => Ok(stack),
-            (None, Some(blocks)) => self.make_batch(size, blocks),
+            (None, Some(blocks)) => self.make_with_block(size, blocks),
             (None, None) => Ok(Stack { memory: self.carve(size)?, block: None }),
         }
     }
 
-    /// Gives blocks to a few stacks, more of them the more there have been, and returns one.
-    fn make_batch(&self, size: usize, blocks: &Blocks) -> io::Result<Stack> {
-        let take_bare = || self.with_class(size, |class| class.bare.pop()).map_or_else(|| self.carve(size), Ok);
-        let count = self.with_class(size, |class| class.block_count / 4).min(LARGEST_BATCH);
-        let mut bare = vec![take_bare()?];
-        bare.extend((1..count).map_while(|_| take_bare().ok()));
-
-        let places: Vec<_> = bare.iter().map(|memory| memory.with_room(blocks.room)).collect();
-        // SAFETY: we have these stacks, and the pool unmaps none while it counts a block.
-        let made = unsafe { blocks.make(&places) };
-        let blockless = bare.split_off(made.as_ref().map_or(0, Vec::len));
-        self.with_class(size, |class| {
-            class.bare.extend(blockless);
-            let made = made.map_err(no_thread_for_a_block)?;
-            class.block_count += made.len();
-            class.warm.extend(bare.into_iter().zip(made).map(|(memory, block)| Stack { memory, block: Some(block) }));
-            Ok(class.pop_warm().expect("at least one was made"))
+    fn make_with_block(&self, size: usize, blocks: &Blocks) -> io::Result<Stack> {
+        let memory = self.with_class(size, |class| class.bare.pop()).map_or_else(|| self.carve(size), Ok)?;
+        // SAFETY: we have the stack, and the pool unmaps none while it counts a block.
+        let made = unsafe { blocks.make(memory.with_room(blocks.room)) };
+        self.with_class(size, |class| match made {
+            Ok(block) => {
+                class.block_count += 1;
+                Ok(Stack { memory, block: Some(block) })
+            }
+            Err(error) => {
+                class.bare.push(memory);
+                Err(no_block(error))
+            }
         })
     }
 
@@ -205,10 +199,16 @@ impl StackPool {
     }
 }
 
-fn no_thread_for_a_block(error: io::Error) -> io::Error {
-    let advice = "raise `ulimit -u`, the cgroup's pids.max or kernel.threads-max, or free some memory";
-    let problem =
-        format!("setting up a stack's thread-locals takes a thread for a moment, and there is none: {advice}");
+fn no_block(error: io::Error) -> io::Error {
+    let problem = match error.kind() {
+        io::ErrorKind::OutOfMemory => {
+            "there is no memory for a stack's thread-locals: raise `ulimit -v` or `ulimit -d`"
+        }
+        _ => {
+            "setting up a stack's thread-locals takes a thread for a moment, and there is none: \
+             raise `ulimit -u`, the cgroup's pids.max or kernel.threads-max, or free some memory"
+        }
+    };
     io::Error::new(error.kind(), problem)
 }
 

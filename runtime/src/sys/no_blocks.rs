@@ -18,7 +18,7 @@ impl Blocks {
         Ok(Err("goroutines have thread-locals of their own only on Linux with glibc, on x86-64 and 64-bit Arm"))
     }
 
-    pub(crate) unsafe fn make(&self, _stacks: &[Range<usize>]) -> io::Result<Vec<Block>> {
+    pub(crate) unsafe fn make(&self, _stack: Range<usize>) -> io::Result<Block> {
         match self.never {}
     }
 }
@@ -82,6 +82,8 @@ pub(crate) unsafe fn at_home<T>(f: impl FnOnce() -> T) -> T {
 }
 
 pub(crate) fn avoid_fsgsbase() {}
+
+pub(crate) fn avoid_copies() {}
 
 /// These systems keep thread-locals apart from a thread's stack.
 pub(crate) fn thread_local_bytes() -> usize {

@@ -73,16 +73,18 @@ pub(super) unsafe fn call_on(pointer: usize, function: unsafe extern "C" fn(*mut
 }
 
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn vanish(stack_pointer: *mut usize) {
+pub(super) unsafe extern "C" fn donate(order: *mut c_void) -> *mut c_void {
     naked_asm!(
+        "hint #34",
         "stp x29, x30, [sp, #-160]!",
         "stp x19, x20, [sp, #16]", "stp x21, x22, [sp, #32]", "stp x23, x24, [sp, #48]",
         "stp x25, x26, [sp, #64]", "stp x27, x28, [sp, #80]",
         "stp d8, d9, [sp, #96]", "stp d10, d11, [sp, #112]", "stp d12, d13, [sp, #128]", "stp d14, d15, [sp, #144]",
+        "bl {prepare}",
         "mov x1, sp", "str x1, [x0]",
         "mov x0, #0", "mov x8, #{exit}", "svc #0",
         "brk #1",
-        exit = const libc::SYS_exit,
+        prepare = sym super::donor::put_affairs_in_order, exit = const libc::SYS_exit,
     )
 }
 

@@ -1,9 +1,9 @@
 //! The check at start-up. It takes two blocks through all that a goroutine's will go through, and only if
 //! each step does as we assume are any more made.
 
-use super::donor::Donor;
 use super::layout::{self, optional_symbol};
-use super::{Block, arch, interpose, variables};
+use super::mould::Mould;
+use super::{Block, arch, donor, interpose, variables};
 use crate::sys::{Mapping, page_size};
 use once_cell::sync::OnceCell;
 use std::cell::{Cell, UnsafeCell};
@@ -26,6 +26,7 @@ pub(crate) struct Blocks {
     pub(crate) room: usize,
     /// Whether the global allocator sets up a heap for each block.
     pub(crate) multiplies_heaps: bool,
+    mould: Option<Mould>,
 }
 
 enum Failure {
@@ -56,29 +57,30 @@ impl Blocks {
         Ok(verdict.as_ref().map_err(|reason| *reason))
     }
 
-    /// Puts a block at the top of each of `stacks`, in order, for as long as there are threads and memory.
-    /// The error is for when there is not even one.
+    /// Puts a block at the top of `stack`.
     ///
     /// # Safety
-    /// Each stack is unused, ends at the end of a page, and stays mapped until its block has been given up.
-    pub(crate) unsafe fn make(&self, stacks: &[Range<usize>]) -> io::Result<Vec<Block>> {
-        let mut donors = Vec::with_capacity(stacks.len());
-        for stack in stacks {
-            // SAFETY: the caller's promise.
-            match unsafe { Donor::start(stack.clone()) } {
-                Ok(donor) => donors.push(donor),
-                Err(error) if donors.is_empty() => return Err(error),
-                Err(_) => break,
-            }
+    /// The stack is unused, ends at the end of a page, and stays mapped until its block has been given up.
+    pub(crate) unsafe fn make(&self, stack: Range<usize>) -> io::Result<Block> {
+        let lowest = stack.end - self.room;
+        // SAFETY: the caller's promise.
+        let block = unsafe { make(self.mould.as_ref().filter(|mould| mould.is_usable()), stack, None) }?;
+        if block.floor() < lowest {
+            crate::fatal(format_args!("glibc's thread blocks have changed their size"));
         }
-        let finish = |(donor, stack): (Donor, &Range<usize>)| {
-            let block = donor.finish(None).filter(|block| block.floor() >= stack.end - self.room);
-            block.unwrap_or_else(|| crate::fatal(format_args!("glibc's thread blocks have changed their size")))
-        };
-        // The last first, since by then the others need no waiting for.
-        let mut blocks: Vec<_> = donors.into_iter().zip(stacks).rev().map(finish).collect();
-        blocks.reverse();
-        Ok(blocks)
+        Ok(block)
+    }
+}
+
+/// # Safety
+/// As for [`donor::make`].
+unsafe fn make(mould: Option<&Mould>, stack: Range<usize>, limit: Option<Duration>) -> io::Result<Block> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match mould {
+            Some(mould) => mould.cast(stack),
+            None => donor::with_id(|id| donor::make(stack, id, limit)),
+        }
     }
 }
 
@@ -98,10 +100,21 @@ fn check() -> Result<Blocks, Failure> {
     require(interpose::install(), "glibc does not handle `setuid` by a signal")?;
 
     let size = TRIAL_STACK_SIZE + variables::thread_local_bytes().next_multiple_of(page_size());
+    let blocks = try_out(None, size)?;
+    // Only an alignment beyond a page's makes one block's layout differ from another's.
+    let alignment = variables::largest_alignment();
+    if alignment > page_size() {
+        return Ok(Blocks { room: blocks.room + alignment, ..blocks });
+    }
+    let mould = Mould::new(size)?.filter(|mould| try_out(Some(mould), size).is_ok());
+    Ok(Blocks { mould, ..blocks })
+}
+
+fn try_out(mould: Option<&Mould>, size: usize) -> Result<Blocks, Failure> {
     // After a failure glibc may still know of a block.
     let memory = ManuallyDrop::new(Mapping::reserve(2 * size)?);
     let (middle, end) = (memory.addresses().start + size, memory.addresses().end);
-    let mut blocks = [make_one(middle - size..middle)?, make_one(middle..end)?];
+    let mut blocks = [make_one(mould, middle - size..middle)?, make_one(mould, middle..end)?];
     let used = (middle - blocks[0].floor()).max(end - blocks[1].floor());
     require(used < size - TRIAL_STACK_SIZE / 2, "glibc does not put a thread's block at the top of its stack")?;
 
@@ -110,17 +123,15 @@ fn check() -> Result<Blocks, Failure> {
     check_recursive_mutex(&mut blocks)?;
     check_giving_up(blocks)?;
     drop(ManuallyDrop::into_inner(memory));
-
-    // Only an alignment beyond a page's makes one block's size differ from another's.
-    let slack = Some(variables::largest_alignment()).filter(|&alignment| alignment > page_size()).unwrap_or(0);
-    Ok(Blocks { room: (used + slack).next_multiple_of(64), multiplies_heaps })
+    Ok(Blocks { room: used.next_multiple_of(64), multiplies_heaps, mould: None })
 }
 
-fn make_one(stack: Range<usize>) -> Result<Block, Failure> {
+fn make_one(mould: Option<&Mould>, stack: Range<usize>) -> Result<Block, Failure> {
     // SAFETY: the memory is new, and is unmapped only once its blocks have been given up.
-    let donor = unsafe { Donor::start(stack.clone()) }?;
-    let block =
-        donor.finish(PATIENCE).ok_or(Failure::Unsupported("the kernel does not say when a thread has ended"))?;
+    let block = unsafe { make(mould, stack.clone(), PATIENCE) }.map_err(|error| match error.kind() {
+        io::ErrorKind::TimedOut => Failure::Unsupported("the kernel does not say when a thread has ended"),
+        _ => Failure::OutOfResources(error),
+    })?;
     require(stack.contains(&block.floor()), "a thread does not run on the stack that it is given")?;
     Ok(block)
 }

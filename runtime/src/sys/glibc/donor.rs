@@ -4,8 +4,9 @@
 //! goes on counting it as alive, and `dlopen` keeps its thread-locals up to date. To give the block up, a new
 //! thread takes over the donor's frames and returns from them, and glibc runs the destructors as for any thread.
 
-use super::layout::layout;
-use super::{Block, HERE, Record, arch};
+use super::layout::{Rseq, layout};
+use super::{Block, HERE, Record, arch, mould};
+use crate::sys::check;
 use std::ffi::c_void;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -13,14 +14,14 @@ use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicI32, AtomicPtr};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 /// Above any id that the kernel gives, and low enough for a CPU clock's number, which is an id times eight.
 pub(super) const BLOCK_IDS: Range<i32> = 1 << 22..1 << 28;
-/// In an `rseq` area, tells `sched_getcpu` to ask the kernel.
-const RSEQ_CPU_ID_REGISTRATION_FAILED: i32 = -2;
+/// The processor's number is second, and -2 tells `sched_getcpu` to ask the kernel.
+const UNREGISTERED_RSEQ: Rseq = [0, -2, 0, 0, 0, 0, 0, 0];
 
 /// The kernel reuses a donor's id, and glibc's locks know their owner by id. So each block gets one of these.
 struct Ids {
@@ -44,18 +45,21 @@ impl Ids {
     }
 }
 
-/// What a donor shares with its maker.
+/// Gives `make` an id, and takes it back if that fails.
+pub(super) fn with_id(make: impl FnOnce(i32) -> io::Result<Block>) -> io::Result<Block> {
+    let id = ids().take();
+    make(id).inspect_err(|_| ids().free.push(id))
+}
+
+/// What a donor shares with its maker. It lies at the very top of the stack.
+#[repr(C, align(64))]
 struct Order {
     id: i32,
     bottom: usize,
     record: AtomicPtr<Record>,
     /// Cleared by the kernel.
-    is_alive: AtomicU32,
+    is_alive: AtomicI32,
 }
-
-/// A donor that may still be running. If this is dropped, its memory must stay mapped for ever.
-#[must_use]
-pub(super) struct Donor(&'static Order);
 
 /// While it lives, threads that are started take no signal of the program's. glibc lets its own through.
 struct SignalsBlocked(libc::sigset_t);
@@ -85,12 +89,13 @@ impl Drop for SignalsBlocked {
 /// The attributes are valid, and `start` may be called with `argument`.
 unsafe fn create_thread(
     describe: impl FnOnce(*mut libc::pthread_attr_t) -> i32,
-    start: extern "C" fn(*mut c_void) -> *mut c_void,
+    start: unsafe extern "C" fn(*mut c_void) -> *mut c_void,
     argument: *mut c_void,
 ) -> i32 {
     let (mut attributes, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `attributes` is initialised before it is used, and the rest is the caller's promise.
     unsafe {
+        let start = mem::transmute::<unsafe extern "C" fn(_) -> _, extern "C" fn(*mut c_void) -> *mut c_void>(start);
         libc::pthread_attr_init(attributes.as_mut_ptr());
         let error = match describe(attributes.as_mut_ptr()) {
             0 => libc::pthread_create(thread.as_mut_ptr(), attributes.as_ptr(), start, argument),
@@ -101,63 +106,57 @@ unsafe fn create_thread(
     }
 }
 
-impl Donor {
-    /// # Safety
-    /// `stack` is unused memory, which stays mapped until the block has been given up.
-    pub(super) unsafe fn start(stack: Range<usize>) -> io::Result<Donor> {
-        let (id, bottom, _blocked) = (ids().take(), stack.start, SignalsBlocked::new());
-        let order = Order { id, bottom, record: AtomicPtr::default(), is_alive: AtomicU32::new(1) };
-        let order = Box::into_raw(Box::new(order));
-        // SAFETY: the stack is the caller's promise. The order is freed only once no donor has it.
-        unsafe {
-            let on_stack = |attributes| libc::pthread_attr_setstack(attributes, bottom as *mut c_void, stack.len());
-            match create_thread(on_stack, donate, order.cast()) {
-                0 => Ok(Donor(&*order)),
-                error => {
-                    drop(Box::from_raw(order));
-                    ids().free.push(id);
-                    Err(io::Error::from_raw_os_error(error))
-                }
-            }
+/// Has a donor put a block at the top of `stack`, and waits for it to be gone, or for `limit`.
+///
+/// # Safety
+/// `stack` is unused memory. It stays mapped until the block has been given up, or for ever after a time-out.
+pub(super) unsafe fn make(stack: Range<usize>, id: i32, limit: Option<Duration>) -> io::Result<Block> {
+    let (bottom, order) = (stack.start, (stack.end - size_of::<Order>()) as *mut Order);
+    // SAFETY: the caller's promise. glibc is given the stack below the order.
+    let order = unsafe {
+        order.write(Order { id, bottom, record: AtomicPtr::default(), is_alive: AtomicI32::new(1) });
+        let _blocked = SignalsBlocked::new();
+        let on_stack =
+            |attributes| libc::pthread_attr_setstack(attributes, bottom as *mut c_void, order.addr() - bottom);
+        match create_thread(on_stack, arch::donate, order.cast()) {
+            0 => &*order,
+            error => return Err(io::Error::from_raw_os_error(error)),
         }
+    };
+    let record = wait_for_exit(&order.is_alive, limit).then(|| order.record.load(Acquire));
+    let block = Block(record.and_then(NonNull::new).ok_or(io::ErrorKind::TimedOut)?);
+    if let Some(rseq) = layout().rseq(block.record().pointer.get()) {
+        // SAFETY: it is in the block, and the kernel has stopped writing it.
+        unsafe { rseq.write(UNREGISTERED_RSEQ) };
     }
+    Ok(block)
+}
 
-    /// Waits for the thread to be gone. With a `limit`, gives `None` if one wait outlasts it.
-    pub(super) fn finish(self, limit: Option<Duration>) -> Option<Block> {
-        let limit = limit.map(timespec);
-        while self.0.is_alive.load(Acquire) != 0 {
-            let (word, limit) = (self.0.is_alive.as_ptr(), limit.as_ref().map_or(ptr::null(), ptr::from_ref));
-            // SAFETY: both outlive the call. The kernel's wake-up is not a private one.
-            let result = crate::sys::check(unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, 1, limit) });
-            if result.is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
-                return None;
-            }
+/// Says whether the kernel cleared `notice`, as it does when a thread is gone, before one wait outlasted `limit`.
+fn wait_for_exit(notice: &AtomicI32, limit: Option<Duration>) -> bool {
+    let limit =
+        limit.map(|limit| libc::timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos().into() });
+    let limit = limit.as_ref().map_or(ptr::null(), ptr::from_ref);
+    loop {
+        let value = notice.load(Acquire);
+        if value == 0 {
+            return true;
         }
-        // SAFETY: it came from a box, and the donor is gone.
-        let order = unsafe { Box::from_raw(ptr::from_ref(self.0).cast_mut()) };
-        let block = Block(NonNull::new(order.record.load(Acquire))?);
-        if let Some(cpu_id) = layout().cpu_id(block.record().pointer.get()) {
-            // SAFETY: it is in the block, and the kernel has stopped writing it.
-            unsafe { cpu_id.write(RSEQ_CPU_ID_REGISTRATION_FAILED) };
+        // SAFETY: both outlive the call. The kernel's wake-up is not a private one.
+        let result = check(unsafe { libc::syscall(libc::SYS_futex, notice.as_ptr(), libc::FUTEX_WAIT, value, limit) });
+        if result.is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
+            return false;
         }
-        Some(block)
     }
 }
 
-extern "C" fn donate(order: *mut c_void) -> *mut c_void {
-    // SAFETY: `Donor::start` passes an order, and the thread that returns from `vanish` does not use it.
-    unsafe { arch::vanish(put_affairs_in_order(order.cast())) };
-    ptr::null_mut()
-}
-
-/// Never inlined, because the donor's own frame stays for as long as the block does.
+/// All that a donor does before it leaves. Says where it is to store its stack pointer.
 ///
 /// # Safety
 /// The caller is the donor that `order` is for.
-#[inline(never)]
-unsafe fn put_affairs_in_order(order: *const Order) -> *mut usize {
-    // SAFETY: the order lasts until the kernel has cleared its word.
-    let (order, pointer) = (unsafe { &*order }, arch::thread_pointer());
+pub(super) unsafe extern "C" fn put_affairs_in_order(order: *const c_void) -> *mut usize {
+    // SAFETY: the order lasts as long as the stack.
+    let (order, pointer) = (unsafe { &*order.cast::<Order>() }, arch::thread_pointer());
     let donor_stack_pointer = HERE.with(|record| {
         record.pointer.set(pointer);
         record.id.set(order.id);
@@ -205,7 +204,7 @@ impl Block {
         let (pointer, id) = (record.pointer.get(), record.id.get());
         // SAFETY: the donor's frames are as it left them, and the rest is the caller's promise.
         match unsafe { arch::revive(flags, self.floor(), layout.id(pointer), layout.exit_notice(pointer), pointer) } {
-            1.. => Ok(Leaving { thread: layout.thread(pointer), id }),
+            1.. => Ok(Leaving { pointer, id }),
             error => Err((self, io::Error::from_raw_os_error(-error as i32))),
         }
     }
@@ -215,29 +214,24 @@ impl Block {
 #[derive(Debug)]
 #[must_use]
 pub(crate) struct Leaving {
-    thread: libc::pthread_t,
+    pointer: usize,
     id: i32,
 }
 
 impl Leaving {
     /// Waits until glibc has forgotten the block, or for `limit`.
     pub(crate) fn join(self, limit: Option<Duration>) -> Result<(), Leaving> {
-        let until = limit.map(|limit| timespec(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + limit));
-        // SAFETY: the thread is joinable, and a join that succeeds consumes `self`.
-        let error = unsafe {
-            match until {
-                Some(until) => libc::pthread_timedjoin_np(self.thread, ptr::null_mut(), &until),
-                None => libc::pthread_join(self.thread, ptr::null_mut()),
-            }
-        };
-        if error != 0 {
+        // SAFETY: the word is in the block.
+        if !wait_for_exit(unsafe { AtomicI32::from_ptr(layout().exit_notice(self.pointer)) }, limit) {
             return Err(self);
         }
+        let list = mould::lock_list();
+        // SAFETY: the thread is joinable, and a join that succeeds consumes `self`.
+        if unsafe { libc::pthread_tryjoin_np(layout().thread(self.pointer), ptr::null_mut()) } != 0 {
+            return Err(self);
+        }
+        drop(list);
         ids().free.push(self.id);
         Ok(())
     }
-}
-
-fn timespec(duration: Duration) -> libc::timespec {
-    libc::timespec { tv_sec: duration.as_secs() as _, tv_nsec: duration.subsec_nanos().into() }
 }

@@ -231,7 +231,9 @@ extern "C" fn on_setxid(signal: c_int, info: *mut libc::siginfo_t, context: *mut
 }
 
 /// After a `fork` in a goroutine its block is the child's one thread, and glibc has taken the M's for reuse.
+/// Nor is the mould's anchor in the child's list of threads.
 extern "C" fn forget_home() {
+    super::avoid_copies();
     HERE.with(|here| {
         if here.home.replace(0) != 0 {
             here.m.set(ptr::null());

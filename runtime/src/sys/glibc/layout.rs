@@ -21,6 +21,9 @@ macro_rules! optional_symbol {
 }
 pub(super) use optional_symbol;
 
+/// Where the kernel tells a thread which processor it is on.
+pub(super) type Rseq = [i32; 8];
+
 /// Offsets from the thread pointer, which are the same in every block.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Layout {
@@ -30,8 +33,8 @@ pub(super) struct Layout {
     id: isize,
     /// The word that the kernel clears when the thread has ended. Before glibc 2.43 it is the id.
     exit_notice: isize,
-    /// The processor's number in the `rseq` area. Before glibc 2.35 there is none.
-    cpu_id: Option<isize>,
+    /// Before glibc 2.35 there is none.
+    rseq: Option<isize>,
 }
 
 static LAYOUT: OnceCell<Layout> = OnceCell::new();
@@ -80,7 +83,7 @@ impl Layout {
                 descriptor: offset(descriptor),
                 id: offset(id),
                 exit_notice: offset(exit_notice),
-                cpu_id: rseq.as_ref().map(|area| area + size_of::<u32>().cast_signed()),
+                rseq: rseq.as_ref().copied(),
             })
         }
     }
@@ -97,7 +100,7 @@ impl Layout {
         pointer.wrapping_add_signed(self.exit_notice) as *mut i32
     }
 
-    pub(super) fn cpu_id(&self, pointer: usize) -> Option<*mut i32> {
-        self.cpu_id.map(|offset| pointer.wrapping_add_signed(offset) as *mut i32)
+    pub(super) fn rseq(&self, pointer: usize) -> Option<*mut Rseq> {
+        self.rseq.map(|offset| pointer.wrapping_add_signed(offset) as *mut Rseq)
     }
 }

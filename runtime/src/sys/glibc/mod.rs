@@ -13,6 +13,7 @@
 //! A thread that is on its own block is *at home*. `docs/safety.md` lists all that this assumes of glibc.
 //!
 //! - [`donor`] has glibc build a block, and take it down again.
+//! - [`mould`] copies such a block, which is how most are made.
 //! - [`check`] tries the whole method once, before any goroutine depends on it.
 //! - [`interpose`] mends the calls that would notice that a block has no thread.
 //! - [`variables`] finds where other code keeps its thread-locals.
@@ -27,6 +28,7 @@ mod check;
 mod donor;
 mod interpose;
 mod layout;
+mod mould;
 #[cfg(feature = "tracing")]
 mod shard;
 #[cfg(feature = "tracing")]
@@ -36,6 +38,7 @@ mod variables;
 pub(crate) use arch::avoid_fsgsbase;
 pub(crate) use check::Blocks;
 pub(crate) use donor::Leaving;
+pub(crate) use mould::avoid_copies;
 pub(crate) use variables::thread_local_bytes;
 
 use std::cell::Cell;

@@ -105,20 +105,22 @@ pub(super) unsafe fn call_on(pointer: usize, function: unsafe extern "C" fn(*mut
     }
 }
 
-/// Saves the registers on the stack, stores the stack pointer, and ends the thread behind glibc's back.
-/// It returns on the thread that [`revive`] starts.
+/// A donor's body. It saves the registers on the stack, stores the stack pointer, and ends the thread behind glibc's
+/// back. It returns on the thread that [`revive`] starts.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn vanish(stack_pointer: *mut usize) {
+pub(super) unsafe extern "C" fn donate(order: *mut c_void) -> *mut c_void {
     naked_asm!(
+        "endbr64",
         "push rbx", "push rbp", "push r12", "push r13", "push r14", "push r15",
-        "mov [rdi], rsp",
+        "push rax", "call {prepare}", "pop rcx",
+        "mov [rax], rsp",
         "xor edi, edi", "mov eax, {exit}", "syscall",
         "ud2",
-        exit = const libc::SYS_exit,
+        prepare = sym super::donor::put_affairs_in_order, exit = const libc::SYS_exit,
     )
 }
 
-/// Starts a thread that returns from [`vanish`]. Gives its id, or an error's number negated.
+/// Starts a thread that returns from [`donate`]. Gives its id, or an error's number negated.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn revive(
     flags: usize,

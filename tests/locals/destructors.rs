@@ -1,0 +1,116 @@
+//! A thread-local's destructor runs once, when its stack is given up.
+
+use crate::fixtures::*;
+use crate::support::{PROCS, alone, process, wait_until, watchdog};
+use gopark::Chan;
+use gopark::sync::WaitGroup;
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+struct OnDrop(Box<dyn FnMut()>);
+
+impl Drop for OnDrop {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+fn when_given_up(f: impl FnMut() + 'static) {
+    thread_local!(static PENDING: RefCell<Vec<OnDrop>> = const { RefCell::new(Vec::new()) });
+    PENDING.with_borrow_mut(|pending| pending.push(OnDrop(Box::new(f))));
+}
+
+/// Runs `f` on `count` different stacks.
+fn burst(count: usize, f: impl Fn() + Sync) {
+    let all_started = WaitGroup::new();
+    all_started.add(count);
+    together(count, |_| (f(), all_started.done(), all_started.wait()));
+}
+
+fn count_drops_in(drops: &Arc<AtomicUsize>) {
+    let drops = drops.clone();
+    when_given_up(move || _ = drops.fetch_add(1, SeqCst));
+}
+
+#[test]
+fn dropping_a_runtime_runs_each_once_and_leaves_no_thread() {
+    alone(|| {
+        let threads = process::threads();
+        for procs in PROCS {
+            let (runtime, drops) = (runtime(procs), Arc::default());
+            runtime.run(|| (count_drops_in(&drops), burst(500, || count_drops_in(&drops))));
+            assert_eq!(drops.load(SeqCst), 0);
+            drop(runtime);
+            assert_eq!(drops.load(SeqCst), 501);
+            wait_until(|| process::threads() == threads);
+        }
+    });
+}
+
+#[test]
+fn those_of_c_run_too() {
+    static DROPS: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn count(value: *mut c_void) {
+        DROPS.fetch_add(value.addr(), SeqCst);
+    }
+    let mut key = 0;
+    // SAFETY: the key outlives its uses, and its values are only numbers.
+    unsafe {
+        assert_eq!(libc::pthread_key_create(&mut key, Some(count)), 0);
+        on_all_procs(|| burst(100, || assert_eq!(libc::pthread_setspecific(key, 2 as *const c_void), 0)));
+    }
+    assert_eq!(DROPS.load(SeqCst), 2 * 100 * PROCS.len());
+}
+
+#[test]
+fn most_run_soon_after_a_burst_and_their_stacks_serve_again() {
+    watchdog(|| {
+        let (runtime, drops) = (runtime(2), Arc::<AtomicUsize>::default());
+        runtime.run(|| burst(2000, || count_drops_in(&drops)));
+        wait_until(|| drops.load(SeqCst) >= 1500);
+        runtime.run(|| burst(2000, || count_drops_in(&drops)));
+        assert!(runtime.stats().stacks < 2200, "{:?}", runtime.stats());
+        drop(runtime);
+        assert_eq!(drops.load(SeqCst), 4000);
+    });
+}
+
+#[test]
+fn one_that_blocks_or_starts_a_goroutine_holds_up_nothing() {
+    watchdog(|| {
+        let (runtime, gate, started) = (runtime(2), Chan::<()>::new(0), Chan::new(1000));
+        let handle = runtime.handle();
+        runtime.run(|| {
+            burst(400, || {
+                let (handle, gate, started) = (handle.clone(), gate.clone(), started.clone());
+                when_given_up(move || {
+                    let started = started.clone();
+                    handle.go(move || started.send(()));
+                    gate.recv();
+                });
+            })
+        });
+        started.recv();
+        runtime.run(|| burst(1000, || ()));
+        gate.close();
+    });
+}
+
+#[test]
+fn those_of_an_abandoned_goroutine_never_run() {
+    watchdog(|| {
+        let (runtime, drops, never) = (runtime(2), Arc::<AtomicUsize>::default(), Chan::<()>::new(0));
+        let (abandoned, meeting) = (Arc::<AtomicUsize>::default(), Chan::new(0));
+        let (its_drops, its_meeting) = (abandoned.clone(), meeting.clone());
+        runtime.go(move || (count_drops_in(&its_drops), its_meeting.send(()), never.recv()));
+        meeting.recv();
+        runtime.run(|| burst(50, || count_drops_in(&drops)));
+        drop(runtime);
+        assert_eq!((abandoned.load(SeqCst), drops.load(SeqCst)), (0, 50));
+        // glibc's list of threads still runs through the abandoned block.
+        std::thread::spawn(|| ()).join().unwrap();
+    });
+}
