@@ -286,7 +286,7 @@ impl G {
     }
 
     /// Runs the goroutine on `m` until it asks for something, or until it ends (`None`).
-    #[inline]
+    #[inline(always)]
     pub(super) fn resume(&mut self, m: &M) -> Option<Request> {
         // SAFETY: the record outlives the call, and `body` is the one field that is borrowed mutably.
         let record = unsafe { self.0.as_ref() };

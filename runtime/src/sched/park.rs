@@ -16,9 +16,13 @@ pub(super) enum Request {
 }
 
 /// A closure on the parked goroutine's stack, to be called on the scheduler's.
-pub(super) struct Commit {
-    call: unsafe fn(*const (), G) -> Result<(), G>,
-    closure: *const (),
+/// It is one word, so that a [`Request`] travels in registers.
+pub(super) struct Commit(*const Frame<()>);
+
+#[repr(C)]
+struct Frame<F> {
+    call: unsafe fn(*const Frame<()>, G) -> Result<(), G>,
+    closure: F,
 }
 
 // SAFETY: under `tlscheck` a commit goes from the thread that ran the goroutine to its M. The closure is `Send`.
@@ -28,8 +32,8 @@ impl Commit {
     /// Hands `g` to whoever will wake it, or gets it back if there is no need to wait after all.
     #[inline]
     pub(super) fn run(self, g: G) -> Result<(), G> {
-        // SAFETY: `gopark` paired the two, and its frame lasts until `g` is resumed.
-        unsafe { (self.call)(self.closure, g) }
+        // SAFETY: `gopark` made the frame, which lasts until `g` is resumed.
+        unsafe { ((*self.0).call)(self.0, g) }
     }
 }
 
@@ -46,13 +50,14 @@ pub(crate) fn gopark<F: FnOnce(G) -> Result<(), G> + Copy + Send>(reason: WaitRe
     let m = CurrentM::get().expect("only a goroutine parks");
     let g = m.g().expect("only a goroutine parks");
     g.set_wait_reason(reason);
-    g.stack_hint.store(ptr::from_ref(&commit).addr(), Relaxed);
     // The closure is copied off this stack before it is called, since the stack may be in use again
     // before the call returns.
-    // SAFETY: `Commit::run` passes the `F` below.
-    let call = |closure: *const (), g| unsafe { closure.cast::<F>().read()(g) };
+    // SAFETY: `Commit::run` passes the frame below.
+    let call = |frame: *const Frame<()>, g| (unsafe { (*frame.cast::<Frame<F>>()).closure })(g);
+    let frame = &Frame { call, closure: commit };
+    g.stack_hint.store(ptr::from_ref(frame).addr(), Relaxed);
     // SAFETY: `g` is the current goroutine.
-    unsafe { g.suspend(Request::Park(Commit { call, closure: ptr::from_ref(&commit).cast() })) };
+    unsafe { g.suspend(Request::Park(Commit(ptr::from_ref(frame).cast()))) };
 }
 
 /// Whether the caller is a goroutine that is free to leave its thread. If not, its waits block.

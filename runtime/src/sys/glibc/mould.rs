@@ -173,6 +173,9 @@ impl Mould {
     unsafe fn fill_thread_locals(&self, end: usize) -> io::Result<()> {
         // SAFETY: the caller's promise. The loader writes only within the block.
         let block = unsafe {
+            // One call is cheaper than two faults. Before Linux 5.14 it fails, and changes nothing.
+            let pages = self.floor.next_multiple_of(page_size());
+            libc::madvise((end - pages) as *mut c_void, pages, libc::MADV_POPULATE_WRITE);
             ptr::write_bytes((end - self.floor) as *mut u8, 0, self.floor);
             (self.glibc.allocate_thread_locals)(end - self.thread_pointer)
         };
