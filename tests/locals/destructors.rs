@@ -3,7 +3,6 @@
 use crate::fixtures::*;
 use crate::support::{PROCS, alone, process, wait_until, watchdog};
 use gopark::Chan;
-use gopark::sync::WaitGroup;
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -21,13 +20,6 @@ impl Drop for OnDrop {
 fn when_given_up(f: impl FnMut() + 'static) {
     thread_local!(static PENDING: RefCell<Vec<OnDrop>> = const { RefCell::new(Vec::new()) });
     PENDING.with_borrow_mut(|pending| pending.push(OnDrop(Box::new(f))));
-}
-
-/// Runs `f` on `count` different stacks.
-fn burst(count: usize, f: impl Fn() + Sync) {
-    let all_started = WaitGroup::new();
-    all_started.add(count);
-    together(count, |_| (f(), all_started.done(), all_started.wait()));
 }
 
 fn count_drops_in(drops: &Arc<AtomicUsize>) {

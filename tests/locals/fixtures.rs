@@ -1,6 +1,8 @@
 //! Runtimes of the default kind, whatever kind the other suites are run with, and a way to change threads.
+#![allow(dead_code, reason = "each program of `tests/ecosystem` uses a part of this")]
 
 use crate::support::{PROCS, watchdog};
+use gopark::sync::WaitGroup;
 use gopark::{Kind, Runtime, go, time};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -22,6 +24,28 @@ pub fn together<T: Send>(count: usize, f: impl Fn(usize) -> T + Sync) -> Vec<T> 
         let all: Vec<_> = (0..count).map(|number| scope.go(move || f(number))).collect();
         all.into_iter().map(|goroutine| goroutine.join().unwrap()).collect()
     })
+}
+
+/// Runs `f` on `count` different stacks.
+pub fn burst(count: usize, f: impl Fn() + Sync) {
+    let all_started = Barrier::new(count);
+    together(count, |_| (f(), all_started.wait()));
+}
+
+/// A meeting place for one use.
+pub struct Barrier(WaitGroup);
+
+impl Barrier {
+    pub fn new(count: usize) -> Barrier {
+        let missing = WaitGroup::new();
+        missing.add(count);
+        Barrier(missing)
+    }
+
+    pub fn wait(&self) {
+        self.0.done();
+        self.0.wait();
+    }
 }
 
 /// The kernel's id of the thread that the caller is on.

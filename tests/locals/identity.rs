@@ -2,7 +2,6 @@
 
 use crate::fixtures::*;
 use crate::support::watchdog;
-use gopark::sync::WaitGroup;
 use gopark::{Kind, Runtime, defer, go, yield_now};
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -48,13 +47,11 @@ fn errno_is_the_goroutines_own() {
 #[test]
 fn goroutines_that_are_alive_together_are_different_threads() {
     on_all_procs(|| {
-        let all_started = WaitGroup::new();
-        all_started.add(2000);
+        let all_started = Barrier::new(2000);
         // SAFETY: the call has no precondition.
         let identity = || (thread::current().id(), unsafe { libc::pthread_self() });
         let (in_rust, in_c): (HashSet<_>, HashSet<_>) = together(2000, |_| {
             let before = identity();
-            all_started.done();
             all_started.wait();
             assert_eq!(identity(), before);
             before
