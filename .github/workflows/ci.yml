@@ -15,7 +15,7 @@ jobs:
     container:
       image: rust:1.95-bookworm
       options: --security-opt seccomp=unconfined # Docker's filter refuses io_uring.
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -24,7 +24,7 @@ jobs:
       - run: git config --global --add safe.directory '*'
       - run: rustup component add clippy rustfmt
       - run: rustup target add aarch64-apple-darwin aarch64-unknown-linux-gnu
-      - run: .ci/run
+      - run: .ci/run all
 
   macos:
     runs-on: macos-latest

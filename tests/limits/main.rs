@@ -68,10 +68,12 @@ fn assert_guarded() {
     // SAFETY: `sysconf` has no precondition.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let top = black_box(&raw const page).addr().next_multiple_of(page);
-    assert!(is_readable(top - 1) && !is_readable(top - (256 << 10) - 1));
+    // What the thread-locals leave of their lowest page is the stack's too.
+    let is_guard = |pages: usize| !is_readable(top - (256 << 10) - pages * page - 1);
+    assert!(is_readable(top - 1) && is_readable(top - (256 << 10) + page) && (is_guard(0) || is_guard(1)));
 }
 
-/// It needs Linux 6.13 or a `vm.max_map_count` above 2.3 million, and 5 GiB of memory.
+/// It needs Linux 6.13 or a `vm.max_map_count` above 2.3 million, and 10 GiB of memory.
 #[test]
 fn a_million_goroutines_are_parked_at_once_and_each_is_guarded() {
     alone(|| {
@@ -82,6 +84,8 @@ fn a_million_goroutines_are_parked_at_once_and_each_is_guarded() {
         });
         let stats = runtime.stats();
         assert_eq!((stats.goroutines, stats.stacks), (1_000_000, 1_000_000), "this test needs Linux 6.13");
+        let each = (memory("VmRSS") + memory("VmPTE")) / 1_000_000;
+        assert!(each <= 10_000, "each takes {each} bytes");
         release(parked);
     });
 }

@@ -17,13 +17,13 @@ static ALLOCATOR: PerThread<MiMalloc> = PerThread::new(MiMalloc);
 fn goroutines_share_their_threads_heap_and_nothing_is_said() {
     const COUNT: usize = 5000;
     let body = || {
-        let (before, all_started, all_measured) = (memory("VmRSS:"), Barrier::new(COUNT), Barrier::new(COUNT));
+        let (before, all_started, all_measured) = (memory("VmRSS"), Barrier::new(COUNT), Barrier::new(COUNT));
         let peak = runtime(2).run(|| {
             together(COUNT, |number| {
                 let mut kept = vec![number];
                 (3..12).for_each(|power| drop(std::hint::black_box(vec![1u8; 1 << power])));
                 all_started.wait();
-                let resident = if number == 0 { memory("VmRSS:") } else { 0 };
+                let resident = if number == 0 { memory("VmRSS") } else { 0 };
                 all_measured.wait();
                 kept.extend([number; 99]);
                 assert_eq!(kept, [number; 100]);

@@ -36,7 +36,8 @@ fn prints(lines: &[&str], body: impl FnOnce()) {
     assert!(output.status.success() && errors.is_empty(), "{errors}");
     let text = String::from_utf8(output.stdout).unwrap();
     let is_level = |word: &&str| ["INFO", "DEBUG", "WARN"].contains(word);
-    let from_level = |line: &str| line.split_whitespace().skip_while(|word| !is_level(word)).collect::<Vec<_>>().join(" ");
+    let from_level =
+        |line: &str| line.split_whitespace().skip_while(|word| !is_level(word)).collect::<Vec<_>>().join(" ");
     let mut printed: Vec<_> = text.lines().map(from_level).filter(|line| !line.is_empty()).collect();
     let for_one = |number: usize| lines.iter().map(move |line| line.replace('#', &number.to_string()));
     let mut expected: Vec<_> = (0..MANY).flat_map(for_one).collect();
