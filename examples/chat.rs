@@ -57,8 +57,7 @@ fn main() -> ExitCode {
 fn serve(address: &str, idle: Duration) -> io::Result<Infallible> {
     let listener = TcpListener::bind(address)?;
     let address = listener.local_addr()?;
-    // Printing uses thread-locals, which `blocking` keeps apart from the parks around it.
-    gopark::blocking(|| println!("listening on {address}"));
+    println!("listening on {address}");
     let events = Chan::new(0);
     let inbox = events.receiver();
     go(move || hub(&inbox));

@@ -22,8 +22,7 @@ fn main() -> ExitCode {
 fn serve(address: &str) -> io::Result<std::convert::Infallible> {
     let listener = TcpListener::bind(address)?;
     let address = listener.local_addr()?;
-    // Printing uses thread-locals, which `blocking` keeps apart from the parks around it.
-    gopark::blocking(|| println!("listening on {address}"));
+    println!("listening on {address}");
     let mut was_failing = false;
     loop {
         let accepted = listener.accept();
@@ -33,7 +32,7 @@ fn serve(address: &str) -> io::Result<std::convert::Infallible> {
             // Most likely out of descriptors. The client waits in the backlog until one is closed.
             Err(error) => {
                 if !was_failing {
-                    gopark::blocking(|| eprintln!("echo: cannot accept for now: {error}"));
+                    eprintln!("echo: cannot accept for now: {error}");
                 }
                 time::sleep(ACCEPT_RETRY);
             }

@@ -15,7 +15,7 @@ use gopark::http::{Handler, HeaderValue, Mux, Request, RequestExt, ResponseWrite
 use gopark::net::{self, AnyListener};
 use gopark::signal::{self, Signal};
 use gopark::sync::Mutex;
-use gopark::{Chan, Runtime, blocking, defer, go, select, time};
+use gopark::{Chan, Runtime, defer, go, select, time};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -139,8 +139,7 @@ fn logged(next: impl Handler) -> impl Handler {
         let start = time::now();
         let result = next.serve(response, request);
         let outcome = result.as_ref().map_or_else(ToString::to_string, |()| response.status().to_string());
-        // Printing uses thread-locals, which `blocking` keeps apart from the parks around it.
-        blocking(|| eprintln!("{} {}: {outcome} in {:.1?}", request.method(), request.uri(), time::since(start)));
+        eprintln!("{} {}: {outcome} in {:.1?}", request.method(), request.uri(), time::since(start));
         result
     })
 }
@@ -179,7 +178,7 @@ fn serve(arguments: &[String]) -> io::Result<()> {
     let (stopping, _cancel) = signal::notify_context(&Context::background(), &[Signal::Interrupt, Signal::Terminate])?;
     let listener = listen(arguments)?;
     let address = listener.local_addr()?;
-    blocking(|| println!("listening on {address}"));
+    println!("listening on {address}");
 
     let server = Server::new(logged(routes(&Arc::new(App { store: Mutex::default(), stopping: stopping.clone() }))));
     let stoppable = server.clone();

@@ -8,7 +8,7 @@ use gopark::context::Context;
 use gopark::net::{self, AnyConn, Dialer, Shutdown};
 use gopark::signal::{self, Signal};
 use gopark::sync::WaitGroup;
-use gopark::{Runtime, blocking, scope, time};
+use gopark::{Runtime, scope, time};
 use std::io::{self, BufReader};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -57,7 +57,7 @@ impl Proxy {
         let listener = net::listen("tcp", &self.address)?;
         let _closer = running.close_on_done(&listener);
         let address = listener.local_addr()?;
-        blocking(|| println!("listening on {address}"));
+        println!("listening on {address}");
 
         let connections = WaitGroup::new();
         for client in listener.incoming() {
@@ -97,7 +97,6 @@ impl Proxy {
     }
 }
 
-/// Printing uses thread-locals, which `blocking` keeps apart from the parks around it.
 fn log(message: impl std::fmt::Display) {
-    blocking(|| eprintln!("proxy: {message}"));
+    eprintln!("proxy: {message}");
 }

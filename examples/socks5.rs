@@ -45,8 +45,7 @@ fn main() -> ExitCode {
 fn serve(address: &str) -> io::Result<Infallible> {
     let listener = net::listen("tcp", address)?;
     let address = listener.local_addr()?;
-    // Printing uses thread-locals, which `blocking` keeps apart from the parks around it.
-    gopark::blocking(|| println!("listening on {address}"));
+    println!("listening on {address}");
     loop {
         match listener.accept() {
             Ok((client, _)) => drop(go(move || attend(&client))),

@@ -3,7 +3,7 @@
 //! `cargo run --release --example udp_echo [ADDRESS]`, and then `nc -u 127.0.0.1 7000`.
 
 use gopark::net::{self, UdpSocket};
-use gopark::{Chan, Runtime, blocking, go};
+use gopark::{Chan, Runtime, go};
 use std::process::ExitCode;
 use std::{env, io, thread};
 
@@ -22,7 +22,7 @@ fn main() -> ExitCode {
 fn serve(address: &str, workers: usize) -> io::Result<std::convert::Infallible> {
     let socket = net::listen_udp("udp", address)?;
     let address = socket.local_addr()?;
-    blocking(|| println!("listening on {address}"));
+    println!("listening on {address}");
     let failures = Chan::new(workers);
     for _ in 0..workers {
         let (socket, failures) = (socket.clone(), failures.clone());

@@ -6,7 +6,7 @@
 use gopark::http::{Mux, Request, RequestExt, ResponseWriter, Server, StatusCode};
 use gopark::net::{self, AnyConn};
 use gopark::time::{self, Ticker};
-use gopark::{Chan, Runtime, blocking, defer, go, select};
+use gopark::{Chan, Runtime, defer, go, select};
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::process::ExitCode;
@@ -144,8 +144,7 @@ impl Write for ReadOnly {
 fn serve(address: &str) -> io::Result<()> {
     let listener = net::listen("tcp", address)?;
     let address = listener.local_addr()?;
-    // Printing uses thread-locals, which `blocking` keeps apart from the parks around it.
-    blocking(|| println!("listening on {address}"));
+    println!("listening on {address}");
 
     let events = Chan::new(0);
     let inbox = events.clone();

@@ -64,6 +64,8 @@ mod manual {
     #[cfg(feature = "http")]
     #[doc = include_str!("../docs/http-client.md")]
     mod http_client {}
+    #[doc = include_str!("../docs/lean.md")]
+    mod lean {}
     #[doc = include_str!("../docs/net.md")]
     mod net {}
     #[doc = include_str!("../docs/porting.md")]

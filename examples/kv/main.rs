@@ -26,7 +26,6 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(10);
 
 fn main() -> ExitCode {
     let address = env::args().nth(1).unwrap_or_else(|| DEFAULT_ADDRESS.into());
-    // Making a `HashMap` uses a thread-local, so these are made before there is any goroutine.
     let (store, broker) = (Arc::default(), Arc::default());
     let runtime = Runtime::new();
     let Err(error) = runtime.and_then(|runtime| runtime.run(|| serve(address.trim(), &store, &broker)));
@@ -37,8 +36,7 @@ fn main() -> ExitCode {
 fn serve(address: &str, store: &Arc<Store>, broker: &Arc<Broker>) -> io::Result<Infallible> {
     let listener = net::listen("tcp", address)?;
     let address = listener.local_addr()?;
-    // Printing uses thread-locals, which `blocking` keeps apart from the parks around it.
-    gopark::blocking(|| println!("listening on {address}"));
+    println!("listening on {address}");
     let swept = store.clone();
     go(move || time::tick(SWEEP_PERIOD).iter().for_each(|_| swept.sweep()));
     loop {
