@@ -5,9 +5,9 @@ use crate::support::{PROCS, alone, process, wait_until, watchdog};
 use gopark::Chan;
 use std::cell::RefCell;
 use std::ffi::c_void;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
 
 struct OnDrop(Box<dyn FnMut()>);
 
@@ -105,4 +105,55 @@ fn those_of_an_abandoned_goroutine_never_run() {
         // glibc's list of threads still runs through the abandoned block.
         std::thread::spawn(|| ()).join().unwrap();
     });
+}
+
+#[test]
+fn one_that_needs_an_abandoned_goroutines_lock_does_not_hold_up_the_drop() {
+    static LOCK: Mutex<()> = Mutex::new(());
+    alone(|| {
+        let (runtime, drops, meeting) = (runtime(2), Arc::<AtomicUsize>::default(), Chan::new(0));
+        let sender = meeting.sender();
+        runtime.go(move || LOCK.lock().map(|_held| (sender.send(()), sender.send(()))).is_ok());
+        meeting.recv();
+        runtime.run(|| (when_given_up(|| drop(LOCK.lock())), burst(100, || count_drops_in(&drops))));
+        drop(runtime);
+        assert_eq!(drops.load(SeqCst), 100);
+    });
+}
+
+#[test]
+fn they_run_at_the_drop_though_a_goroutine_is_blocked() {
+    watchdog(|| {
+        let (runtime, drops, barrier) =
+            (runtime(2), Arc::<AtomicUsize>::default(), Arc::new(std::sync::Barrier::new(2)));
+        let its_barrier = barrier.clone();
+        runtime.go(move || (its_barrier.wait(), its_barrier.wait()));
+        barrier.wait();
+        runtime.run(|| burst(50, || count_drops_in(&drops)));
+        // The last of them may be on its way out, and so count as running.
+        wait_until(|| runtime.stats().goroutines == 1);
+        drop(runtime);
+        assert_eq!(drops.load(SeqCst), 50);
+        barrier.wait();
+    });
+}
+
+#[test]
+fn they_may_wait_for_each_other() {
+    on_all_procs(|| {
+        let barrier = Arc::new(std::sync::Barrier::new(100));
+        burst(100, || {
+            let barrier = barrier.clone();
+            when_given_up(move || _ = barrier.wait());
+        });
+    });
+}
+
+#[test]
+fn a_goroutine_that_detaches_itself_changes_nothing() {
+    let drops = Arc::<AtomicUsize>::default();
+    // SAFETY: it names the caller.
+    let detach = || assert_eq!(unsafe { libc::pthread_detach(libc::pthread_self()) }, 0);
+    on_all_procs(|| burst(50, || (count_drops_in(&drops), detach()).0));
+    assert_eq!(drops.load(SeqCst), 50 * PROCS.len());
 }

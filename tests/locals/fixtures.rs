@@ -13,6 +13,11 @@ pub fn runtime(procs: usize) -> Runtime {
     runtime
 }
 
+/// For a child process, which takes its number of Ps from the environment.
+pub fn run<T: Send>(main: impl FnOnce() -> T + Send) -> T {
+    runtime(std::env::var("GOPARK_MAXPROCS").unwrap().parse().unwrap()).run(main)
+}
+
 pub fn on_all_procs(test: impl Fn() + Sync) {
     watchdog(|| PROCS.into_iter().for_each(|procs| runtime(procs).run(&test)));
 }

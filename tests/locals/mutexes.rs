@@ -90,10 +90,21 @@ fn a_robust_mutex_reports_the_death_of_a_process_that_held_it_in_a_goroutine() {
         let mutex = CMutex::new(&[SHARED, ROBUST]);
         // SAFETY: it ends the child.
         assert_eq!(in_fork(|| runtime(1).run(|| unsafe { libc::_exit(mutex.lock()) })), 0);
-        gopark::run(|| {
+        run(|| {
             assert_eq!(mutex.lock(), libc::EOWNERDEAD);
             assert_eq!((mutex.call(libc::pthread_mutex_consistent), mutex.unlock()), (0, 0));
         });
+    });
+}
+
+#[test]
+#[cfg(not(target_feature = "crt-static"))]
+fn a_recursive_mutex_whose_owner_has_died_can_be_repaired() {
+    on_all_procs(|| {
+        let mutex = CMutex::new(&[ROBUST, RECURSIVE]);
+        std::thread::spawn(move || mutex.lock()).join().unwrap();
+        assert_eq!(mutex.lock(), libc::EOWNERDEAD);
+        assert_eq!((mutex.call(libc::pthread_mutex_consistent), mutex.unlock()), (0, 0));
     });
 }
 

@@ -1,7 +1,7 @@
 //! `with_os_thread`, `lock_os_thread`, and what C can ask about the calling thread.
 
 use crate::fixtures::*;
-use gopark::{Chan, GoBuilder, go, lock_os_thread, with_os_thread, yield_now};
+use gopark::{Chan, go, lock_os_thread, with_os_thread, yield_now};
 use std::cell::Cell;
 use std::time::Duration;
 use std::{mem, panic, ptr, thread};
@@ -111,7 +111,7 @@ fn pthread_getattr_np_gives_the_stack_that_the_caller_is_on() {
         size
     };
     on_all_procs(|| {
-        let size = GoBuilder::new().stack_size(1 << 20).go(stack_size).unwrap().join().unwrap();
+        let size = gopark::GoBuilder::new().stack_size(1 << 20).go(stack_size).unwrap().join().unwrap();
         assert!((1 << 20..(1 << 20) + (64 << 10)).contains(&size), "{size}");
         with_os_thread(stack_size);
     });

@@ -38,12 +38,28 @@ fn setuid_returns_while_blocks_are_made_used_and_given_up() {
 }
 
 #[test]
+fn setuid_leaves_no_mark_on_the_blocks_that_others_are_copied_from() {
+    ends_with(0, &[], || {
+        let is_built = AtomicBool::new(false);
+        let runtime = thread::scope(|threads| {
+            threads.spawn(|| {
+                while !is_built.load(SeqCst) {
+                    set_ids();
+                }
+            });
+            (runtime(2), is_built.store(true, SeqCst)).0
+        });
+        runtime.run(|| burst(4, || ()));
+    });
+}
+
+#[test]
 fn a_goroutine_that_gives_up_root_does_so_for_every_thread() {
     const NOBODY: u32 = 65534;
     // SAFETY: the calls have no precondition.
     let user = unsafe { if libc::geteuid() == 0 { NOBODY } else { libc::getuid() } };
     ends_with(0, &[], || {
-        gopark::run(|| {
+        run(|| {
             together(8, |_| change_threads());
             // SAFETY: as above.
             let change = || unsafe { assert_eq!((libc::setgid(libc::getgid()), libc::setuid(user)), (0, 0)) };
@@ -59,7 +75,7 @@ fn a_goroutine_that_gives_up_root_does_so_for_every_thread() {
 #[test]
 fn the_child_of_a_fork_in_a_goroutine_can_start_threads() {
     ends_with(0, &[], || {
-        gopark::run(|| {
+        run(|| {
             together(8, |_| change_threads());
             MARK.set(7);
             let start_threads = || {
@@ -77,8 +93,23 @@ fn the_child_of_a_fork_in_a_goroutine_can_start_threads() {
 #[test]
 fn a_child_that_is_forked_after_a_runtime_can_build_its_own() {
     ends_with(0, &[], || {
-        let count_to_100 = || gopark::run(|| (together(100, |_| yield_now()).len(), set_ids()).0) as i32;
+        let count_to_100 = || run(|| (together(100, |_| yield_now()).len(), set_ids()).0) as i32;
         assert_eq!((count_to_100(), in_fork(count_to_100), count_to_100()), (100, 100, 100));
+    });
+}
+
+#[test]
+fn goroutines_of_forked_siblings_are_different_owners() {
+    ends_with(0, &[], || {
+        run(|| ());
+        // SAFETY: the mutex is initialised, and stays in place while it is locked. Its third `int` is its owner.
+        let owner = || unsafe {
+            let mut mutex = libc::PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+            libc::pthread_mutex_lock(&mut mutex);
+            (&raw const mutex).cast::<i32>().add(2).read() % 251
+        };
+        let owners = [(); 6].map(|()| in_fork(|| run(owner)));
+        assert!(owners.iter().any(|&owner| owner != owners[0]));
     });
 }
 
@@ -92,9 +123,7 @@ fn a_handler_sees_the_thread_locals_of_the_goroutine_that_raised_the_signal() {
         // SAFETY: the handler only adds two numbers.
         unsafe { libc::signal(libc::SIGUSR1, note as *const () as usize) };
         // SAFETY: as above.
-        gopark::run(|| {
-            together(10, |number| (MARK.set(number), change_threads(), unsafe { libc::raise(libc::SIGUSR1) }))
-        });
+        run(|| together(10, |number| (MARK.set(number), change_threads(), unsafe { libc::raise(libc::SIGUSR1) })));
         assert_eq!(SEEN.load(SeqCst), 45);
     });
 }
@@ -123,14 +152,14 @@ fn the_thread_that_runs_destructors_takes_no_signal_of_the_programs() {
 fn pthread_exit_in_a_goroutine_aborts_and_says_why() {
     ends_with(killed_by(libc::SIGABRT), &["`pthread_exit` was called for a goroutine"], || {
         // SAFETY: it is refused.
-        gopark::run(|| unsafe { libc::pthread_exit(ptr::null_mut()) })
+        run(|| unsafe { libc::pthread_exit(ptr::null_mut()) })
     });
 }
 
 #[test]
 fn pthread_cancel_of_a_goroutine_aborts_and_says_why() {
     ends_with(killed_by(libc::SIGABRT), &["`pthread_cancel` was called for a goroutine"], || {
-        gopark::run(|| {
+        run(|| {
             // SAFETY: the goroutine that it names is alive, and the call is refused.
             unsafe {
                 let me = libc::pthread_self();

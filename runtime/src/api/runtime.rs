@@ -40,7 +40,8 @@ pub fn run<T: Send>(main: impl FnOnce() -> T + Send) -> T {
 ///
 /// # Dropping
 /// Dropping a runtime waits for no goroutine. It runs the destructors of the thread-locals that finished
-/// goroutines have left. If all have finished, its threads, stacks and descriptors are freed. Those that have
+/// goroutines have left, but gives up on one after a second if any goroutine is unfinished.
+/// If all have finished, its threads, stacks and descriptors are freed. Those that have
 /// not are abandoned, as Go's are at exit, and a running one at its next call that parks: no destructor runs,
 /// `join` gives `Err`, and locks that they hold stay held. If one had started, the runtime's stacks stay for
 /// the life of the process.

@@ -25,6 +25,8 @@ use std::{mem, ptr, thread};
 
 /// How long a drop waits for running goroutines, which are usually on their last instructions.
 const GRACE: Duration = Duration::from_millis(50);
+/// How long to wait for a thread-local's destructor, when it may need a lock that an unfinished goroutine holds.
+const DESTRUCTOR_PATIENCE: Option<Duration> = Some(Duration::from_secs(1));
 
 #[derive(Default)]
 pub(super) struct Life {
@@ -106,6 +108,11 @@ impl Sysmon {
         sched.poller.close();
         sched.release_alarms();
         let (some_are_running, _) = sched.survivors();
+        sched.pool_idle_stacks();
+        if some_are_running {
+            // The owner will not wait for those, and the process may end with it.
+            sched.stacks.empty(DESTRUCTOR_PATIENCE);
+        }
         // The owner may be gone, if it was itself abandoned.
         let _ = report.send(some_are_running);
         while sched.life.retired_ms.load(Acquire) < self.ms.len() && !sched.survivors().1 {
@@ -113,11 +120,10 @@ impl Sysmon {
         }
         // From here nothing waits for a goroutine, so the owner may wait for the rest.
         drop(report);
-        sched.pool_idle_stacks();
         if sched.survivors().1 {
             // Channels and locks may still name the abandoned goroutines.
             mem::forget(self.sched.clone());
-            return sched.stacks.empty();
+            return sched.stacks.empty(DESTRUCTOR_PATIENCE);
         }
         for (m, _) in self.ms.iter().filter(|(m, _)| !m.has_left.load(Relaxed)) {
             count_dormant(-1);

@@ -27,6 +27,7 @@ pub(crate) struct Spawn {
 impl Sched {
     /// Never switches goroutines.
     pub(crate) fn spawn(&self, spawn: Spawn) {
+        crate::sys::before_spawn();
         if let Some(m) = CurrentM::get()
             && ptr::eq(&*m.sched, self)
             && let Some(mut p) = m.claim()

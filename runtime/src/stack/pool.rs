@@ -14,6 +14,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 const ARENA_BYTES: usize = 16 << 20;
 /// Address space that stacks leave alone. A goroutine can wait for a stack, but a failed allocation aborts.
@@ -174,8 +175,8 @@ impl StackPool {
         true
     }
 
-    /// Gives up the blocks of all free stacks, and gives their pages back.
-    pub(crate) fn empty(&self) {
+    /// Gives up the blocks of all free stacks, and gives their pages back. A destructor gets `patience`.
+    pub(crate) fn empty(&self, patience: Option<Duration>) {
         for class in self.by_size.lock().values_mut() {
             (class.unneeded, class.untouched) = (0, 0);
             // Giving up a block discards its stack's pages too.
@@ -184,7 +185,7 @@ impl StackPool {
             }
             class.cold.append(&mut class.warm);
         }
-        self.shed_all_blocks();
+        self.shed_all_blocks(patience);
     }
 
     /// Gives up every block, and unmaps every stack.
@@ -193,7 +194,7 @@ impl StackPool {
     /// No stack from this pool is in use, and none will be.
     pub(crate) unsafe fn unmap_all(&self) {
         if self.blocks.is_some() {
-            self.empty();
+            self.empty(None);
         }
         self.by_size.lock().clear();
     }

@@ -10,28 +10,30 @@ use std::time::Duration;
 /// A block costs several times what a stack does to make, so this many of each size outlast a burst.
 pub(super) const KEPT_BLOCKS: usize = 256;
 const BLOCKS_PER_STEP: usize = 16;
-/// The most threads that may be inside destructors.
+/// The most threads that may be inside destructors, while the runtime runs and as it ends.
 const MOST_LEAVING: usize = 64;
+const MOST_LEAVING_AT_THE_END: usize = 1024;
 /// How long a step waits for a destructor. It is sysmon that waits.
-const SHORT_WAIT: Duration = Duration::from_millis(1);
+const SHORT_WAIT: Option<Duration> = Some(Duration::from_millis(1));
 
 impl StackPool {
-    /// Gives up a few blocks that nobody has needed for a while, and says whether any has gone.
+    /// Gives up a few blocks that nobody has needed for a while, and says whether it got anywhere.
     pub(crate) fn shed_surplus_blocks(&self) -> bool {
-        self.shed(KEPT_BLOCKS, Some(SHORT_WAIT))
+        self.shed(KEPT_BLOCKS, MOST_LEAVING, SHORT_WAIT)
     }
 
-    /// Gives up the block of every cold stack, for as long as there is a thread to do it with.
-    pub(super) fn shed_all_blocks(&self) {
-        while self.shed(0, None) {}
+    /// Gives up the block of every cold stack, for as long as there is a thread to do it with. It waits for a
+    /// destructor for `patience`, but first starts the others, since it may be waiting for one of those.
+    pub(super) fn shed_all_blocks(&self, patience: Option<Duration>) {
+        while self.shed(0, MOST_LEAVING_AT_THE_END, SHORT_WAIT) || self.shed(0, MOST_LEAVING_AT_THE_END, patience) {}
     }
 
-    fn shed(&self, kept: usize, mut limit: Option<Duration>) -> bool {
+    fn shed(&self, kept: usize, most_leaving: usize, mut limit: Option<Duration>) -> bool {
         let mut leaving = std::mem::take(&mut *self.leaving.lock());
-        let count = BLOCKS_PER_STEP.min(MOST_LEAVING - leaving.len());
+        let (before, count) = (leaving.len(), BLOCKS_PER_STEP.min(most_leaving - leaving.len()));
         leaving.extend((0..count).map_while(|_| self.start_leaving(self.take_surplus(kept)?)));
 
-        let mut has_shed = false;
+        let mut has_progressed = leaving.len() > before;
         // The newest first, since by then the others need no waiting for.
         for (memory, block) in leaving.into_iter().rev() {
             match block.join(limit) {
@@ -39,7 +41,7 @@ impl StackPool {
                     // SAFETY: we have the stack, and glibc has forgotten the block.
                     unsafe { sys::discard_pages(memory.with_room(self.room())) };
                     self.give_back_bare(memory);
-                    has_shed = true;
+                    has_progressed = true;
                 }
                 Err(block) => {
                     self.leaving.lock().push((memory, block));
@@ -47,7 +49,7 @@ impl StackPool {
                 }
             }
         }
-        has_shed
+        has_progressed
     }
 
     fn start_leaving(&self, Stack { memory, block }: Stack) -> Option<(Memory, Leaving)> {

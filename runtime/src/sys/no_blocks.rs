@@ -71,6 +71,8 @@ pub(crate) fn is_away() -> bool {
     false
 }
 
+pub(crate) fn before_spawn() {}
+
 pub(crate) fn is_leaving() -> bool {
     false
 }

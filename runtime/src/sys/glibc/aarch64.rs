@@ -1,11 +1,12 @@
 //! The thread pointer on 64-bit Arm: `tpidr_el0`. The functions are described in `x86_64.rs`.
 
 use std::arch::{asm, naked_asm};
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 
 const PR_GET_SHADOW_STACK_STATUS: i32 = 74;
 
-pub(super) const CONDITION_VERSION: Option<&CStr> = None;
+#[cfg(not(target_feature = "crt-static"))]
+pub(super) const CONDITION_VERSION: Option<&std::ffi::CStr> = None;
 
 #[cfg(not(target_feature = "crt-static"))]
 macro_rules! first_version {

@@ -29,15 +29,25 @@ struct Ids {
     free: Vec<i32>,
 }
 
+static IDS: Mutex<Ids> = Mutex::new(Ids { next: None, free: Vec::new() });
+
+/// For the child of a `fork`, which would otherwise give out the same ids as its siblings.
+pub(super) fn forget_ids() {
+    if let Ok(mut ids) = IDS.try_lock() {
+        ids.next = None;
+        ids.free.clear();
+    }
+}
+
 fn ids() -> MutexGuard<'static, Ids> {
-    static IDS: Mutex<Ids> = Mutex::new(Ids { next: None, free: Vec::new() });
     IDS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Ids {
     fn take(&mut self) -> i32 {
         // From a random place in the lower half, so that processes which share a lock are unlikely to share an id.
-        let first = || BLOCK_IDS.start + (RandomState::new().hash_one(0) % (BLOCK_IDS.len() as u64 / 2)) as i32;
+        let random = || RandomState::new().hash_one(std::process::id());
+        let first = || BLOCK_IDS.start + (random() % (BLOCK_IDS.len() as u64 / 2)) as i32;
         self.free.pop().unwrap_or_else(|| {
             let next = self.next.get_or_insert_with(first);
             mem::replace(next, *next + 1)

@@ -72,7 +72,15 @@ macro_rules! stand_ins {
         #[inline(never)]
         unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> c_int {
             type Real = unsafe extern "C-unwind" fn($($type),*) -> c_int;
-            let address: usize = glibcs!($age stringify!($name));
+            extern "C" fn find() -> usize {
+                glibcs!($age stringify!($name))
+            }
+            // Once as the program starts. Later it could wait for a `dlopen` that is waiting for the caller.
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static FIND_EARLY: extern "C" fn() -> usize = find;
+
+            let address = find();
             // SAFETY: glibc's function has this type, and the caller keeps its contract.
             unsafe {
                 let Some($real) = mem::transmute::<usize, Option<Real>>(address) else { return libc::ENOSYS };
@@ -119,6 +127,10 @@ stand_ins! {
         refuse_if(is_block(thread), "pthread_cancel");
         real(thread)
     }
+    // Only the pool may let glibc forget a block.
+    usual fn pthread_detach(thread: pthread_t) |real| {
+        if is_block(thread) { 0 } else { real(thread) }
+    }
     // Away from home it would act on this thread twice, and once may have changed what it is allowed to do.
     usual fn setuid(user: libc::uid_t) |real| {
         let (result, errno) = at_home(|| (real(user), *libc::__errno_location()));
@@ -127,9 +139,15 @@ stand_ins! {
     }
 }
 
-// Before glibc 2.32 it has no second name, so a static program keeps glibc's, which fails with `ESRCH` on a block.
+// In older versions of glibc these have no second name, so a static program keeps glibc's.
 #[cfg(not(target_feature = "crt-static"))]
 stand_ins! {
+    usual fn pthread_mutex_consistent(mutex: *mut pthread_mutex_t) |real| {
+        as_owner(mutex, || real(mutex), drop)
+    }
+    usual fn pthread_mutex_setprioceiling(mutex: *mut pthread_mutex_t, ceiling: c_int, old: *mut c_int) |real| {
+        as_owner(mutex, || real(mutex, ceiling, old), drop)
+    }
     usual fn pthread_getattr_np(thread: pthread_t, attributes: *mut libc::pthread_attr_t) |real| {
         if !is_away() || thread != libc::pthread_self() {
             return real(thread, attributes);
@@ -234,6 +252,7 @@ extern "C" fn on_setxid(signal: c_int, info: *mut libc::siginfo_t, context: *mut
 /// Nor is the mould's anchor in the child's list of threads.
 extern "C" fn forget_home() {
     super::avoid_copies();
+    super::donor::forget_ids();
     HERE.with(|here| {
         if here.home.replace(0) != 0 {
             here.m.set(ptr::null());

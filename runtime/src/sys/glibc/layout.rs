@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// The address of a symbol that glibc may lack, or 0.
 macro_rules! optional_symbol {
-    ($name:literal) => {{
+    ($name:expr) => {{
         #[cfg(target_feature = "crt-static")]
         let address = address_of!(concat!(".weak ", $name), $name);
         // Looked up now, so that the program needs no particular version of glibc to start.
@@ -20,6 +20,17 @@ macro_rules! optional_symbol {
     }};
 }
 pub(super) use optional_symbol;
+
+/// The offset from a `pthread_t` of a field of that type, if glibc describes it to debuggers, as it does from 2.34.
+macro_rules! described_field {
+    ($name:literal, $type:ty) => {{
+        let description = optional_symbol!(concat!("_thread_db_pthread_", $name)) as *const [u32; 3];
+        // SAFETY: it is the field's size in bits, how many there are, and its offset.
+        let description = unsafe { description.as_ref() };
+        description.filter(|[bits, ..]| *bits as usize == 8 * size_of::<$type>()).map(|[.., offset]| *offset as usize)
+    }};
+}
+pub(super) use described_field;
 
 /// Where the kernel tells a thread which processor it is on.
 pub(super) type Rseq = [i32; 8];
@@ -66,23 +77,23 @@ impl Layout {
         let offset = |address: usize| address.wrapping_sub(pointer).cast_signed();
         let mut exit_notice = 0usize;
         // SAFETY: the kernel writes one word.
-        if unsafe { libc::prctl(libc::PR_GET_TID_ADDRESS, &raw mut exit_notice) } != 0 || exit_notice == 0 {
-            return Err("the kernel does not answer PR_GET_TID_ADDRESS");
-        }
-        // For debuggers: the field's size in bits, how many there are, and its offset.
-        let described = optional_symbol!("_thread_db_pthread_tid") as *const [u32; 3];
+        unsafe { libc::prctl(libc::PR_GET_TID_ADDRESS, &raw mut exit_notice) };
+        let exit_notice = Some(exit_notice).filter(|&address| address != 0);
+        let described = described_field!("tid", i32);
         let rseq = optional_symbol!("__rseq_offset") as *const isize;
-        // SAFETY: the symbols have these types, and the id's place is within the descriptor.
+        // SAFETY: the symbol has this type, and the id's place is within the descriptor.
         unsafe {
             let descriptor = libc::pthread_self() as usize;
-            let id = described.as_ref().map_or(exit_notice, |&[_, _, offset]| descriptor + offset as usize);
+            // Where only one of the two is known, the check at start-up shows whether the other is the same.
+            let id = described.map(|offset| descriptor + offset).or(exit_notice);
+            let id = id.ok_or("neither glibc nor the kernel says where a thread's id is")?;
             if ptr::read(id as *const i32) != libc::syscall(libc::SYS_gettid) as i32 {
                 return Err("glibc does not keep a thread's id where it says");
             }
             Ok(Layout {
                 descriptor: offset(descriptor),
                 id: offset(id),
-                exit_notice: offset(exit_notice),
+                exit_notice: offset(exit_notice.unwrap_or(id)),
                 rseq: rseq.as_ref().copied(),
             })
         }

@@ -141,6 +141,15 @@ pub(crate) fn is_away() -> bool {
     HERE.with(|here| here.home.get()) != 0
 }
 
+/// Call before starting a goroutine.
+#[inline]
+pub(crate) fn before_spawn() {
+    #[cfg(feature = "tracing")]
+    if spans::is_unsettled() && is_away() {
+        spans::adopt_subscriber();
+    }
+}
+
 /// Whether the caller is the thread that runs a block's destructors.
 pub(crate) fn is_leaving() -> bool {
     HERE.with(|here| here.home.get() == 0 && here.pointer.get() != 0)

@@ -10,7 +10,7 @@
 
 use super::Block;
 use super::donor::{self, with_id};
-use super::layout::{layout, optional_symbol};
+use super::layout::{described_field, layout, optional_symbol};
 use super::variables::WORD;
 use crate::sys::{Mapping, page_size};
 use std::ffi::c_void;
@@ -57,23 +57,18 @@ struct Glibc {
     thread_count: &'static AtomicU32,
     /// Where a thread's [`Link`] is, from its `pthread_t`.
     link: usize,
+    /// And its flags, in which `setuid` marks each thread for as long as it runs.
+    flags: usize,
 }
 
 impl Glibc {
     fn find() -> Option<Glibc> {
         let allocate = optional_symbol!("_dl_allocate_tls");
         let count = optional_symbol!("__nptl_nthreads") as *const AtomicU32;
-        // The field's size in bits, how many there are, and its offset.
-        let described = optional_symbol!("_thread_db_pthread_list") as *const [u32; 3];
+        let (link, flags) = (described_field!("list", Link)?, described_field!("cancelhandling", i32)?);
         // SAFETY: the symbols have these types.
-        unsafe {
-            let &[bits, _, link] = described.as_ref()?;
-            Some(Glibc {
-                allocate_thread_locals: mem::transmute::<usize, Option<Allocate>>(allocate)?,
-                thread_count: count.as_ref()?,
-                link: (bits as usize == 8 * size_of::<Link>()).then_some(link as usize)?,
-            })
-        }
+        let (allocate, count) = unsafe { (mem::transmute::<usize, Option<Allocate>>(allocate)?, count.as_ref()?) };
+        Some(Glibc { allocate_thread_locals: allocate, thread_count: count, link, flags })
     }
 
     fn link_of(&self, thread_pointer: usize) -> *mut Link {
@@ -131,6 +126,10 @@ impl Mould {
             // SAFETY: the memory is new. Neither block is ever entered, so they may have one id.
             blocks.push(unsafe { donor::make(stack.clone(), donor::BLOCK_IDS.start, None) }?);
             glibc.thread_count.fetch_sub(1, Relaxed);
+        }
+        // In a library that is loaded late, our own thread-locals are on the heap.
+        if !stacks[0].contains(&blocks[0].0.addr().get()) {
+            return Ok(None);
         }
         let links = [0, 1].map(|number| glibc.link_of(blocks[number].record().pointer.get()));
         let depth = |address: usize| stacks[0].end - address;
@@ -195,6 +194,7 @@ impl Mould {
                 (Block(NonNull::new_unchecked((stack.end - self.record) as *mut _)), stack.end - self.thread_pointer);
             block.record().id.set(id);
             layout().id(pointer).write(id);
+            ptr::write((layout().thread(pointer) as usize + self.glibc.flags) as *mut i32, 0);
             self.glibc.thread_count.fetch_add(1, Relaxed);
 
             let (link, _list) = (self.glibc.link_of(pointer), lock_list());

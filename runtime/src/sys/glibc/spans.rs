@@ -33,12 +33,18 @@ struct Adopted {
 }
 
 static ADOPTED: OnceCell<Adopted> = OnceCell::new();
+static SETTLED: OnceCell<()> = OnceCell::new();
 
-/// Call before a goroutine runs. Puts the forwarder in place, if a subscriber has been set since the last call.
+/// Whether there may be a global subscriber that has not been looked at.
+#[inline]
+pub(super) fn is_unsettled() -> bool {
+    dispatcher::has_been_set() && SETTLED.get().is_none()
+}
+
+/// Puts the forwarder in place, if a subscriber has been set since the last call. A span that was made before that
+/// keeps the subscriber itself, so this is called whenever a goroutine is resumed or starts another.
 #[inline]
 pub(super) fn adopt_subscriber() {
-    static SETTLED: OnceCell<()> = OnceCell::new();
-
     #[cold]
     fn try_to_settle() {
         if dispatcher::get_default(|default| !default.is::<NoSubscriber>()) {
@@ -47,8 +53,9 @@ pub(super) fn adopt_subscriber() {
         }
     }
 
-    if dispatcher::has_been_set() && SETTLED.get().is_none() {
-        try_to_settle();
+    if is_unsettled() {
+        // SAFETY: nothing goes in or out, and nothing parks.
+        unsafe { super::at_home(try_to_settle) };
     }
 }
 

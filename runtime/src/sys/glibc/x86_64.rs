@@ -1,7 +1,7 @@
 //! The thread pointer on x86-64: the base of the `fs` segment.
 
 use std::arch::{asm, naked_asm};
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,7 +10,8 @@ const ARCH_SET_FS: usize = 0x1002;
 const ARCH_SHSTK_STATUS: usize = 0x5005;
 
 /// Where `pthread_cond_wait` has an older twin, which works on another structure.
-pub(super) const CONDITION_VERSION: Option<&CStr> = Some(c"GLIBC_2.3.2");
+#[cfg(not(target_feature = "crt-static"))]
+pub(super) const CONDITION_VERSION: Option<&std::ffi::CStr> = Some(c"GLIBC_2.3.2");
 
 /// Whether the register is written by an instruction. If not, it takes a system call.
 static USES_FSGSBASE: AtomicBool = AtomicBool::new(false);

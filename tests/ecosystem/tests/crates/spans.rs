@@ -96,6 +96,21 @@ fn the_subscriber_may_be_set_after_goroutines_have_started() {
 }
 
 #[test]
+fn a_goroutine_may_set_it_and_hand_out_spans_without_parking() {
+    alone(|| {
+        gopark::Runtime::builder().procs(1).max_threads(1).build().unwrap().run(|| {
+            tracing_subscriber::registry().with(LevelFilter::INFO).init();
+            let all_closed = &Barrier::new(MANY);
+            gopark::scope(|scope| {
+                for span in (0..MANY).map(|_| info_span!("job")) {
+                    scope.go(move || (drop(span), all_closed.wait()));
+                }
+            });
+        });
+    });
+}
+
+#[test]
 fn each_layer_keeps_its_filter() {
     let lines = ["INFO request{number=#}: t: #", "INFO request{number=#}:fine: #", "DEBUG request{number=#}:fine: #"];
     prints(&lines, || {
