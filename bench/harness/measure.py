@@ -133,6 +133,7 @@ def once(program: Path, workload: Workload, procs: int, rate: int) -> Outcome:
         # Some peers are known to fail, and their backtraces would break up the table.
         quiet = None if program == programs.path("gopark") else subprocess.DEVNULL
         with running(program, workload.name, procs, workload.n, stderr=quiet) as process:
-            return [float(output(process, STALL_SECONDS))]
+            # Memory is not timed, and most of the wait is the kernel's, for clearing 9 GB of pages.
+            return [float(output(process, STALL_SECONDS * (6 if workload.name == "idle" else 1)))]
     except NoFigure as why:
         return str(why)
