@@ -90,6 +90,21 @@ fn the_child_of_a_fork_in_a_goroutine_can_start_threads() {
     });
 }
 
+/// glibc reuses or unmaps the M's block in the child, and the kernel would go on writing the processor's number there.
+#[test]
+fn the_child_of_a_fork_in_a_goroutine_leaves_the_kernel_no_pointer_into_its_m() {
+    #[repr(align(32))]
+    struct Area(#[expect(dead_code, reason = "the kernel uses it")] [u8; 32]);
+
+    // A thread has one rseq area at most, and another is refused with `EINVAL`.
+    // SAFETY: the area is never freed.
+    let register = || match unsafe { libc::syscall(libc::SYS_rseq, Box::leak(Box::new(Area([0; 32]))), 32, 0, 0) } {
+        0 => 0,
+        _ => std::io::Error::last_os_error().raw_os_error().unwrap(),
+    };
+    ends_with(0, &[], || assert_ne!(run(|| in_fork(register)), libc::EINVAL));
+}
+
 #[test]
 fn a_child_that_is_forked_after_a_runtime_can_build_its_own() {
     ends_with(0, &[], || {

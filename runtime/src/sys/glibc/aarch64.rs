@@ -4,6 +4,7 @@ use std::arch::{asm, naked_asm};
 use std::ffi::c_void;
 
 const PR_GET_SHADOW_STACK_STATUS: i32 = 74;
+pub(super) const RSEQ_SIGNATURE: u32 = 0xd428_bc00;
 
 #[cfg(not(target_feature = "crt-static"))]
 pub(super) const CONDITION_VERSION: Option<&std::ffi::CStr> = None;

@@ -4,7 +4,7 @@
 //! any other definition. On a real thread it only passes the call on. That may unwind, if the thread is
 //! cancelled, so none holds anything that has a destructor.
 
-use super::layout::is_block;
+use super::layout::{is_block, layout};
 use super::{HERE, at_home, is_away, pin, unpin};
 use crate::sys::RawStderr;
 use libc::{c_int, clockid_t, pthread_cond_t, pthread_mutex_t, pthread_t, timespec};
@@ -254,7 +254,8 @@ extern "C" fn forget_home() {
     super::avoid_copies();
     super::donor::forget_ids();
     HERE.with(|here| {
-        if here.home.replace(0) != 0 {
+        if let home @ 1.. = here.home.replace(0) {
+            layout().unregister_rseq(home);
             here.m.set(ptr::null());
         }
     });

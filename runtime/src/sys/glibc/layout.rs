@@ -46,6 +46,8 @@ pub(super) struct Layout {
     exit_notice: isize,
     /// Before glibc 2.35 there is none.
     rseq: Option<isize>,
+    /// The size that glibc registers it with.
+    rseq_size: usize,
 }
 
 static LAYOUT: OnceCell<Layout> = OnceCell::new();
@@ -81,7 +83,8 @@ impl Layout {
         let exit_notice = Some(exit_notice).filter(|&address| address != 0);
         let described = described_field!("tid", i32);
         let rseq = optional_symbol!("__rseq_offset") as *const isize;
-        // SAFETY: the symbol has this type, and the id's place is within the descriptor.
+        let rseq_size = optional_symbol!("__rseq_size") as *const u32;
+        // SAFETY: the symbols have these types, and the id's place is within the descriptor.
         unsafe {
             let descriptor = libc::pthread_self() as usize;
             // Where only one of the two is known, the check at start-up shows whether the other is the same.
@@ -95,6 +98,7 @@ impl Layout {
                 id: offset(id),
                 exit_notice: offset(exit_notice.unwrap_or(id)),
                 rseq: rseq.as_ref().copied(),
+                rseq_size: rseq_size.as_ref().map_or(0, |&size| size as usize).max(size_of::<Rseq>()),
             })
         }
     }
@@ -113,5 +117,14 @@ impl Layout {
 
     pub(super) fn rseq(&self, pointer: usize) -> Option<*mut Rseq> {
         self.rseq.map(|offset| pointer.wrapping_add_signed(offset) as *mut Rseq)
+    }
+
+    /// Stops the kernel from writing into the block at `pointer`, which is the calling thread's own.
+    pub(super) fn unregister_rseq(&self, pointer: usize) {
+        const UNREGISTER: i32 = 1;
+        if let Some(rseq) = self.rseq(pointer) {
+            // SAFETY: the kernel refuses any area but the one that it has.
+            unsafe { libc::syscall(libc::SYS_rseq, rseq, self.rseq_size, UNREGISTER, arch::RSEQ_SIGNATURE) };
+        }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 const HWCAP2_FSGSBASE: u64 = 2;
 const ARCH_SET_FS: usize = 0x1002;
 const ARCH_SHSTK_STATUS: usize = 0x5005;
+pub(super) const RSEQ_SIGNATURE: u32 = 0x5305_3053;
 
 /// Where `pthread_cond_wait` has an older twin, which works on another structure.
 #[cfg(not(target_feature = "crt-static"))]
