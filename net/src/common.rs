@@ -184,6 +184,10 @@ macro_rules! stream_by_value {
             fn flush(&mut self) -> std::io::Result<()> {
                 std::io::Write::flush(&mut &*self)
             }
+
+            fn write_fmt(&mut self, arguments: std::fmt::Arguments<'_>) -> std::io::Result<()> {
+                std::io::Write::write_fmt(&mut &*self, arguments)
+            }
         }
     };
 }

@@ -179,6 +179,10 @@ impl io::Write for &AnyConn {
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }
+
+    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
+        gopark_runtime::fd::write_formatted(self, arguments)
+    }
 }
 
 stream_conn!(AnyConn);

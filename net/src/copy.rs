@@ -1,6 +1,7 @@
 //! `copy`: moving bytes to a connection, inside the kernel where it can.
 
 use crate::{AnyConn, Conn, TcpStream, UnixStream, sys};
+use gopark_runtime::background::PerProcess;
 use gopark_runtime::blocking;
 use gopark_runtime::fd::{Direction, may_block};
 use std::any::Any;
@@ -15,12 +16,12 @@ const BUFFER_SIZE: usize = 32 << 10;
 const MOST_SPARE_PIPES: usize = 16;
 
 /// Empty pipes. A copy holds one only while it has bytes in flight, so an idle one costs no descriptors.
-static SPARE_PIPES: Mutex<Vec<KernelPipe>> = Mutex::new(Vec::new());
+static SPARE_PIPES: PerProcess<Mutex<Vec<KernelPipe>>> = PerProcess::new();
 
 /// Copies from a [`Conn`] or a file until its end, and returns the number of bytes. Parks.
 ///
-/// On Linux it uses `splice` between TCP or Unix streams, and `sendfile` from a regular file, also through
-/// an [`AnyConn`]. Anything else goes through a buffer. Deadlines and `close` work as on a read or a write.
+/// On Linux it uses `splice` between TCP or Unix streams, also through an [`AnyConn`].
+/// Anything else goes through a buffer. Deadlines and `close` work as on a read or a write.
 /// After an error, bytes that were read and not yet written are lost.
 ///
 /// ```
@@ -43,6 +44,27 @@ pub fn copy_at_most<K>(from: &impl CopySource<K>, to: &impl Conn, limit: u64) ->
     let mut quota = Quota(limit);
     from.send_all(to, &mut quota)?;
     to.flush().map(|()| limit - quota.0)
+}
+
+/// Like [`copy_at_most`] from a file, but with `sendfile` where it can, which copies nothing. Parks.
+///
+/// The kernel sends from the file's own pages, also after this has returned. So it is for files that are replaced
+/// and never changed in place: what is written to one meanwhile may reach the peer.
+#[doc(alias = "sendfile")]
+pub fn send_file<F: FileExt + AsFd>(file: &F, to: &impl Conn, limit: u64) -> io::Result<u64>
+where
+    for<'a> &'a F: Read,
+{
+    let mut quota = Quota(limit);
+    if let Some(sink) = Stream::of(to).filter(|_| blocking(|| sys::is_regular_file(file.as_fd()))) {
+        let send = |len| sink.retry(Direction::Write, |socket| may_block(|| sys::sendfile(file.as_fd(), socket, len)));
+        match quota.spend(KERNEL_CHUNK, send) {
+            // The file's position is right, so `read` carries on, or says better what is wrong with the file.
+            Err(error) if sys::is_unsupported(&error) || error.raw_os_error() == Some(libc::EBADF) => {}
+            result => return result.map(|()| limit - quota.0),
+        }
+    }
+    copy_at_most::<sealed::IsFile>(file, to, quota.0).map(|rest| limit - quota.0 + rest)
 }
 
 /// What [`copy`] reads from: any [`Conn`], and gopark's and std's `File`. The compiler infers `Kind`.
@@ -106,15 +128,6 @@ where
     for<'a> &'a F: Read,
 {
     fn send_all(&self, to: &dyn Conn, quota: &mut Quota) -> io::Result<()> {
-        if let Some(sink) = Stream::of(to).filter(|_| blocking(|| sys::is_regular_file(self.as_fd()))) {
-            let file = self.as_fd();
-            let send = |len| sink.retry(Direction::Write, |socket| may_block(|| sys::sendfile(file, socket, len)));
-            match quota.spend(KERNEL_CHUNK, send) {
-                // The file's position is right, so `read` carries on, or says better what is wrong with the file.
-                Err(error) if sys::is_unsupported(&error) || error.raw_os_error() == Some(libc::EBADF) => {}
-                result => return result,
-            }
-        }
         through_buffer(|buf| read_apart(self, buf), to, quota)
     }
 }
@@ -195,7 +208,7 @@ struct KernelPipe(PipeReader, PipeWriter);
 impl KernelPipe {
     /// A pipe with up to `len` of the socket's bytes, and their number. `None` if there is no pipe or no `splice`.
     fn filled_from(socket: BorrowedFd<'_>, len: usize) -> io::Result<Option<(KernelPipe, usize)>> {
-        let spare = SPARE_PIPES.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let spare = SPARE_PIPES.get().lock().unwrap_or_else(PoisonError::into_inner).pop();
         let new = || sys::splice_pipe(KERNEL_CHUNK).ok().map(|(reader, writer)| KernelPipe(reader, writer));
         let Some(pipe) = spare.or_else(new) else { return Ok(None) };
         let result = match sys::splice_in(socket, &pipe.1, len) {
@@ -222,7 +235,7 @@ impl KernelPipe {
     /// Keeps an empty pipe for the next batch.
     #[inline(never)] // std's lock uses a thread-local, and the caller parks.
     fn put_back(self) {
-        let mut spare = SPARE_PIPES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spare = SPARE_PIPES.get().lock().unwrap_or_else(PoisonError::into_inner);
         if spare.len() < MOST_SPARE_PIPES {
             spare.push(self);
         }

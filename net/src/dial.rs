@@ -4,9 +4,9 @@ use crate::address::{self, Family, Network, invalid};
 use crate::connect::Connect;
 use crate::setup::Setup;
 use crate::{Addr, AnyConn, Resolver, TcpStream, UdpSocket, UnixDatagram, UnixSocketAddr, UnixStream};
-use crate::{common, helper, resolve, sys};
+use crate::{common, resolve, sys};
 use gopark_runtime::context::{self, Context};
-use gopark_runtime::{Chan, GoBuilder, fd, time};
+use gopark_runtime::{Chan, GoBuilder, background, fd, time};
 use socket2::{Domain, Type};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -150,7 +150,7 @@ impl Dialer {
         let finishers = Chan::new(2);
         let start = |peers: Vec<SocketAddr>, is_first: bool| {
             let (dialer, context, finishers) = (self.clone(), context.clone(), finishers.clone());
-            helper::spawn(GoBuilder::new().name("dial"), move || {
+            GoBuilder::new().name("dial").go_on(&background::beside_caller()?, move || {
                 let result = panic::catch_unwind(AssertUnwindSafe(|| dialer.in_turn(&context, &peers)));
                 let _ = finishers
                     .try_send((is_first, result.unwrap_or_else(|_| Err(io::Error::other("the hook panicked")))));

@@ -20,7 +20,7 @@ mod copy;
 mod dial;
 #[cfg(feature = "futures-io")]
 mod futures;
-mod helper;
+mod incoming;
 mod listen;
 mod listener;
 mod pipe;
@@ -38,9 +38,11 @@ mod unix;
 
 pub use addr::Addr;
 pub use conn::{AnyConn, Conn, closed_error};
-pub use copy::{CopySource, copy, copy_at_most};
+pub use copy::{CopySource, copy, copy_at_most, send_file};
 pub use dial::{Dialer, dial};
 pub use gopark_runtime::fd::is_closed;
+#[doc(hidden)]
+pub use incoming::{descriptors_are_scarce, is_shortage};
 pub use listen::{ListenConfig, listen, listen_udp};
 pub use listener::{AnyListener, Listener};
 pub use pipe::{Pipe, buffered_pipe, pipe};

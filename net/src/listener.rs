@@ -53,9 +53,10 @@ impl AnyListener {
         (&*self.0 as &dyn Any).downcast_ref()
     }
 
-    /// The results of calling [`AnyListener::accept`] for ever. Each step parks.
+    /// The results of calling [`AnyListener::accept`] for ever.
+    /// Where that lacks descriptors or memory, this waits and tries again. Each step parks.
     pub fn incoming(&self) -> impl Iterator<Item = io::Result<AnyConn>> {
-        iter::repeat_with(|| self.accept().map(|(conn, _)| conn))
+        iter::repeat_with(|| crate::incoming::next(|| self.accept()))
     }
 
     /// Closes the listener for every handle, and ends each `accept`. Parks.

@@ -153,6 +153,10 @@ impl Write for &Pipe {
     fn flush(&mut self) -> io::Result<()> {
         self.0.check_open()
     }
+
+    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
+        gopark_runtime::fd::write_formatted(self, arguments)
+    }
 }
 
 impl fmt::Debug for Pipe {

@@ -91,6 +91,10 @@ impl<T: AsFd> Write for &Polled<T> {
     fn flush(&mut self) -> io::Result<()> {
         self.control(|_| Ok(()))
     }
+
+    fn write_fmt(&mut self, arguments: std::fmt::Arguments<'_>) -> io::Result<()> {
+        gopark_runtime::fd::write_formatted(self, arguments)
+    }
 }
 
 impl<T: AsFd> Read for Polled<T> {
@@ -106,5 +110,9 @@ impl<T: AsFd> Write for Polled<T> {
 
     fn flush(&mut self) -> io::Result<()> {
         (&*self).flush()
+    }
+
+    fn write_fmt(&mut self, arguments: std::fmt::Arguments<'_>) -> io::Result<()> {
+        gopark_runtime::fd::write_formatted(self, arguments)
     }
 }

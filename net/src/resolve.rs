@@ -2,6 +2,7 @@
 
 use crate::Resolver;
 use gopark_runtime::blocking;
+use gopark_runtime::context::Context;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
@@ -32,20 +33,20 @@ pub(crate) fn each_addr<T>(
     Err(last_error.unwrap_or_else(|| io::Error::new(ErrorKind::InvalidInput, "could not resolve to any addresses")))
 }
 
-/// A name waits for a place among the system resolver's look-ups. A literal address waits for nothing. Parks.
-pub(crate) fn socket_addrs<A: ToSocketAddrs>(addrs: &A, advice: Advice) -> io::Result<A::Iter> {
-    let place = match form_of(addrs) {
+/// A name goes to the system's [`Resolver`]. Anything else is left to its own `to_socket_addrs`. Parks.
+pub(crate) fn socket_addrs(addrs: &impl ToSocketAddrs, advice: Advice) -> io::Result<Vec<SocketAddr>> {
+    match form_of(addrs) {
         Form::NoHost { port } => {
             let advice = format!("no host: write {}:{port}, or use net::{}", advice.host, advice.function);
-            return Err(io::Error::new(ErrorKind::InvalidInput, advice));
+            Err(io::Error::new(ErrorKind::InvalidInput, advice))
         }
-        Form::Name => Some(Resolver::system().places().acquire()),
-        Form::Other => None,
-    };
-    blocking(move || {
-        let _place = place;
-        addrs.to_socket_addrs()
-    })
+        Form::Name { host, port } => {
+            let mut found = Resolver::system().resolve_name(&Context::background(), &host)?;
+            found.iter_mut().for_each(|addr| addr.set_port(port));
+            Ok(found)
+        }
+        Form::Other => blocking(|| addrs.to_socket_addrs().map(Vec::from_iter)),
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -54,8 +55,8 @@ enum Form {
     NoHost {
         port: u16,
     },
-    Name,
-    /// A literal address, or a user's own type, which is opaque.
+    Name { host: String, port: u16 },
+    /// A literal or malformed address, or a user's own type, which is opaque.
     Other,
 }
 
@@ -80,7 +81,10 @@ fn form_of_text(text: &str) -> Form {
     match text.trim().strip_prefix(':').map(str::parse) {
         Some(Ok(port)) => Form::NoHost { port },
         _ if text.parse::<SocketAddr>().is_ok() => Form::Other,
-        _ => Form::Name,
+        _ => match text.rsplit_once(':').map(|(host, port)| (host, port.parse())) {
+            Some((host, Ok(port))) => form_of_pair(host, port),
+            _ => Form::Other,
+        },
     }
 }
 
@@ -88,7 +92,7 @@ fn form_of_pair(host: &str, port: u16) -> Form {
     match host {
         "" => Form::NoHost { port },
         _ if host.parse::<IpAddr>().is_ok() => Form::Other,
-        _ => Form::Name,
+        _ => Form::Name { host: host.into(), port },
     }
 }
 
@@ -99,7 +103,7 @@ mod tests {
     #[test]
     fn only_names_count_as_look_ups() {
         let name = String::from("localhost:80");
-        let is_name = |form| form == Form::Name;
+        let is_name = |form| form == Form::Name { host: "localhost".into(), port: 80 };
         assert!([form_of(&name.as_str()), form_of(&name), form_of(&&name)].into_iter().all(is_name));
         assert!(is_name(form_of(&("localhost", 80u16))) && is_name(form_of(&(String::from("localhost"), 80u16))));
         assert_eq!([form_of(&"[::1]:80"), form_of(&("127.0.0.1", 80u16))], [Form::Other, Form::Other]);

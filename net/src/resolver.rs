@@ -1,14 +1,16 @@
 //! Name look-up that is bounded in number, and can be abandoned.
 
-use crate::{helper, sys};
+use crate::sys;
+use gopark_runtime::background::PerProcess;
 use gopark_runtime::context::Context;
 use gopark_runtime::sync::Semaphore;
-use gopark_runtime::{Chan, GoBuilder, blocking, select};
+use gopark_runtime::{Chan, GoBuilder, background, blocking, select};
+use std::collections::HashMap;
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, SocketAddrV6, ToSocketAddrs};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// Each look-up holds a thread and a descriptor or two.
 const SYSTEM_LOOK_UPS: usize = 256;
@@ -31,21 +33,29 @@ pub fn lookup_host(context: &Context, host: &str) -> io::Result<Vec<IpAddr>> {
     Resolver::system().lookup_host(context, host)
 }
 
-/// A way to turn names into addresses, with a limit on the look-ups that run at once. Clones share the limit.
+/// A way to turn names into addresses, with a limit on the look-ups that run at once. Callers that want
+/// the same name at the same time share one look-up. Clones share both.
 #[derive(Clone)]
 pub struct Resolver {
     look_up: Arc<LookUp>,
     places: Semaphore,
+    /// By name, in lower case.
+    under_way: Arc<Mutex<HashMap<String, Arc<Flight>>>>,
+}
+
+/// One look-up.
+struct Flight {
+    answer: OnceLock<io::Result<Vec<SocketAddr>>>,
+    /// Closed once there is an answer.
+    landed: Chan<()>,
 }
 
 impl Resolver {
     /// The system's resolver, `getaddrinfo`. The whole process shares its limit of 256.
     pub fn system() -> Resolver {
-        static SYSTEM: LazyLock<Resolver> = LazyLock::new(|| Resolver {
-            look_up: Arc::new(|host| (host, 0).to_socket_addrs().map(Vec::from_iter)),
-            places: Semaphore::new(SYSTEM_LOOK_UPS),
-        });
-        SYSTEM.clone()
+        static SYSTEM: PerProcess<OnceLock<Resolver>> = PerProcess::new();
+        let look_up = |host: &str| (host, 0).to_socket_addrs().map(Vec::from_iter);
+        SYSTEM.get().get_or_init(|| Resolver::limited(SYSTEM_LOOK_UPS, Arc::new(look_up))).clone()
     }
 
     /// A resolver of your own. At most `limit` calls of `look_up` run at once, each as if in `blocking`.
@@ -56,7 +66,11 @@ impl Resolver {
     pub fn new(limit: usize, look_up: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static) -> Resolver {
         assert!(limit > 0, "a resolver's limit must be at least 1");
         let look_up = move |host: &str| Ok(look_up(host)?.into_iter().map(|ip| SocketAddr::new(ip, 0)).collect());
-        Resolver { look_up: Arc::new(look_up), places: Semaphore::new(limit) }
+        Resolver::limited(limit, Arc::new(look_up))
+    }
+
+    fn limited(limit: usize, look_up: Arc<LookUp>) -> Resolver {
+        Resolver { look_up, places: Semaphore::new(limit), under_way: Arc::default() }
     }
 
     /// The addresses of `host`, of which there is at least one. A literal address is only parsed. Parks.
@@ -69,32 +83,56 @@ impl Resolver {
         }
     }
 
-    pub(crate) fn places(&self) -> &Semaphore {
-        &self.places
-    }
-
     pub(crate) fn resolve(&self, context: &Context, host: &str) -> io::Result<Vec<SocketAddr>> {
         context.check()?;
-        if let Some(addr) = literal(host)? {
-            return Ok(vec![addr]);
+        literal(host)?.map_or_else(|| self.resolve_name(context, host), |addr| Ok(vec![addr]))
+    }
+
+    /// Parks.
+    pub(crate) fn resolve_name(&self, context: &Context, host: &str) -> io::Result<Vec<SocketAddr>> {
+        let flight = self.join_or_start(context, host)?;
+        select! {
+            recv(flight.landed) -> _ => {}
+            recv(context.done()) -> _ => {}
+        }
+        context.check()?;
+        match flight.answer.get().expect("it has landed") {
+            Ok(addrs) if addrs.is_empty() => Err(io::Error::new(ErrorKind::NotFound, "no such host")),
+            Ok(addrs) => Ok(addrs.clone()),
+            Err(error) => Err(error
+                .raw_os_error()
+                .map_or_else(|| io::Error::new(error.kind(), error.to_string()), io::Error::from_raw_os_error)),
+        }
+    }
+
+    /// Parks while there is no look-up of `host`, and no place for one.
+    fn join_or_start(&self, context: &Context, host: &str) -> io::Result<Arc<Flight>> {
+        let (name, runtime) = (host.to_ascii_lowercase(), background::lasting()?);
+        // A simulation may be abandoned in mid-flight, and must not wait for the real world.
+        let under_way = if background::simulation().is_some() { Arc::default() } else { self.under_way.clone() };
+        if let Some(flight) = lock(&under_way).get(&name) {
+            return Ok(flight.clone());
         }
         let place = self.places.acquire_context(context, 1)?;
-        let answer = Chan::new(1);
-        let (look_up, host, reply) = (self.look_up.clone(), host.to_owned(), answer.clone());
-        helper::spawn(GoBuilder::new().name("lookup").stack_size(STACK_SIZE), move || {
-            blocking(move || {
-                let result = panic::catch_unwind(AssertUnwindSafe(|| look_up(&host)));
+        let flight = Arc::new(Flight { answer: OnceLock::new(), landed: Chan::new(0) });
+        let first = lock(&under_way).entry(name.clone()).or_insert(flight.clone()).clone();
+        if Arc::ptr_eq(&first, &flight) {
+            let (look_up, host) = (self.look_up.clone(), host.to_owned());
+            GoBuilder::new().name("lookup").stack_size(STACK_SIZE).go_on(&runtime, move || {
+                let answer = blocking(|| panic::catch_unwind(AssertUnwindSafe(|| look_up(&host))));
+                lock(&under_way).remove(&name);
                 drop(place);
-                let _ = reply.try_send(result.unwrap_or_else(|_| Err(io::Error::other("the resolver panicked"))));
-            });
-        })?;
-        let addrs = select! {
-            recv(answer) -> addrs => addrs.expect("the channel is never closed")?,
-            recv(context.done()) -> _ => Vec::new(),
-        };
-        context.check()?;
-        if addrs.is_empty() { Err(io::Error::new(ErrorKind::NotFound, "no such host")) } else { Ok(addrs) }
+                flight.answer.get_or_init(|| answer.unwrap_or_else(|_| Err(io::Error::other("the resolver panicked"))));
+                flight.landed.close();
+            })?;
+        }
+        Ok(first)
     }
+}
+
+#[inline(never)] // std's lock uses a thread-local, and the callers park.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Default for Resolver {

@@ -1,6 +1,6 @@
 //! `TcpListener`.
 
-use crate::{ListenConfig, TcpStream, resolve, sys};
+use crate::{ListenConfig, TcpStream, incoming, resolve, sys};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io::{self, ErrorKind};
 use std::net::{self, SocketAddr, ToSocketAddrs};
@@ -34,15 +34,18 @@ impl TcpListener {
     /// Parks until there is a connection, and returns it with its peer's address.
     ///
     /// # Errors
-    /// Running out of descriptors is an error that passes: wait a little, and call again.
+    /// Running out of descriptors is an error that passes: wait a little and call again, as
+    /// [`TcpListener::incoming`] does.
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         let (socket, peer) =
             self.0.retry(Direction::Read, |listener| sys::accept(listener).map_err(skip_failed_connection))?;
         let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
+        incoming::note_accepted(&socket);
         Ok((TcpStream(PollFd::new(socket.into())), peer))
     }
 
-    /// The results of calling [`TcpListener::accept`] for ever. Each step parks.
+    /// The results of calling [`TcpListener::accept`] for ever.
+    /// Where that lacks descriptors or memory, this waits and tries again. Each step parks.
     pub fn incoming(&self) -> Incoming<'_> {
         Incoming(self)
     }
@@ -77,7 +80,7 @@ impl Iterator for Incoming<'_> {
     type Item = io::Result<TcpStream>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.0.accept().map(|(stream, _)| stream))
+        Some(if self.0.0.is_nonblocking() { self.0.accept().map(|(stream, _)| stream) } else { incoming::next(|| self.0.accept()) })
     }
 }
 

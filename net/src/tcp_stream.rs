@@ -103,4 +103,8 @@ impl Write for &TcpStream {
     fn flush(&mut self) -> io::Result<()> {
         self.0.control(|_| Ok(()))
     }
+
+    fn write_fmt(&mut self, arguments: std::fmt::Arguments<'_>) -> io::Result<()> {
+        gopark_runtime::fd::write_formatted(self, arguments)
+    }
 }

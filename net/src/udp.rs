@@ -41,7 +41,7 @@ impl UdpSocket {
     /// Sends one datagram to the first of the addresses. Parks.
     pub fn send_to(&self, buf: &[u8], addr: impl ToSocketAddrs) -> io::Result<usize> {
         let nowhere = || io::Error::new(ErrorKind::InvalidInput, "no addresses to send data to");
-        let addr = resolve::socket_addrs(&addr, resolve::DIAL)?.next().ok_or_else(nowhere)?;
+        let addr = resolve::socket_addrs(&addr, resolve::DIAL)?.into_iter().next().ok_or_else(nowhere)?;
         self.0.retry(Direction::Write, |socket| socket.send_to(buf, addr))
     }
 

@@ -1,6 +1,6 @@
 //! A runtime's settings, and the environment variables that feed them.
 
-use crate::sys::Blocks;
+use crate::sys::{self, Blocks};
 use std::env::{self, VarError};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -10,6 +10,9 @@ use std::{io, thread};
 
 /// Far above any machine's cores, and low enough that a slip of the keyboard is refused.
 const MOST_PROCS: usize = 4096;
+pub(crate) const MAX_THREADS: usize = 10_000;
+/// The background runtime calls users' readers and resolvers, and cannot know what stacks they are used to.
+const BACKGROUND_STACK_SIZE: usize = 1 << 20;
 const TRACE_EVENTS: usize = 200_000;
 const MOST_TRACE_EVENTS: usize = 10_000_000;
 
@@ -23,6 +26,29 @@ pub enum Kind {
     SharedThreadLocals,
     /// Each goroutine has a thread to itself, by choice or [for want of a better way](crate::Runtime::fallback_reason).
     ThreadPerGoroutine,
+}
+
+impl Kind {
+    /// The kind that a runtime which asks for this one gets, with its blocks, or with the reason why it has none.
+    pub(crate) fn or_fallback(
+        self,
+        debug: &DebugSwitches,
+    ) -> io::Result<(Kind, Option<&'static Blocks>, Option<&'static str>)> {
+        if self != Kind::OwnThreadLocals {
+            return Ok((self, None, None));
+        }
+        if debug.no_fsgsbase {
+            sys::avoid_fsgsbase();
+        }
+        if debug.no_block_copies {
+            sys::avoid_copies();
+        }
+        let blocks = if debug.no_own_tls { Err("the debug setting noowntls=1 says so") } else { Blocks::get()? };
+        Ok(match blocks.inspect(|blocks| crate::alloc::warn_if_unwrapped(blocks)) {
+            Ok(blocks) => (self, Some(blocks), None),
+            Err(reason) => (Kind::ThreadPerGoroutine, None, Some(reason)),
+        })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -45,6 +71,34 @@ pub(crate) struct Config {
     /// Makes the runtime a simulation.
     pub(crate) seed: Option<u64>,
     pub(crate) debug: DebugSwitches,
+}
+
+impl Config {
+    /// Of the environment it heeds only what chooses between the system's paths, and the number of Ps.
+    /// A bad value there is for the program's own runtime to report.
+    pub(crate) fn of_background() -> io::Result<Config> {
+        let DebugSwitches { no_guard_markers, no_fsgsbase, no_block_copies, no_own_tls, .. } =
+            DebugSwitches::new("").unwrap_or_default();
+        let debug = DebugSwitches { no_guard_markers, no_fsgsbase, no_block_copies, no_own_tls, ..Default::default() };
+        let (kind, blocks, fallback_reason) = Kind::OwnThreadLocals.or_fallback(&debug)?;
+        Ok(Config {
+            procs: procs(None).unwrap_or(1),
+            stack_size: BACKGROUND_STACK_SIZE,
+            main_stack_size: BACKGROUND_STACK_SIZE,
+            max_threads: MAX_THREADS,
+            kind,
+            blocks,
+            fallback_reason,
+            exit_on_panic: false,
+            detect_deadlock: false,
+            dump_on_sigquit: false,
+            report_retakes: false,
+            trace_file: None,
+            trace_events: TRACE_EVENTS,
+            seed: None,
+            debug,
+        })
+    }
 }
 
 /// The keys of `GOPARK_DEBUG`.

@@ -39,6 +39,8 @@ pub mod time;
 mod trace;
 mod wait;
 
+#[doc(hidden)]
+pub use api::background;
 pub use api::block_on::block_on;
 pub use api::builder::Builder;
 pub use api::current::{OsThreadLock, blocking, goroutine_id, lock_os_thread, with_os_thread, yield_now};
@@ -61,9 +63,9 @@ pub mod __private {
 use std::fmt::Arguments;
 use std::io::Write;
 
-/// Writes a line to standard error in one piece. Unlike `eprintln!`, it cannot panic.
+/// Writes a line to standard error in one piece. It goes round std's lock, which a parked goroutine may hold.
 fn report(message: Arguments<'_>) {
-    let _ = std::io::stderr().write_all(format!("gopark: {message}\n").as_bytes());
+    let _ = sys::RawStderr.write_all(format!("gopark: {message}\n").as_bytes());
 }
 
 /// For a broken invariant, after which nothing can be trusted.

@@ -1,12 +1,32 @@
 //! Panics stay in their goroutine.
 
-use crate::sched;
+use crate::sched::{self, Goroutine};
+use crate::shim::Lock;
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
-use std::{mem, process, thread};
+use std::{mem, process, ptr, thread};
 
 /// Go's exit status for a panic.
 const PANIC_STATUS: i32 = 2;
+
+/// The panics of one runtime that nobody has been given yet.
+#[derive(Default)]
+pub(crate) struct Panics {
+    /// The address of each payload, and its report. Only a simulation keeps these.
+    unseen: Lock<Vec<(usize, String)>>,
+    /// The goroutines whose unwinding has stopped to wait, and their messages.
+    held_up: Lock<Vec<(u64, String)>>,
+}
+
+impl Panics {
+    pub(crate) fn unseen(&self) -> Vec<String> {
+        self.unseen.lock().iter().map(|(_, report)| report.clone()).collect()
+    }
+
+    pub(crate) fn held_up(&self, goroutine: u64) -> Option<String> {
+        self.held_up.lock().iter().find(|(id, _)| *id == goroutine).map(|(_, message)| message.clone())
+    }
+}
 
 /// Runs a goroutine's function. A panic is reported with the goroutine's name, and returned.
 #[inline]
@@ -38,15 +58,57 @@ pub(crate) fn contain(f: impl FnOnce()) {
     }
 }
 
+/// Call when the payload of a goroutine's panic is given to another.
+#[cold]
+pub(crate) fn mark_seen(payload: &(dyn Any + Send)) {
+    sched::with_current_sched(|sched| {
+        let mut unseen = sched?.panics.unseen.lock();
+        // An earlier payload at this address has been freed, and so will never be seen.
+        let latest = unseen.iter().rposition(|(address, _)| *address == ptr::from_ref(payload).addr())?;
+        Some(unseen.remove(latest))
+    });
+}
+
+/// Reports that a panic cannot go on until `wait` has returned, and shows it in dumps until then. Parks.
+#[cold]
+pub(crate) fn hold_up(payload: &(dyn Any + Send), awaited: &str, wait: impl FnOnce()) {
+    let message = format!("{}, and waits for {awaited}", text_of(payload));
+    sched::with_current_g(|g| {
+        let Some(g) = g else {
+            crate::report(format_args!("a thread panicked: {message}"));
+            return wait();
+        };
+        announce(g, &message);
+        let held_up = &g.sched().panics.held_up;
+        held_up.lock().push((g.id(), message));
+        wait();
+        held_up.lock().retain(|(id, _)| *id != g.id());
+    });
+}
+
+fn text_of(payload: &(dyn Any + Send)) -> &str {
+    let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    text.unwrap_or("(not a string)")
+}
+
 #[cold]
 fn report(payload: &(dyn Any + Send)) {
-    let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
     sched::with_current_g(|g| {
         let Some(g) = g else { return };
-        crate::report(format_args!("{}, panicked: {}", g.identity(), text.unwrap_or("(not a string)")));
-        if g.sched().config.exit_on_panic {
-            g.sched().finish_trace();
-            process::exit(PANIC_STATUS);
+        let report = announce(g, text_of(payload));
+        if g.sched().simulation.is_some() {
+            g.sched().panics.unseen.lock().push((ptr::from_ref(payload).addr(), report));
         }
     });
+}
+
+/// Prints the report, and returns it unless the runtime ends the process on a panic.
+fn announce(g: &Goroutine, message: &str) -> String {
+    let report = format!("{}, panicked: {message}", g.identity());
+    crate::report(format_args!("{report}"));
+    if g.sched().config.exit_on_panic {
+        g.sched().finish_trace();
+        process::exit(PANIC_STATUS);
+    }
+    report
 }

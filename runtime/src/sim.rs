@@ -40,13 +40,14 @@ use std::panic::{self, AssertUnwindSafe};
 /// [`blocking`](crate::blocking) does.
 ///
 /// When `main` has returned, the other goroutines run on for a while with the clock stopped. Those that
-/// do not end are abandoned, and each keeps a sleeping thread for the life of the process.
+/// do not end are abandoned.
 ///
 /// `GOPARK_TRACE` traces it. [`Builder::simulate`] takes a builder's options.
 ///
 /// # Panics
 /// If `main` does, with its payload, and the seed is printed. On a deadlock, with a
-/// [dump](crate::debug::dump) and the seed. And if the runtime cannot be built.
+/// [dump](crate::debug::dump) and the seed. If another goroutine does and nobody joins it, with its message and the
+/// seed. And if the runtime cannot be built.
 #[track_caller]
 pub fn run<T: Send + 'static>(seed: u64, main: impl FnOnce() -> T + Send + 'static) -> T {
     Runtime::builder().simulate(seed, main).expect("cannot start a simulation")
@@ -59,7 +60,7 @@ impl Builder {
     /// As for [`Builder::build`].
     ///
     /// # Panics
-    /// If `main` does, and on a deadlock.
+    /// As [`sim::run`](run) does.
     #[track_caller]
     pub fn simulate<T: Send + 'static>(self, seed: u64, main: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
         let runtime = self.start_simulation(seed)?;
@@ -81,14 +82,17 @@ impl Builder {
             drop(runtime);
             deadlock
         });
+        let unjoined: String = sched.panics.unseen().iter().map(|report| format!("\n{report}")).collect();
         if let Some(dump) = deadlock {
-            panic!("all goroutines are asleep - deadlock! The seed was {seed}.\n\n{dump}");
+            panic!("all goroutines are asleep - deadlock! The seed was {seed}.{unjoined}\n\n{dump}");
         }
-        Ok(main.join().and_then(|result| result).unwrap_or_else(|payload| {
+        let value = main.join().and_then(|result| result).unwrap_or_else(|payload| {
             // Not `report`: the test harness should keep this with the panic's message.
             eprintln!("gopark: the simulation that panicked had the seed {seed}");
             panic::resume_unwind(payload)
-        }))
+        });
+        assert!(unjoined.is_empty(), "a goroutine panicked, and nobody joined it. The seed was {seed}.{unjoined}");
+        Ok(value)
     }
 }
 

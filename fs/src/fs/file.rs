@@ -22,7 +22,7 @@ use super::ring as stored;
 /// A clone is another handle to the same descriptor, with the same position and deadlines. On a pipe or
 /// a terminal, readers take turns and so do writers, and a write is short only if an error or the deadline
 /// ends it. On a regular file each call does what one system call would, as in std. It holds its thread
-/// while it waits, unless the runtime was built with the `io_uring` option.
+/// while it waits, unless the runtime was built with the `io_uring` option. A `write!` is one write.
 ///
 /// ```
 /// use gopark::fs::File;
@@ -71,7 +71,17 @@ impl File {
         if self.fd.control(|open| Ok(open.owns_flags()))? {
             self.fd.close()
         } else {
-            self.fd.close_without_waiting(|open| sys::close(open.file.into()))
+            self.fd.close_without_waiting(|open| sys::close(open.file.into()), |open| self.find_close_error(&open.file))
+        }
+    }
+
+    /// The kernel writes a file back at the close of each descriptor, but `dup3` does not report how that went.
+    fn find_close_error(&self, file: &fs::File) -> io::Result<()> {
+        match (self.kind, file.try_clone()) {
+            (Kind::Stream, _) => Ok(()),
+            (Kind::Regular, Ok(duplicate)) => sys::close(duplicate.into()),
+            (Kind::Regular, Err(_)) if file.metadata()?.is_file() => file.sync_data(),
+            (Kind::Regular, Err(_)) => Ok(()),
         }
     }
 
@@ -241,6 +251,10 @@ impl Write for &File {
     fn flush(&mut self) -> io::Result<()> {
         self.fd.control(|_| Ok(()))
     }
+
+    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
+        gopark_runtime::fd::write_formatted(self, arguments)
+    }
 }
 
 impl Seek for &File {
@@ -292,6 +306,10 @@ impl Write for File {
 
     fn flush(&mut self) -> io::Result<()> {
         (&*self).flush()
+    }
+
+    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
+        gopark_runtime::fd::write_formatted(self, arguments)
     }
 }
 

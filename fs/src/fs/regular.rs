@@ -9,7 +9,7 @@ use crate::sys;
 use gopark_runtime::fd::PollFd;
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Once};
+use std::sync::Once;
 
 type Fd = PollFd<Descriptor>;
 
@@ -78,10 +78,5 @@ fn grow<R>(fd: &Fd, call: impl FnOnce(&File) -> io::Result<R>) -> io::Result<R> 
 #[inline]
 pub(super) fn survive_size_limit() {
     static HANDLED: Once = Once::new();
-    HANDLED.call_once(|| {
-        // A handler that does nothing, because children would inherit an ignored signal.
-        if sys::has_default_action(libc::SIGXFSZ) {
-            signal_hook::flag::register(libc::SIGXFSZ, Arc::default()).expect("SIGXFSZ can be handled");
-        }
-    });
+    HANDLED.call_once(|| sys::signal::defuse(libc::SIGXFSZ));
 }

@@ -38,6 +38,9 @@ fn standard(number: RawFd) -> File {
         // and `close` leaves a placeholder on a descriptor that has been borrowed.
         let file = unsafe { File::from_raw_fd(number) };
         let _borrowed = file.as_fd();
+        if number != libc::STDIN_FILENO {
+            file.fd.never_give_way();
+        }
         file
     };
     FILES[number as usize].get_or_init(adopt).clone()

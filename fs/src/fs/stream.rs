@@ -13,11 +13,14 @@ use super::descriptor::Descriptor;
 use crate::sys::{self, Flags};
 use gopark_runtime::fd::{Direction, PollFd, may_block, without_sigpipe};
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileTypeExt;
+use std::time::Duration;
 
 /// The most slices that one system call takes.
 const IOV_MAX: usize = 1024;
+/// How long a write to stdout or stderr waits for room before it parks.
+const LINGER: Duration = Duration::from_millis(50);
 const NO_WAIT: Flags = Flags { no_wait: true, no_signal: false };
 
 pub(super) fn read(fd: &PollFd<Descriptor>, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
@@ -30,12 +33,12 @@ pub(super) fn write(fd: &PollFd<Descriptor>, bufs: &[IoSlice<'_>]) -> io::Result
     let bufs = &bufs[..bufs.len().min(IOV_MAX)];
     let result = fd.write_whole(bufs.iter().map(|buf| buf.len()).sum(), |open, written| match bufs {
         [] => Ok(0),
-        [buf] => open.try_write(&[IoSlice::new(&buf[written..])]),
-        _ if written == 0 => open.try_write(bufs),
+        [buf] => open.write_or_linger(&[IoSlice::new(&buf[written..])]),
+        _ if written == 0 => open.write_or_linger(bufs),
         _ => {
             let mut unwritten = &mut bufs.to_vec()[..];
             IoSlice::advance_slices(&mut unwritten, written);
-            open.try_write(unwritten)
+            open.write_or_linger(unwritten)
         }
     });
     result.map_err(|error| fd.explain(error))
@@ -53,6 +56,19 @@ impl Descriptor {
             self.check_ready(Direction::Read)?;
             may_block(|| sys::read_with(self.as_fd(), bufs, Flags::default()))
         })
+    }
+
+    /// A logger writes to stdout or stderr under a std lock, which it should not hold through a run queue.
+    /// So it waits on its thread for a reader that is only a little behind.
+    fn write_or_linger(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        let is_standard = matches!(self.file.as_raw_fd(), libc::STDOUT_FILENO | libc::STDERR_FILENO);
+        match self.try_write(bufs) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock && is_standard => {
+                may_block(|| sys::would_block(self.as_fd(), Direction::Write, LINGER))?;
+                self.try_write(bufs)
+            }
+            result => result,
+        }
     }
 
     fn try_write(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
@@ -81,6 +97,6 @@ impl Descriptor {
     }
 
     fn check_ready(&self, direction: Direction) -> io::Result<()> {
-        if sys::would_block(self.as_fd(), direction)? { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
+        if sys::would_block(self.as_fd(), direction, Duration::ZERO)? { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
     }
 }

@@ -6,11 +6,11 @@ use crate::signal::Signal;
 use crate::sys;
 use gopark_runtime::context::Context;
 use gopark_runtime::fd::{Direction, PollFd, may_block};
-use gopark_runtime::{blocking, go, goroutine_id, time};
+use gopark_runtime::{background, blocking, time};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsFd;
 use std::time::Duration;
-use std::{panic, process, thread};
+use std::{panic, process};
 
 /// How often [`Child::wait_context`] looks at a child that cannot be polled.
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
@@ -23,6 +23,7 @@ pub type ChildStdout = File;
 pub type ChildStderr = File;
 
 /// A child process, as [`std::process::Child`]. Dropping it neither kills the child nor waits for it.
+/// The child is then reaped when it ends.
 #[derive(Debug)]
 #[doc(alias = "Process")]
 pub struct Child {
@@ -32,42 +33,63 @@ pub struct Child {
     pub stdout: Option<ChildStdout>,
     /// The child's standard error, if that is piped.
     pub stderr: Option<ChildStderr>,
-    std: process::Child,
+    process: Process,
+}
+
+/// Apart from [`Child`], whose pipes could not be moved out if it had a destructor.
+#[derive(Debug)]
+struct Process(Option<process::Child>);
+
+impl Process {
+    fn std(&mut self) -> &mut process::Child {
+        self.0.as_mut().expect("only the drop takes it")
+    }
+}
+
+impl Drop for Process {
+    #[inline(never)] // It reads errno.
+    fn drop(&mut self) {
+        if let (Ok(None), Some(mut running)) = (self.std().try_wait(), self.0.take())
+            && let Ok(runtime) = background::runtime()
+        {
+            runtime.go(move || wait(&mut running, &Context::background()));
+        }
+    }
 }
 
 impl Child {
     /// The two ends of a pipe have separate flags, so the child's stay blocking.
-    pub(super) fn new(mut std: process::Child) -> io::Result<Child> {
+    pub(super) fn new(std: process::Child) -> io::Result<Child> {
+        let mut process = Process(Some(std));
         Ok(Child {
-            stdin: std.stdin.take().map(File::own_pipe).transpose()?,
-            stdout: std.stdout.take().map(File::own_pipe).transpose()?,
-            stderr: std.stderr.take().map(File::own_pipe).transpose()?,
-            std,
+            stdin: process.std().stdin.take().map(File::own_pipe).transpose()?,
+            stdout: process.std().stdout.take().map(File::own_pipe).transpose()?,
+            stderr: process.std().stderr.take().map(File::own_pipe).transpose()?,
+            process,
         })
     }
 
     /// The child's process id.
     #[must_use]
     pub fn id(&self) -> u32 {
-        self.std.id()
+        self.process.0.as_ref().expect("only the drop takes it").id()
     }
 
     /// Sends the child `SIGKILL`, unless it has been waited for.
     #[inline(never)] // It reads errno.
     pub fn kill(&mut self) -> io::Result<()> {
-        self.std.kill()
+        self.process.std().kill()
     }
 
     /// Sends the child `signal`, unless it has ended.
     pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
         // The id of a child that has been reaped may be another process's by now.
-        if self.try_wait()?.is_some() { Ok(()) } else { sys::send_signal(&self.std, signal.number()) }
+        if self.try_wait()?.is_some() { Ok(()) } else { sys::send_signal(self.process.std(), signal.number()) }
     }
 
     /// The child's status, if it has ended.
-    #[inline(never)] // It reads errno.
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
-        self.std.try_wait()
+        try_wait(self.process.std())
     }
 
     /// Drops `stdin`, and waits for the child to end. Parks.
@@ -79,11 +101,14 @@ impl Child {
         if let Some(status) = self.try_wait()? {
             return Ok(status);
         }
-        self.wait_on_poller(&Context::background()).or_else(|_| blocking(|| self.std.wait()))
+        let std = self.process.std();
+        wait_on_poller(std, &Context::background()).or_else(|_| blocking(|| std.wait()))
     }
 
-    /// Like [`Child::wait`], but gives the context's error if that ends first. The child then runs on, and
-    /// can be signalled and waited for again. Parks, and never holds a thread.
+    /// Waits for the child to end, or gives the context's error if that ends first. The child then runs on, and
+    /// can be written to, signalled and waited for again. Parks, and never holds a thread.
+    ///
+    /// Unlike [`Child::wait`], it leaves `stdin` open. Drop that first if the child reads it to its end.
     ///
     /// ```
     /// use gopark::{context::Context, process::Command, signal::Signal};
@@ -99,30 +124,7 @@ impl Child {
     /// ```
     #[doc(alias = "CommandContext")]
     pub fn wait_context(&mut self, context: &Context) -> io::Result<ExitStatus> {
-        self.stdin = None;
-        loop {
-            if let Some(status) = self.try_wait()? {
-                return Ok(status);
-            }
-            context.check()?;
-            match self.wait_on_poller(context) {
-                Ok(status) => return Ok(status),
-                // Either the context has ended, and this returns at once, or there is no descriptor to poll.
-                Err(_) => _ = context.done().recv_timeout(LOOK_INTERVAL),
-            }
-        }
-    }
-
-    /// Parks until `context` or the child ends. The child must not have been reaped.
-    fn wait_on_poller(&mut self, context: &Context) -> io::Result<ExitStatus> {
-        let process = PollFd::new(sys::open_process(&self.std)?);
-        let interrupted = process.clone();
-        let _interrupter = context.on_done(move || drop(interrupted.set_deadline(Direction::Read, Some(time::now()))));
-        process.retry(Direction::Read, |process| match self.try_wait()? {
-            Some(status) => Ok(status),
-            None if sys::is_exiting(process.as_fd())? => may_block(|| self.std.wait()),
-            None => Err(ErrorKind::WouldBlock.into()),
-        })
+        wait(self.process.std(), context)
     }
 
     /// Drops `stdin`, reads `stdout` and `stderr` to their ends, and waits for the child. Parks.
@@ -134,6 +136,38 @@ impl Child {
         };
         Ok(Output { status: self.wait()?, stdout: stdout?, stderr: stderr? })
     }
+}
+
+#[inline(never)] // It reads errno.
+fn try_wait(child: &mut process::Child) -> io::Result<Option<ExitStatus>> {
+    child.try_wait()
+}
+
+/// Parks until `context` or the child ends, and never holds a thread.
+fn wait(child: &mut process::Child, context: &Context) -> io::Result<ExitStatus> {
+    loop {
+        if let Some(status) = try_wait(child)? {
+            return Ok(status);
+        }
+        context.check()?;
+        match wait_on_poller(child, context) {
+            Ok(status) => return Ok(status),
+            // Either the context has ended, and this returns at once, or there is no descriptor to poll.
+            Err(_) => _ = context.done().recv_timeout(LOOK_INTERVAL),
+        }
+    }
+}
+
+/// Parks until `context` or the child ends. The child must not have been reaped.
+fn wait_on_poller(child: &mut process::Child, context: &Context) -> io::Result<ExitStatus> {
+    let process = PollFd::new(sys::open_process(child)?);
+    let interrupted = process.clone();
+    let _interrupter = context.on_done(move || drop(interrupted.set_deadline(Direction::Read, Some(time::now()))));
+    process.retry(Direction::Read, |process| match try_wait(child)? {
+        Some(status) => Ok(status),
+        None if sys::is_exiting(process.as_fd())? => may_block(|| child.wait()),
+        None => Err(ErrorKind::WouldBlock.into()),
+    })
 }
 
 type Bytes = io::Result<Vec<u8>>;
@@ -148,13 +182,6 @@ fn read_all(pipe: Option<File>) -> Bytes {
 
 /// Reads both at once, or a child that has filled the second would never close the first.
 fn read_both(first: Option<File>, second: Option<File>) -> io::Result<(Bytes, Bytes)> {
-    let read_second = || read_all(second);
-    let (first, second) = if goroutine_id().is_some() {
-        let reader = go(read_second);
-        (read_all(first), reader.join())
-    } else {
-        let reader = thread::Builder::new().spawn(read_second)?;
-        (read_all(first), reader.join())
-    };
-    Ok((first, second.unwrap_or_else(|payload| panic::resume_unwind(payload))))
+    let second = background::beside_caller()?.go(|| read_all(second));
+    Ok((read_all(first), second.join().unwrap_or_else(|payload| panic::resume_unwind(payload))))
 }

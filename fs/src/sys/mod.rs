@@ -4,6 +4,7 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod os;
+pub(crate) mod signal;
 
 pub(crate) use os::{adapt_opened, is_exiting, is_pollable, is_pollable_fifo, open_process, read_with, write_with};
 
@@ -11,8 +12,9 @@ use gopark_runtime::fd::{Direction, RaisedLimit};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::OFlags;
 use rustix::process::{Resource, Rlimit};
+use std::io;
 use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd};
-use std::{io, mem, ptr};
+use std::time::Duration;
 
 /// Options for a single read or write. One that the kernel or the file lacks gives `Unsupported`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,13 +31,14 @@ pub(crate) fn close(fd: OwnedFd) -> io::Result<()> {
     if unsafe { libc::close(fd.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// Whether a read or a write would have to wait now.
-pub(crate) fn would_block(fd: BorrowedFd<'_>, direction: Direction) -> io::Result<bool> {
+/// Whether a read or a write would still have to wait, after blocking for up to `patience`.
+pub(crate) fn would_block(fd: BorrowedFd<'_>, direction: Direction, patience: Duration) -> io::Result<bool> {
     let (event, wrong_end) = match direction {
         Direction::Read => (PollFlags::IN, OFlags::WRONLY),
         Direction::Write => (PollFlags::OUT, OFlags::RDONLY),
     };
-    let is_ready = rustix::event::poll(&mut [PollFd::new(&fd, event)], Some(&Timespec::default()))? > 0;
+    let patience = Timespec::try_from(patience).map_err(io::Error::other)?;
+    let is_ready = rustix::event::poll(&mut [PollFd::new(&fd, event)], Some(&patience))? > 0;
     // The wrong end of a pipe is never ready, and yet the call fails at once.
     Ok(!is_ready && rustix::fs::fcntl_getfl(fd)? & OFlags::ACCMODE != wrong_end)
 }
@@ -50,15 +53,6 @@ pub(crate) fn is_stream_socket(socket: BorrowedFd<'_>) -> io::Result<bool> {
 pub(crate) fn send_signal(child: &std::process::Child, signal: i32) -> io::Result<()> {
     // SAFETY: no memory is named.
     if unsafe { libc::kill(child.id().cast_signed(), signal) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-/// Whether nothing handles or ignores `signal`.
-pub(crate) fn has_default_action(signal: i32) -> bool {
-    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_DFL
-    }
 }
 
 /// Undoes a runtime's raising of the limit on open files, unless the program has set another since.

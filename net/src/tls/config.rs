@@ -6,7 +6,9 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
+const HANDSHAKE_TIMEOUT: Option<Duration> = Some(Duration::from_secs(10));
 const HAS_DEFAULT_VERSIONS: &str = "ring has cipher suites for TLS 1.2 and 1.3";
 
 /// Named each time, since the process's default is ambiguous once another crate enables a second provider.
@@ -19,7 +21,10 @@ pub(super) fn provider() -> Arc<CryptoProvider> {
 ///
 /// For anything else, such as a certificate for each name, convert from a [`rustls::ServerConfig`].
 #[derive(Clone, Debug)]
-pub struct ServerConfig(pub(super) Arc<rustls::ServerConfig>);
+pub struct ServerConfig {
+    pub(super) rustls: Arc<rustls::ServerConfig>,
+    pub(super) handshake_timeout: Option<Duration>,
+}
 
 impl ServerConfig {
     /// Shows `identity`, and asks clients for no certificate.
@@ -44,7 +49,7 @@ impl ServerConfig {
     #[must_use]
     #[doc(alias = "NextProtos")]
     pub fn with_alpn(mut self, protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> ServerConfig {
-        Arc::make_mut(&mut self.0).alpn_protocols = owned(protocols);
+        Arc::make_mut(&mut self.rustls).alpn_protocols = owned(protocols);
         self
     }
 }
@@ -53,7 +58,10 @@ impl ServerConfig {
 ///
 /// For anything else, such as a verifier of your own, convert from a [`rustls::ClientConfig`].
 #[derive(Clone, Debug)]
-pub struct ClientConfig(pub(super) Arc<rustls::ClientConfig>);
+pub struct ClientConfig {
+    pub(super) rustls: Arc<rustls::ClientConfig>,
+    pub(super) handshake_timeout: Option<Duration>,
+}
 
 impl ClientConfig {
     /// Trusts the servers that one of `roots` vouches for.
@@ -71,7 +79,7 @@ impl ClientConfig {
     /// Shows `identity` to a server that asks for a certificate.
     #[must_use]
     pub fn with_identity(mut self, identity: &Identity) -> ClientConfig {
-        Arc::make_mut(&mut self.0).client_auth_cert_resolver = identity.0.clone();
+        Arc::make_mut(&mut self.rustls).client_auth_cert_resolver = identity.0.clone();
         self
     }
 
@@ -79,7 +87,7 @@ impl ClientConfig {
     #[must_use]
     #[doc(alias = "NextProtos")]
     pub fn with_alpn(mut self, protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> ClientConfig {
-        Arc::make_mut(&mut self.0).alpn_protocols = owned(protocols);
+        Arc::make_mut(&mut self.rustls).alpn_protocols = owned(protocols);
         self
     }
 }
@@ -90,21 +98,31 @@ fn owned(protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Vec<u8>> {
 
 macro_rules! wraps_rustls {
     ($config:ident) => {
+        impl $config {
+            /// Sets how long a handshake may take: 10 seconds by default. It then gives `TimedOut`, and the
+            /// connection is closed. `None` is no limit.
+            #[must_use]
+            #[doc(alias = "TLSHandshakeTimeout")]
+            pub fn with_handshake_timeout(self, limit: impl Into<Option<Duration>>) -> $config {
+                $config { handshake_timeout: limit.into(), ..self }
+            }
+        }
+
         impl From<rustls::$config> for $config {
             fn from(config: rustls::$config) -> $config {
-                $config(Arc::new(config))
+                Arc::new(config).into()
             }
         }
 
         impl From<Arc<rustls::$config>> for $config {
             fn from(config: Arc<rustls::$config>) -> $config {
-                $config(config)
+                $config { rustls: config, handshake_timeout: HANDSHAKE_TIMEOUT }
             }
         }
 
         impl AsRef<rustls::$config> for $config {
             fn as_ref(&self) -> &rustls::$config {
-                &self.0
+                &self.rustls
             }
         }
     };

@@ -32,7 +32,7 @@ pub struct TlsDialer {
 }
 
 impl TlsDialer {
-    /// The default [`Dialer`], and no time-out.
+    /// The default [`Dialer`], and no time-out but the config's for the handshake.
     pub fn new(config: &ClientConfig) -> TlsDialer {
         TlsDialer { config: config.clone(), dialer: Dialer::new(), server_name: None, timeout: None }
     }

@@ -17,6 +17,7 @@
 use super::mode::{Mode, Turn, Wakers, parked};
 use super::session::{Inbox, Session, Step};
 use crate::AnyConn;
+use gopark_runtime::context::{Context, OnDone};
 use gopark_runtime::time;
 use std::io::{self, ErrorKind, IoSlice};
 use std::sync::atomic::AtomicBool;
@@ -34,12 +35,22 @@ const KEPT_OUTBOX: usize = 32 * 1024;
 pub(super) struct Engine {
     pub(super) conn: AnyConn,
     session: Mutex<Session>,
-    handshaking: Turn<()>,
+    handshaking: Turn<Limit>,
+    handshake_timeout: Option<Duration>,
     inbox: Turn<Inbox>,
     outbox: Turn<Outbox>,
     is_established: AtomicBool,
     /// Tasks that wait in the handshake. Someone else may finish it, and use up the edge that they expect.
     handshakers: Wakers,
+}
+
+/// The handshake's time-out, which closes the connection. Unlike a deadline, that disturbs none of the user's.
+#[derive(Default)]
+enum Limit {
+    #[default]
+    Unset,
+    Running(Context, OnDone),
+    Exceeded,
 }
 
 #[derive(Default)]
@@ -52,9 +63,10 @@ struct Outbox {
 }
 
 impl Engine {
-    pub(super) fn new(conn: AnyConn, tls: rustls::Connection) -> Engine {
+    pub(super) fn new(conn: AnyConn, tls: rustls::Connection, handshake_timeout: Option<Duration>) -> Engine {
         Engine {
             conn,
+            handshake_timeout,
             session: Mutex::new(Session::new(tls)),
             handshaking: Turn::default(),
             inbox: Turn::default(),
@@ -88,10 +100,32 @@ impl Engine {
     }
 
     fn negotiate(&self, mode: Mode<'_>) -> Poll<io::Result<()>> {
-        let _leading = ready!(self.handshaking.take(mode));
+        let mut limit = ready!(self.handshaking.take(mode));
         if self.is_established.load(Acquire) {
             return Poll::Ready(Ok(()));
         }
+        if let (Limit::Unset, Some(timeout)) = (&*limit, self.handshake_timeout) {
+            let ((expiry, cancel), conn) = (Context::background().with_timeout(timeout), self.conn.clone());
+            cancel.detach();
+            let closer = expiry.on_done(move || drop(conn.close()));
+            *limit = Limit::Running(expiry, closer);
+        }
+        let result = ready!(self.exchange_flights(mode));
+        *limit = match mem::take(&mut *limit) {
+            // A deadline of the user's may have interrupted it, and the next call goes on.
+            Limit::Running(expiry, closer) if result.is_err() && expiry.err().is_none() => Limit::Running(expiry, closer),
+            Limit::Running(_, closer) => if closer.stop() && result.is_ok() { Limit::Unset } else { Limit::Exceeded },
+            settled => settled,
+        };
+        if let (Limit::Exceeded, Some(timeout)) = (&*limit, self.handshake_timeout) {
+            let why = format!("tls: the handshake took longer than its limit of {timeout:?}");
+            return Poll::Ready(Err(io::Error::new(ErrorKind::TimedOut, why)));
+        }
+        self.is_established.store(result.is_ok(), Release);
+        Poll::Ready(result)
+    }
+
+    fn exchange_flights(&self, mode: Mode<'_>) -> Poll<io::Result<()>> {
         let (mut inbox, mut outbox) = (ready!(self.inbox.take(mode)), ready!(self.outbox.take(mode)));
         self.with_session(|session| session.check_usable(None))?;
         loop {
@@ -103,10 +137,7 @@ impl Engine {
                 Step::Send => {}
                 Step::Receive => ready!(self.receive(mode, &mut inbox))?,
                 Step::Failed(error) => return Poll::Ready(Err(error)),
-                Step::Done => {
-                    self.is_established.store(true, Release);
-                    return Poll::Ready(Ok(()));
-                }
+                Step::Done => return Poll::Ready(Ok(())),
             }
         }
     }

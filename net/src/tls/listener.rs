@@ -8,8 +8,7 @@ use std::{io, iter};
 
 /// A [`Listener`] whose connections speak TLS. Clones share the listener.
 ///
-/// `accept` makes no handshake, so a slow client holds up nobody else. Set a deadline on each
-/// connection before its first read or write, or a silent client keeps its goroutine for ever.
+/// `accept` makes no handshake, so a slow client holds up nobody else.
 #[derive(Clone, Debug)]
 pub struct TlsListener {
     inner: AnyListener,
@@ -37,9 +36,10 @@ impl TlsListener {
         Ok((TlsStream::server(conn, &self.config)?, peer))
     }
 
-    /// The results of calling [`TlsListener::accept`] for ever. Each step parks.
+    /// The results of calling [`TlsListener::accept`] for ever.
+    /// Where that lacks descriptors or memory, this waits and tries again. Each step parks.
     pub fn incoming(&self) -> impl Iterator<Item = io::Result<TlsStream>> {
-        iter::repeat_with(|| self.accept().map(|(conn, _)| conn))
+        iter::repeat_with(|| crate::incoming::next(|| self.accept()))
     }
 
     /// Closes the listener for every handle, and ends each `accept`. Parks.

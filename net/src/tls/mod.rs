@@ -14,6 +14,7 @@
 //! ```
 
 mod config;
+mod credentials;
 mod dial;
 mod engine;
 mod error;
@@ -24,9 +25,9 @@ mod session;
 mod stream;
 
 pub use config::{ClientConfig, ServerConfig};
+pub use credentials::{Identity, Roots};
 pub use dial::{TlsDialer, dial};
 pub use error::rustls_error;
 pub use listener::TlsListener;
-pub use pem::{Identity, Roots};
 pub use rustls;
 pub use stream::TlsStream;

@@ -22,7 +22,7 @@ use std::time::Instant;
 /// Clones are handles to one connection. One goroutine may read while another writes. The first read
 /// or write makes the handshake, unless [`TlsStream::handshake`] has.
 ///
-/// A time-out harms nothing: move the deadline and call again. After a write that timed out, the next
+/// A deadline that passes harms nothing: move it and call again. After a write that timed out, the next
 /// must go on with the bytes that were not counted as written, since some may have been encrypted.
 ///
 /// A read gives 0 after the peer's close_notify, and `UnexpectedEof` if the connection ends without one.
@@ -61,17 +61,17 @@ impl TlsStream {
         config: &ClientConfig,
     ) -> io::Result<TlsStream> {
         let _same_thread = gopark_runtime::lock_os_thread();
-        let tls = ClientConnection::new(config.0.clone(), name).map_err(failure)?;
-        Ok(TlsStream(Arc::new(Engine::new(AnyConn::new(conn), tls.into()))))
+        let tls = ClientConnection::new(config.rustls.clone(), name).map_err(failure)?;
+        Ok(TlsStream(Arc::new(Engine::new(AnyConn::new(conn), tls.into(), config.handshake_timeout))))
     }
 
     /// The server's side of `conn`. Nothing is read yet.
     pub fn server(conn: impl Conn, config: &ServerConfig) -> io::Result<TlsStream> {
-        let tls = ServerConnection::new(config.0.clone()).map_err(failure)?;
-        Ok(TlsStream(Arc::new(Engine::new(AnyConn::new(conn), tls.into()))))
+        let tls = ServerConnection::new(config.rustls.clone()).map_err(failure)?;
+        Ok(TlsStream(Arc::new(Engine::new(AnyConn::new(conn), tls.into(), config.handshake_timeout))))
     }
 
-    /// Makes the handshake, unless it has been made. Both deadlines apply. Parks.
+    /// Makes the handshake, unless it has been made. Both deadlines apply, and so does the config's time-out. Parks.
     pub fn handshake(&self) -> io::Result<()> {
         parked(self.0.handshake(Mode::Parking))
     }
@@ -213,6 +213,10 @@ impl io::Write for &TlsStream {
 
     fn flush(&mut self) -> io::Result<()> {
         parked(self.0.flush(Mode::Parking))
+    }
+
+    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
+        gopark_runtime::fd::write_formatted(self, arguments)
     }
 }
 

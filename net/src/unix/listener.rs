@@ -1,6 +1,7 @@
 //! `UnixListener`.
 
 use crate::{ListenConfig, UnixSocketAddr, UnixStream};
+use crate::incoming;
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io;
 use std::os::unix::net;
@@ -32,11 +33,13 @@ impl UnixListener {
         self.0.retry(Direction::Read, |listener| {
             let (stream, peer) = listener.accept()?;
             stream.set_nonblocking(true)?;
+            incoming::note_accepted(&stream);
             Ok((UnixStream(PollFd::new(stream)), peer))
         })
     }
 
-    /// The results of calling [`UnixListener::accept`] for ever. Each step parks.
+    /// The results of calling [`UnixListener::accept`] for ever.
+    /// Where that lacks descriptors or memory, this waits and tries again. Each step parks.
     pub fn incoming(&self) -> UnixIncoming<'_> {
         UnixIncoming(self)
     }
@@ -65,6 +68,6 @@ impl Iterator for UnixIncoming<'_> {
     type Item = io::Result<UnixStream>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.0.accept().map(|(stream, _)| stream))
+        Some(if self.0.0.is_nonblocking() { self.0.accept().map(|(stream, _)| stream) } else { incoming::next(|| self.0.accept()) })
     }
 }

@@ -2,14 +2,12 @@
 #![allow(unsafe_code)]
 
 use crate::config::{self, Config, DebugSwitches};
-use crate::sys::{self, Blocks};
-use crate::{Kind, Runtime, stack};
+use crate::{Kind, Runtime, stack, sys};
 use std::io;
 use std::path::PathBuf;
 
 const STACK_SIZE: usize = 256 << 10;
 const MAIN_STACK_SIZE: usize = 8 << 20;
-const MAX_THREADS: usize = 10_000;
 
 /// The options of a [`Runtime`]. A bad one is reported when the runtime is built.
 ///
@@ -43,7 +41,7 @@ impl Builder {
             kind: Kind::OwnThreadLocals,
             procs: None,
             stack_size: STACK_SIZE,
-            max_threads: MAX_THREADS,
+            max_threads: config::MAX_THREADS,
             exit_on_panic: false,
             detect_deadlock: true,
             dump_on_sigquit: false,
@@ -77,7 +75,7 @@ impl Builder {
 
     /// The most Ms that may be started. The default is 10,000.
     ///
-    /// At the cap, work waits until a thread is free. Threads that are kept by parked goroutines, as
+    /// At the cap, work waits until a thread is free, and after 3 seconds a report says so. Threads that are kept by parked goroutines, as
     /// under [`lock_os_thread`](crate::lock_os_thread), do not count.
     #[doc(alias = "SetMaxThreads")]
     pub fn max_threads(self, n: usize) -> Self {
@@ -85,7 +83,8 @@ impl Builder {
     }
 
     /// Whether a goroutine's panic ends the process with status 2, as in Go. By default it ends that
-    /// goroutine only. The panic of [`Runtime::run`]'s goroutine is always passed to its caller.
+    /// goroutine only. The panic of [`Runtime::run`]'s goroutine is passed to its caller, unless a
+    /// [`scope`](crate::scope) holds it up.
     pub fn exit_on_panic(self, exit: bool) -> Self {
         Builder { exit_on_panic: exit, ..self }
     }
@@ -219,13 +218,7 @@ impl Builder {
         // A simulation draws from the ring alone.
         debug.no_runnext |= self.seed.is_some();
         debug.tls_check &= self.kind == Kind::SharedThreadLocals;
-        let (kind, blocks, fallback_reason) = match self.kind {
-            Kind::OwnThreadLocals => match blocks(&debug)? {
-                Ok(blocks) => (self.kind, Some(blocks), None),
-                Err(reason) => (Kind::ThreadPerGoroutine, None, Some(reason)),
-            },
-            kind => (kind, None, None),
-        };
+        let (kind, blocks, fallback_reason) = self.kind.or_fallback(&debug)?;
         let config = Config {
             procs: config::procs(self.procs)?,
             stack_size,
@@ -258,18 +251,4 @@ impl Builder {
         }
         Ok(runtime)
     }
-}
-
-/// The means to give goroutines thread-locals of their own, or the reason why there is none.
-fn blocks(debug: &DebugSwitches) -> io::Result<Result<&'static Blocks, &'static str>> {
-    if debug.no_own_tls {
-        return Ok(Err("the debug setting noowntls=1 says so"));
-    }
-    if debug.no_fsgsbase {
-        sys::avoid_fsgsbase();
-    }
-    if debug.no_block_copies {
-        sys::avoid_copies();
-    }
-    Ok(Blocks::get()?.inspect(|blocks| crate::alloc::warn_if_unwrapped(blocks)))
 }

@@ -73,8 +73,9 @@ pub fn goroutine_id() -> Option<u64> {
 /// Keeps the calling goroutine on its thread, and every other goroutine off it, until the guard is
 /// dropped. Locks nest. On a plain thread it does nothing. Never parks.
 ///
-/// Each park of a locked goroutine costs two switches of thread. The thread runs other goroutines
-/// again afterwards, so undo any change to it first. The goroutine keeps its own thread-locals: to use the
+/// Each park of a locked goroutine costs two switches of thread. Dropping the guard says that the thread is as it
+/// was, and fit for other goroutines. If the guard is forgotten, or dropped by a panic, the thread ends with the
+/// goroutine. The goroutine keeps its own thread-locals: to use the
 /// thread's, call [`with_os_thread`] under the lock.
 ///
 /// ```
@@ -93,7 +94,7 @@ pub fn lock_os_thread() -> OsThreadLock {
         g.thread_locks.set(g.thread_locks.get().checked_add(1).expect("`lock_os_thread` nests at most 65,535 deep"));
         Some(g.id())
     });
-    OsThreadLock { goroutine, not_send: PhantomData }
+    OsThreadLock { goroutine, was_panicking: thread::panicking(), not_send: PhantomData }
 }
 
 /// The guard of [`lock_os_thread`].
@@ -101,11 +102,16 @@ pub fn lock_os_thread() -> OsThreadLock {
 #[must_use = "the thread is unlocked when this is dropped"]
 pub struct OsThreadLock {
     goroutine: Option<u64>,
+    was_panicking: bool,
     not_send: PhantomData<*const ()>,
 }
 
 impl Drop for OsThreadLock {
     fn drop(&mut self) {
+        // The code that would have undone its changes to the thread has not run.
+        if thread::panicking() && !self.was_panicking {
+            return;
+        }
         sched::with_current_g(|g| {
             // A guard that was left in a thread-local may be dropped by a later goroutine.
             if let Some(g) = g.filter(|g| Some(g.id()) == self.goroutine) {

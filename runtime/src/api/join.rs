@@ -13,6 +13,8 @@ use std::{fmt, thread};
 /// A larger closure gets a box of its own, from which it is called without being copied to the stack.
 pub(crate) const LARGEST_MOVED_CLOSURE: usize = 1024;
 
+const ABANDONED: &str = "the goroutine was abandoned: its runtime has been dropped";
+
 #[repr(C)]
 struct Packet<T, F: ?Sized> {
     hook: Hook,
@@ -27,6 +29,24 @@ struct Packet<T, F: ?Sized> {
 unsafe impl<T: Send, F: ?Sized + Send> Sync for Packet<T, F> {}
 // SAFETY: as above, and the hook's pointer is null.
 unsafe impl<T: Send, F: ?Sized + Send> Send for Packet<T, F> {}
+
+/// The goroutine's hold on its packet, until it takes the function out. If it never starts, this drops the function.
+struct Unstarted<T, F>(ManuallyDrop<Arc<Packet<T, F>>>);
+
+impl<T, F> Unstarted<T, F> {
+    #[inline]
+    fn start(self) -> Arc<Packet<T, F>> {
+        // SAFETY: `self` is not dropped.
+        unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).0) }
+    }
+}
+
+impl<T, F> Drop for Unstarted<T, F> {
+    fn drop(&mut self) {
+        // SAFETY: neither is used again, and only a goroutine that has started takes the function.
+        unsafe { ManuallyDrop::drop(&mut *ManuallyDrop::take(&mut self.0).function.get()) };
+    }
+}
 
 /// The right to wait for a goroutine and take its result. Dropping it lets the goroutine run on.
 pub struct JoinHandle<T>(Arc<Packet<T, dyn Send>>);
@@ -43,7 +63,8 @@ impl<T> JoinHandle<T> {
         }
         // SAFETY: `ended` has been made ready, so the result is ours.
         let result = unsafe { &mut *self.0.result.get() }.take();
-        result.unwrap_or_else(|| Err(Box::new("the goroutine was abandoned: its runtime has been dropped")))
+        let result = result.unwrap_or_else(|| Err(Box::new(ABANDONED)));
+        result.inspect_err(|payload| crate::panic::mark_seen(&**payload))
     }
 
     /// Whether `join` would return at once. Never parks.
@@ -73,7 +94,8 @@ pub(super) fn spawn_static<T: Send + 'static>(
 }
 
 /// # Safety
-/// What `f` and its result borrow lasts until the handle has been joined, or for ever.
+/// What `f` and its result borrow lasts until the handle has been joined, or for ever. If the runtime may be dropped
+/// first, it also lasts until `f` has been.
 #[inline]
 pub(crate) unsafe fn spawn<T: Send, F: FnOnce() -> T + Send>(
     sched: &Sched,
@@ -99,7 +121,7 @@ unsafe fn spawn_packet<T: Send, F: FnOnce() -> T + Send>(
     options: Option<Box<Options>>,
     f: F,
 ) -> JoinHandle<T> {
-    // SAFETY: the hook is the start of this packet, which an abandoned goroutine never lets go.
+    // SAFETY: the hook is the start of this packet, which the goroutine holds until the hook has run.
     let fail_join = |hook: *const Hook| unsafe { (*hook.cast::<Packet<T, F>>()).ended.notify() };
     let packet = Arc::new(Packet {
         hook: Hook::outermost(fail_join),
@@ -107,10 +129,11 @@ unsafe fn spawn_packet<T: Send, F: FnOnce() -> T + Send>(
         result: UnsafeCell::new(None),
         function: UnsafeCell::new(ManuallyDrop::new(f)),
     });
-    let shared = packet.clone();
-    // SAFETY: the goroutine keeps `shared` until it has disarmed the hook.
-    let hook = unsafe { FirstHook::new(Arc::as_ptr(&shared).cast()) };
+    let unstarted = Unstarted(ManuallyDrop::new(packet.clone()));
+    // SAFETY: the goroutine keeps the packet until it has disarmed the hook, or the hook has run.
+    let hook = unsafe { FirstHook::new(Arc::as_ptr(&packet).cast()) };
     let run = move || {
+        let shared = unstarted.start();
         // SAFETY: this runs once, and both fields are the goroutine's until `ended` is ready.
         unsafe { *shared.result.get() = Some(crate::panic::catch(ManuallyDrop::take(&mut *shared.function.get()))) };
         Hook::disarm_all();

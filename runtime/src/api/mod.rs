@@ -1,5 +1,6 @@
 //! What users call to make a runtime and start goroutines on it.
 
+pub mod background;
 pub(crate) mod block_on;
 pub(crate) mod builder;
 pub(crate) mod current;

@@ -41,10 +41,10 @@ pub fn run<T: Send>(main: impl FnOnce() -> T + Send) -> T {
 /// # Dropping
 /// Dropping a runtime waits for no goroutine. It runs the destructors of the thread-locals that finished
 /// goroutines have left, but gives up on one after a second if any goroutine is unfinished.
-/// If all have finished, its threads, stacks and descriptors are freed. Those that have
-/// not are abandoned, as Go's are at exit, and a running one at its next call that parks: no destructor runs,
-/// `join` gives `Err`, and locks that they hold stay held. If one had started, the runtime's stacks stay for
-/// the life of the process.
+/// Its threads end, and its descriptors are closed. Goroutines that have not finished are abandoned, as Go's are at
+/// exit, and a running one at its next call that parks: `join` gives `Err`, and locks that they hold stay held. One
+/// that has not started has its closure dropped. One that has started runs no destructor, and the runtime's stacks
+/// then stay for the life of the process.
 pub struct Runtime {
     handle: Handle,
     sysmon: Lock<Option<SysmonThread>>,

@@ -1,17 +1,15 @@
 //! The dump of every goroutine.
 
 use super::frames::Frames;
+use crate::Handle;
 use crate::sched::{self, Sched, Status, Subject};
-use crate::sys::RawStderr;
 use crate::wait::WaitReason;
 use std::collections::HashMap;
-use std::fmt;
-use std::io::{self, Write};
 use std::panic::Location;
 use std::path::PathBuf;
 use std::sync::{Arc, Once};
 use std::time::Duration;
-use std::{process, thread};
+use std::{fmt, io, process};
 
 /// How many members of a group are named.
 const MOST_LISTED: usize = 10;
@@ -35,7 +33,11 @@ pub fn dump() -> String {
 }
 
 fn dump_all() -> String {
-    let dumps: Vec<_> = sched::runtimes().iter().map(|sched| Dump::of(sched).to_string()).collect();
+    let describe = |sched: &Arc<Sched>| match sched::background_if_started().filter(|known| Arc::ptr_eq(known, sched)) {
+        Some(_) => (sched.stats().goroutines > 0).then(|| format!("gopark's background {}", Dump::of(sched))),
+        None => Some(Dump::of(sched).to_string()),
+    };
+    let dumps: Vec<_> = sched::runtimes().iter().filter_map(describe).collect();
     if dumps.is_empty() { "no gopark runtime is running\n".to_owned() } else { dumps.join("\n") }
 }
 
@@ -49,18 +51,21 @@ pub(super) fn answer_sigquit(sched: &Arc<Sched>) {
             Ok(path) => crate::report(format_args!("wrote the trace to {path:?}")),
             Err(error) => crate::report(format_args!("{error}")),
         };
-        // On a thread of its own, since the caller is sysmon and the file is large.
-        let sched = sched.clone();
-        if let Err(error) = thread::Builder::new().name("gopark-trace".into()).spawn(move || tell(sched.write_trace()))
-        {
-            crate::report(format_args!("no thread to write the trace: {error}"));
+        // Elsewhere, since the caller is sysmon and the file is large.
+        let traced = Handle(sched.clone());
+        match crate::background::runtime() {
+            Ok(background) => drop(background.go(move || tell(traced.write_trace()))),
+            Err(error) => crate::report(format_args!("no thread to write the trace: {error}")),
         }
     }
 }
 
-/// Goes round std's lock on standard error, which one of those that are stuck may hold.
 fn print(cause: &str, dump: &str) {
-    let _ = RawStderr.write_all(format!("gopark: {cause}\n\n{dump}\n").as_bytes());
+    crate::report(format_args!("{cause}\n\n{dump}"));
+}
+
+pub(super) fn report_stuck(sched: &Sched, cause: &str) {
+    print(cause, &Dump::of(sched).to_string());
 }
 
 pub(super) fn report_deadlock() {
@@ -78,6 +83,8 @@ pub(super) fn report_deadlock() {
 struct Likeness {
     state: &'static str,
     site: &'static Location<'static>,
+    /// The panic that is held up by its wait.
+    panic: Option<String>,
     frames: Frames,
 }
 
@@ -98,7 +105,8 @@ impl Dump {
                 subject.look_from_stack(&mut |_| frames = Frames::capture(&stack));
             }
             let (name, waited) = (identity.name.map(str::to_owned), subject.wait().map(|(_, waited)| waited));
-            let likeness = Likeness { state: state(subject), site: identity.site, frames };
+            let panic = sched.panics.held_up(identity.id);
+            let likeness = Likeness { state: state(subject), site: identity.site, panic, frames };
             groups.entry(likeness).or_default().push(Member { id: identity.id, name, waited });
         });
         let mut groups: Vec<_> = groups.into_iter().collect();
@@ -136,6 +144,7 @@ impl fmt::Display for Dump {
             if members.len() > 1 {
                 write_members(f, members)?;
             }
+            likeness.panic.iter().try_for_each(|message| writeln!(f, "  panicked: {message}"))?;
             write!(f, "{}", likeness.frames)?;
         }
         Ok(())

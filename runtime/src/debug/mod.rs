@@ -13,4 +13,4 @@ pub(crate) use fault::explain_fault;
 
 use crate::sched::Reports;
 
-pub(crate) const REPORTS: Reports = Reports { sigquit: dump::answer_sigquit, deadlock: dump::report_deadlock };
+pub(crate) const REPORTS: Reports = Reports { sigquit: dump::answer_sigquit, deadlock: dump::report_deadlock, stuck: dump::report_stuck };

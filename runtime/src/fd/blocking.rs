@@ -12,7 +12,8 @@ impl<T: AsFd> PollFd<T> {
     pub fn blocking<R>(&self, call: impl FnOnce(&T) -> io::Result<R>) -> io::Result<R> {
         let syscall = sched::enter_syscall();
         let result = self.0.attempt(call);
-        sched::exit_syscall(syscall);
+        drop(syscall);
+        self.0.checkpoint();
         result.map_err(|error| self.explain(error))
     }
 }

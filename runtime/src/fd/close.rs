@@ -62,24 +62,28 @@ impl<T: AsFd> PollFd<T> {
         let fd = &*self.0;
         let closer = fd.gate.shut().ok_or_else(closed)?;
         fd.desc.evict();
-        let result = fd.release(closer.take(), |_item| Ok(()));
+        let result = fd.release(closer.take(), |_item| Ok(()), |_| Ok(()));
         sched::checkpoint();
         result
     }
 
     /// Like [`PollFd::close`], where a system call may block for ever: it waits for none. The kernel
     /// releases the file when the last of them returns. `close` is given the item if its number may be
-    /// freed now. Parks.
-    pub fn close_without_waiting(&self, close: impl FnOnce(T) -> io::Result<()>) -> io::Result<()> {
+    /// freed now. If not, `flush` is to find the error that closing would have given. Parks.
+    pub fn close_without_waiting(
+        &self,
+        close: impl FnOnce(T) -> io::Result<()>,
+        flush: impl FnOnce(&T) -> io::Result<()>,
+    ) -> io::Result<()> {
         let fd = &*self.0;
         let closer = fd.gate.shut().ok_or_else(closed)?;
         fd.desc.evict();
         crate::blocking(|| match closer.in_use() {
             Some(item) => {
                 fd.deregister(item);
-                sys::bury(item.as_fd())
+                flush(item).and(sys::bury(item.as_fd()))
             }
-            None => fd.release(closer.take(), close),
+            None => fd.release(closer.take(), close, flush),
         })
     }
 
@@ -115,12 +119,17 @@ impl<T: AsFd> AsFd for PollFd<T> {
 }
 
 impl<T: AsFd> Inner<T> {
-    fn release(&self, item: T, close: impl FnOnce(T) -> io::Result<()>) -> io::Result<()> {
+    fn release(
+        &self,
+        item: T,
+        close: impl FnOnce(T) -> io::Result<()>,
+        flush: impl FnOnce(&T) -> io::Result<()>,
+    ) -> io::Result<()> {
         self.deregister(&item);
         if !self.exposed.load(Relaxed) {
             return close(item);
         }
-        let result = sys::bury(item.as_fd());
+        let result = flush(&item).and(sys::bury(item.as_fd()));
         *self.remains.lock() = Some(item);
         result
     }

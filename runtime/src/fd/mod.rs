@@ -6,6 +6,7 @@ mod blocking;
 mod close;
 mod explain;
 mod foreign;
+mod formatted;
 mod gate;
 mod operation;
 mod poll;
@@ -21,11 +22,13 @@ pub use blocking::may_block;
 pub use close::is_closed;
 pub use explain::explain;
 pub use foreign::closed_error;
+pub use formatted::write_formatted;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 pub use ring::has_ring;
 
 use crate::clock::{self, Moment};
 use crate::netpoll::{PollDesc, Poller};
+use crate::sched;
 use crate::shim::Lock;
 use crate::sync::RawMutex;
 use crate::sys::Selector;
@@ -49,6 +52,8 @@ struct Inner<T: AsFd> {
     /// The limits on each call that std's sockets have, in nanoseconds. 0 is none.
     timeouts: [AtomicU64; 2],
     nonblocking: AtomicBool,
+    /// Its calls never yield to be fair. See [`PollFd::never_give_way`].
+    keeps_running: AtomicBool,
     /// The last read emptied the stream, so the next may wait without trying.
     drained: AtomicBool,
     /// Code that is not ours knows the descriptor's number.
@@ -86,6 +91,7 @@ impl<T: AsFd> PollFd<T> {
             turns: [RawMutex::new(), RawMutex::new()],
             timeouts: Default::default(),
             nonblocking: AtomicBool::new(false),
+            keeps_running: AtomicBool::new(false),
             drained: AtomicBool::new(false),
             exposed: AtomicBool::new(false),
             adopted: AtomicBool::new(false),
@@ -130,6 +136,12 @@ impl<T: AsFd> PollFd<T> {
         Ok(())
     }
 
+    /// Makes calls park only where they have to wait. Loggers write under a std lock, and while its holder stood
+    /// in a run queue, each goroutine ahead of it would block a thread on that lock.
+    pub fn never_give_way(&self) {
+        self.0.keeps_running.store(true, Relaxed);
+    }
+
     /// What [`PollFd::set_nonblocking`] set.
     pub fn is_nonblocking(&self) -> bool {
         self.0.nonblocking.load(Relaxed)
@@ -137,6 +149,13 @@ impl<T: AsFd> PollFd<T> {
 }
 
 impl<T: AsFd> Inner<T> {
+    #[inline]
+    fn checkpoint(&self) {
+        if !self.keeps_running.load(Relaxed) {
+            sched::checkpoint();
+        }
+    }
+
     fn check_open(&self) -> io::Result<()> {
         if self.gate.is_shut() { Err(close::closed()) } else { Ok(()) }
     }
@@ -176,6 +195,10 @@ impl<T: AsFd> Inner<T> {
             let mut pollers = self.pollers.lock();
             if !pollers.iter().any(|known| Arc::ptr_eq(known, poller)) {
                 poller.register(item.as_fd(), self.desc)?;
+                // Whoever waits through another poller is as well served by one that is never closed.
+                if sched::background_if_started().is_some_and(|background| Arc::ptr_eq(&background.poller, poller)) {
+                    pollers.drain(..).for_each(|earlier| earlier.deregister(Some(item.as_fd())));
+                }
                 pollers.retain(|known| !known.is_closed());
                 pollers.push(poller.clone());
             }

@@ -58,7 +58,7 @@ impl<T: AsFd> PollFd<T> {
         self.with_turn(Direction::Write, |turn| {
             let mut written = turn.retry(|item| call(item, 0))?;
             while 0 < written && written < len {
-                sched::checkpoint();
+                turn.fd.checkpoint();
                 match turn.check_deadline().and_then(|()| turn.retry(|item| call(item, written))) {
                     Ok(count @ 1..) => written += count,
                     _ => break,
@@ -70,8 +70,8 @@ impl<T: AsFd> PollFd<T> {
 
     #[inline]
     fn with_turn<R>(&self, direction: Direction, body: impl FnOnce(&Turn<'_, T>) -> io::Result<R>) -> io::Result<R> {
-        sched::checkpoint();
         let fd = &*self.0;
+        fd.checkpoint();
         let (lock, desc) = (&fd.turns[direction as usize], fd.desc);
         let turn = Turn { fd, direction, timeout: fd.timeout(direction).map_or(Moment::NEVER, Moment::after) };
         // A close or a deadline ends the call that has the turn, and so each of those behind it.

@@ -25,18 +25,26 @@ use crate::wait::{Slot, WaitReason, Waiter, park_on};
 use crossbeam_queue::SegQueue;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Mutex, PoisonError};
 
 /// A token is the address, less its six zero bits of alignment, under a 20-bit tag.
 const ALIGNMENT_BITS: u32 = 6;
 const TAG_SHIFT: u32 = 44;
 
 static FREE: SegQueue<&'static PollDesc> = SegQueue::new();
-
+static ALL: Mutex<Vec<&'static PollDesc>> = Mutex::new(Vec::new());
 static POLLED_BY_FUTURES: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
 
 /// Whether any descriptor may have a future waiting on it.
 pub(crate) fn futures_are_waiting() -> bool {
     POLLED_BY_FUTURES.load(SeqCst) > 0
+}
+
+/// Makes every future that waits for a descriptor poll it again. That runs user code.
+pub(crate) fn wake_all_futures() {
+    let all = if futures_are_waiting() { ALL.lock().unwrap_or_else(PoisonError::into_inner).clone() } else { return };
+    let polled = all.into_iter().filter(|desc| desc.has_futures.load(Relaxed));
+    polled.flat_map(|desc| &desc.futures).for_each(|futures| crate::panic::contain(|| futures.interrupt()));
 }
 
 /// Which half of a descriptor a call uses.
@@ -86,7 +94,11 @@ impl PollDesc {
     }
 
     pub(crate) fn open() -> &'static PollDesc {
-        FREE.pop().unwrap_or_else(|| Box::leak(Box::new(PollDesc::new())))
+        FREE.pop().unwrap_or_else(|| {
+            let desc: &PollDesc = Box::leak(Box::new(PollDesc::new()));
+            ALL.lock().unwrap_or_else(PoisonError::into_inner).push(desc);
+            desc
+        })
     }
 
     /// Resets a PollDesc that nobody is using, and keeps it for the next descriptor.

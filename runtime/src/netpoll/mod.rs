@@ -1,10 +1,9 @@
 //! The netpoller: it turns the kernel's edges into goroutines that are ready to run.
 //!
 //! It is not a thread. Ms call [`Poller::netpoll`] from `find_runnable`, one idle M blocks in
-//! [`Poller::netpoll_until`], and sysmon polls when they are all too busy. Only plain threads, which
-//! have no scheduler, are served by a thread of the poller's own ([`background`]).
+//! [`Poller::netpoll_until`], and sysmon polls when they are all too busy. Plain threads, which have no
+//! scheduler, are served by the poller of the [background runtime](sched::background).
 
-mod background;
 mod desc;
 mod futures;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
@@ -12,7 +11,7 @@ mod ring;
 mod watch;
 
 pub use desc::Direction;
-pub(crate) use desc::futures_are_waiting;
+pub(crate) use desc::{futures_are_waiting, wake_all_futures};
 pub(crate) use desc::{PollDesc, Wakeup};
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 pub(crate) use ring::Ring;
@@ -20,7 +19,7 @@ pub(crate) use watch::{watched, watched_commit};
 
 use crate::clock::Moment;
 use crate::sched;
-use crate::sys::{Events, Selector};
+use crate::sys::{self, Events, Selector};
 use crate::wait::Waiter;
 use crossbeam_utils::CachePadded;
 use std::io;
@@ -34,6 +33,8 @@ pub(crate) struct Poller {
     /// `None` once the runtime has been dropped. Descriptors may remember the poller for longer.
     selector: CachePadded<RwLock<Option<Selector>>>,
     descriptors: AtomicUsize,
+    /// Tells the process that made it from a forked child, which shares the kernel's side of it.
+    generation: usize,
     #[cfg(all(feature = "io-uring", target_os = "linux"))]
     ring: std::sync::OnceLock<Ring>,
 }
@@ -43,6 +44,7 @@ impl Poller {
         Ok(Poller {
             selector: RwLock::new(Some(Selector::new()?)).into(),
             descriptors: AtomicUsize::new(0),
+            generation: sys::generation(),
             #[cfg(all(feature = "io-uring", target_os = "linux"))]
             ring: Default::default(),
         })
@@ -53,7 +55,7 @@ impl Poller {
     pub(crate) fn with_current<T>(f: impl FnOnce(&Arc<Poller>) -> io::Result<T>) -> io::Result<T> {
         sched::with_current_sched(|current| match current {
             Some(current) if sched::can_park() => f(&current.poller),
-            _ => f(background::poller()?),
+            _ => f(&sched::background()?.poller),
         })
     }
 
@@ -84,7 +86,7 @@ impl Poller {
     /// needed only if there may be others.
     pub(crate) fn deregister(&self, fd: Option<BorrowedFd<'_>>) {
         self.descriptors.fetch_sub(1, Relaxed);
-        if let Some(fd) = fd {
+        if let Some(fd) = fd.filter(|_| self.generation == sys::generation()) {
             // A registration that stays has a stale tag, so its events are dropped.
             let _ = self.with_selector(|selector| selector.deregister(fd));
         }

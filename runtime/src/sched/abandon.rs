@@ -1,4 +1,4 @@
-//! Goroutines that outlive their runtime. They never run again, and none of their destructors runs.
+//! Goroutines that outlive their runtime. They never run again, and none that has started is unwound.
 //!
 //! The rest of the process must not wait for them. So a waker passes over them ([`Lifeline`]), and
 //! what they owe to others is settled by a [`Hook`]: a join fails, a socket's turn passes on.
@@ -6,7 +6,7 @@
 
 use super::g::Status;
 use super::m::CurrentM;
-use super::{G, Goroutine, Sched, with_current_g};
+use super::{G, Goroutine, Sched, Task, with_current_g};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -109,13 +109,17 @@ impl Goroutine {
 }
 
 impl G {
-    pub(super) fn abandon(self) {
+    /// Returns its closure, if it has not started.
+    pub(super) fn abandon(self) -> Option<Task> {
         // SAFETY: the token ends here, and nothing runs a goroutine without it.
-        unsafe { self.run_hooks() };
+        unsafe {
+            self.run_hooks();
+            self.take_task()
+        }
     }
 
     pub(super) fn abandon_started(self) {
         self.set_status(Status::Waiting);
-        self.abandon();
+        let _no_closure = self.abandon();
     }
 }

@@ -1,19 +1,18 @@
 //! Timers that run code, with nobody parked on them.
 //!
 //! User code cannot run inside the scheduler, so an alarm that is due starts a goroutine. One that is
-//! set with no runtime, or outlives its runtime, is rung by a thread that lasts while there are any.
+//! set with no runtime, or outlives its runtime, goes to the background runtime.
 #![allow(unsafe_code)]
 
 use super::m::CurrentM;
 use super::timer_heap::Key;
-use super::timers::{Target, Timers};
+use super::timers::Target;
 use super::{FirstHook, Hook, Sched, Spawn, Task};
 use crate::clock::Moment;
 use crate::shim::Lock;
-use once_cell::sync::Lazy;
+use std::mem;
 use std::panic::Location;
-use std::sync::Arc;
-use std::thread;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub(crate) type Action = Box<dyn FnOnce() + Send>;
 
@@ -32,12 +31,8 @@ struct Shared {
 
 struct Pending {
     action: Action,
-    place: Option<(Home, Key)>,
-}
-
-enum Home {
-    P(Arc<Sched>, usize),
-    Process,
+    /// The runtime and the P in whose heap it is.
+    place: Option<(Arc<Sched>, usize, Key)>,
 }
 
 /// An alarm that has left its heap, and whose goroutine has yet to start.
@@ -70,7 +65,7 @@ impl Alarm {
     pub(crate) fn anywhere(when: Moment, action: Action) -> Alarm {
         let alarm = Alarm::new(when, Location::caller(), true, action);
         if !CurrentM::get().is_some_and(|m| alarm.arm_on(&m.sched)) {
-            alarm.arm_on_process();
+            alarm.arm_in_background();
         }
         alarm
     }
@@ -80,10 +75,11 @@ impl Alarm {
         Alarm(Arc::new(Shared { when, site, outlives_runtime: outlives, pending }))
     }
 
-    fn arm(&self, home: Home) {
+    fn arm(&self, sched: &Arc<Sched>, p: usize) {
+        sched.record_timer(p, None, self.0.when);
         if let Some(pending) = &mut *self.0.pending.lock() {
-            let key = home.timers().change(|heap| heap.insert(self.0.when, Target::Alarm(self.clone())));
-            pending.place = Some((home, key));
+            let key = sched.ps[p].timers.change(|heap| heap.insert(self.0.when, Target::Alarm(self.clone())));
+            pending.place = Some((sched.clone(), p, key));
         }
     }
 
@@ -92,38 +88,40 @@ impl Alarm {
         let own_m = CurrentM::get().filter(|m| Arc::ptr_eq(&m.sched, sched));
         // While an M has its P in hand, the world cannot stop.
         if let Some((m, p)) = own_m.and_then(|m| Some((m, m.claim()?))) {
-            sched.record_timer(p.id, None, self.0.when);
-            self.arm(Home::P(sched.clone(), p.id));
+            self.arm(sched, p.id);
             m.lend(p);
         } else {
             let world = sched.life.enter();
             if world.is_stopped() {
                 return false;
             }
-            sched.record_timer(0, None, self.0.when);
-            self.arm(Home::P(sched.clone(), 0));
+            self.arm(sched, 0);
         }
         sched.wake_net_poller(self.0.when);
         true
     }
 
-    fn arm_on_process(&self) {
-        self.arm(Home::Process);
-        let mut ringer = PROCESS_RINGER.lock();
-        match &*ringer {
-            Some(thread) => thread.unpark(),
-            None => match thread::Builder::new().name("gopark-alarms".into()).spawn(ring_process_alarms) {
-                Ok(started) => *ringer = Some(started.thread().clone()),
-                Err(error) => crate::report(format_args!("a deadline will be late: no thread to wait for it: {error}")),
-            },
+    fn arm_in_background(&self) {
+        /// Those that were set while the background runtime could not start.
+        static UNARMED: Mutex<Vec<Alarm>> = Mutex::new(Vec::new());
+        let unarmed = || UNARMED.lock().unwrap_or_else(PoisonError::into_inner);
+        match super::background() {
+            Ok(background) => {
+                let earlier = mem::take(&mut *unarmed());
+                earlier.iter().chain([self]).for_each(|alarm| _ = alarm.arm_on(background));
+            }
+            Err(error) => {
+                unarmed().push(self.clone());
+                crate::report(format_args!("a deadline will be late: no thread to wait for it: {error}"));
+            }
         }
     }
 
     /// Returns whether that was in time to stop it.
     pub(crate) fn cancel(&self) -> bool {
         let Some(pending) = self.0.pending.lock().take() else { return false };
-        if let Some((home, key)) = &pending.place {
-            home.timers().change(|heap| heap.remove(*key));
+        if let Some((sched, p, key)) = &pending.place {
+            sched.ps[*p].timers.change(|heap| heap.remove(*key));
         }
         true
     }
@@ -135,7 +133,7 @@ impl Alarm {
 
     pub(super) fn into_spawn(self) -> Spawn {
         let site = self.0.site;
-        // SAFETY: the hook is the start of a `Due`, which an abandoned goroutine never lets go.
+        // SAFETY: the hook is the start of a `Due`, which the goroutine holds until the hook has run.
         let rescue = |hook: *const Hook| unsafe { &*hook.cast::<Due>() }.alarm.leave_runtime();
         let due = Arc::new(Due { hook: Hook::outermost(rescue), alarm: self });
         // SAFETY: the goroutine keeps `due` until it has disarmed the hook.
@@ -150,38 +148,8 @@ impl Alarm {
     /// Its runtime has stopped before it rang.
     fn leave_runtime(&self) {
         if self.0.outlives_runtime {
-            self.arm_on_process();
-        } else if let Some(pending) = self.0.pending.lock().take() {
-            // As for a goroutine that never started, no destructor runs.
-            std::mem::forget(pending.action);
+            self.arm_in_background();
         }
-    }
-}
-
-impl Home {
-    fn timers(&self) -> &Timers {
-        match self {
-            Home::P(sched, p) => &sched.ps[*p].timers,
-            Home::Process => &PROCESS_TIMERS,
-        }
-    }
-}
-
-static PROCESS_TIMERS: Lazy<Timers> = Lazy::new(Timers::new);
-static PROCESS_RINGER: Lazy<Lock<Option<thread::Thread>>> = Lazy::new(Lock::default);
-
-fn ring_process_alarms() {
-    loop {
-        while let Some(Target::Alarm(alarm)) = PROCESS_TIMERS.change(|heap| heap.pop_due(Moment::now())) {
-            crate::panic::contain(|| alarm.ring());
-        }
-        let mut ringer = PROCESS_RINGER.lock();
-        let Some(remaining) = PROCESS_TIMERS.earliest().remaining() else {
-            *ringer = None;
-            return;
-        };
-        drop(ringer);
-        thread::park_timeout(remaining);
     }
 }
 
@@ -195,14 +163,18 @@ impl Sched {
         }
     }
 
-    /// Empties the heaps of a runtime that has stopped.
-    pub(super) fn release_alarms(&self) {
+    /// Empties the heaps of a runtime that has stopped. Returns the actions that will never run.
+    pub(super) fn release_alarms(&self) -> Vec<Task> {
+        let mut unrun = Vec::new();
         for p in &self.ps {
             while let Some(target) = p.timers.change(|heap| heap.pop()) {
                 if let Target::Alarm(alarm) = target {
                     alarm.leave_runtime();
+                    let pending = alarm.0.pending.lock().take_if(|_| !alarm.0.outlives_runtime);
+                    unrun.extend(pending.map(|pending| Task::new(pending.action)));
                 }
             }
         }
+        unrun
     }
 }

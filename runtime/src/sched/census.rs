@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicIsize, AtomicU64};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-static RUNTIMES: Mutex<Vec<Weak<Sched>>> = Mutex::new(Vec::new());
+static RUNTIMES: sys::PerProcess<Mutex<Vec<Weak<Sched>>>> = sys::PerProcess::new();
 /// Threads that wake nobody unless they are woken themselves.
 static DORMANT_THREADS: AtomicIsize = AtomicIsize::new(0);
 static DORMANT_CHANGES: AtomicU64 = AtomicU64::new(0);
@@ -29,14 +29,14 @@ pub(crate) fn count_dormant(change: isize) {
 }
 
 pub(super) fn enrol(sched: &Arc<Sched>) {
-    let mut runtimes = RUNTIMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut runtimes = RUNTIMES.get().lock().unwrap_or_else(PoisonError::into_inner);
     runtimes.retain(|runtime| runtime.upgrade().is_some_and(|runtime| !runtime.life.is_stopping()));
     runtimes.push(Arc::downgrade(sched));
 }
 
 /// The runtimes that have not been dropped, oldest first.
 pub(crate) fn runtimes() -> Vec<Arc<Sched>> {
-    let runtimes = RUNTIMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let runtimes = RUNTIMES.get().lock().unwrap_or_else(PoisonError::into_inner);
     runtimes.iter().filter_map(Weak::upgrade).filter(|runtime| !runtime.life.is_stopping()).collect()
 }
 
@@ -63,9 +63,17 @@ impl Sched {
 
     /// Whether some goroutine is in a wait that can end by itself. No such wait ends without a run.
     pub(super) fn expects_a_run(&self) -> bool {
+        self.has_waiter(WaitReason::can_end_by_itself)
+    }
+
+    pub(super) fn expects_io(&self) -> bool {
+        self.poller.has_descriptors() && self.has_waiter(|reason| matches!(reason, WaitReason::Io | WaitReason::Future))
+    }
+
+    fn has_waiter(&self, is_wanted: impl Fn(WaitReason) -> bool) -> bool {
         let blocks = self.gs.blocks(0, usize::MAX);
         let mut goroutines = blocks.iter().flat_map(|block| block.iter());
-        goroutines.any(|g| g.status() == Status::Waiting && g.wait_reason().can_end_by_itself())
+        goroutines.any(|g| g.status() == Status::Waiting && is_wanted(g.wait_reason()))
     }
 
     fn stalled(&self) -> Option<Stalled> {

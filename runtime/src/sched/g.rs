@@ -171,6 +171,12 @@ impl Goroutine {
         self.sched().config.kind == Kind::ThreadPerGoroutine || self.options().is_some_and(|options| options.own_thread)
     }
 
+    /// Whether it has ended with a claim on its thread, whose state it may have changed.
+    #[inline]
+    pub(super) fn has_kept_thread(&self) -> bool {
+        self.thread_locks.get() > 0 || self.options().is_some_and(|options| options.own_thread)
+    }
+
     /// Whether it may not change threads now. Ask on the thread that it has just run on.
     #[inline]
     pub(crate) fn is_locked(&self) -> bool {
@@ -205,6 +211,18 @@ impl Goroutine {
     pub(super) unsafe fn on_m_stack<T>(&self, f: impl FnOnce() -> T + Send) -> T {
         // SAFETY: the yielder lives at the top of the caller's own stack.
         unsafe { &*self.yielder.get() }.on_parent_stack(f)
+    }
+
+    /// The closure of a goroutine that has not started.
+    ///
+    /// # Safety
+    /// The goroutine is not running, and never will be.
+    pub(super) unsafe fn take_task(&self) -> Option<Task> {
+        // SAFETY: the caller's promise. An inspector reads the body only of a goroutine that has started.
+        match (self.status() == Status::New).then(|| unsafe { self.body.get().replace(Body::empty()) })? {
+            Body::Unstarted(task) => Some(task),
+            Body::Started(..) => unreachable!("a new goroutine has a stack"),
+        }
     }
 
     /// # Safety

@@ -21,7 +21,7 @@ pub(super) struct M {
     pub(super) syscall_tick: Counter,
     /// Its goroutine is inside `with_os_thread`.
     pub(super) is_lent_out: AtomicBool,
-    /// Its thread has ended without waiting for [`Message::Exit`].
+    /// It has ended before its runtime, and nobody waits for its thread.
     pub(super) has_left: AtomicBool,
     /// The P that this M had last. Only a claim can tell whether it still has it.
     p: AtomicUsize,
@@ -40,8 +40,6 @@ pub(super) enum Message {
     RunLocked(HeldP, super::G),
     /// The runtime has been dropped.
     Stop,
-    /// Nothing can point into this thread any more, so it may end.
-    Exit,
 }
 
 impl M {
@@ -185,6 +183,8 @@ pub(crate) fn with_current_sched<T>(f: impl FnOnce(Option<&Arc<Sched>>) -> T) ->
 #[derive(Default)]
 pub(super) struct ThreadCount {
     pub(super) started: AtomicUsize,
+    /// The ids of those that have ended before their runtime, for new ones to take.
+    pub(super) vacant: crossbeam_queue::SegQueue<NonZeroUsize>,
     /// Started, and yet to look for work.
     pub(super) starting: AtomicUsize,
     /// Kept by a parked goroutine that is locked to them. Counting these toward the cap could deadlock.
@@ -194,6 +194,14 @@ pub(super) struct ThreadCount {
 }
 
 impl Sched {
+    /// For an M that ends before its runtime. Another may be needed in its place.
+    pub(super) fn vacate(&self, m: &M) {
+        m.has_left.store(true, Relaxed);
+        self.threads.vacant.push(m.id);
+        self.threads.started.fetch_sub(1, SeqCst);
+        self.sysmon.ring();
+    }
+
     pub(super) fn is_below_thread_cap(&self) -> bool {
         self.threads.started.load(SeqCst).saturating_sub(self.threads.locked.load(SeqCst)) < self.config.max_threads
     }

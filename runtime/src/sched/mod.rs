@@ -26,6 +26,7 @@
 
 mod abandon;
 mod alarm;
+mod background;
 mod carrier;
 mod census;
 mod find_runnable;
@@ -58,6 +59,7 @@ mod timer_heap;
 mod timers;
 mod tracer;
 mod watch_deadlock;
+mod watch_threads;
 mod worker;
 
 #[cfg(all(test, loom))]
@@ -65,6 +67,7 @@ mod loom_tests;
 
 pub(crate) use abandon::{FirstHook, Hook, Lifeline, on_abandon};
 pub(crate) use alarm::{Action, Alarm};
+pub(crate) use background::{background, background_if_started};
 pub(crate) use census::{count_dormant, runtimes};
 pub(crate) use g::{G, Goroutine, Status};
 pub(crate) use inspect::Subject;
@@ -99,6 +102,7 @@ pub(crate) struct Sched {
     pub(crate) poller: Arc<Poller>,
     pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) simulation: Option<Box<Simulation>>,
+    pub(crate) panics: crate::panic::Panics,
     ps: Box<[CachePadded<p::SharedP>]>,
     /// The global run queue: overflow, and goroutines readied by a thread with no P.
     global: SegQueue<G>,
@@ -120,6 +124,8 @@ pub(crate) struct Reports {
     pub(crate) sigquit: fn(&Arc<Sched>),
     /// Ends the process.
     pub(crate) deadlock: fn(),
+    /// No goroutine can run for want of a thread, for the reason given.
+    pub(crate) stuck: fn(&Sched, &str),
 }
 
 impl Sched {
@@ -131,6 +137,7 @@ impl Sched {
             tracer: Tracer::new(&config, simulation.as_ref().map(|simulation| simulation.clock.clone()))?,
             simulation,
             poller: Arc::new(Poller::new()?),
+            panics: Default::default(),
             ps: shared.into_iter().map(CachePadded::new).collect(),
             global: SegQueue::new(),
             idle: CachePadded::new(idle::Idle::new(held.into_iter().rev().collect())),

@@ -4,20 +4,21 @@
 //! 2. It stops the world, which shuts out the threads that work without a P.
 //! 3. It abandons each goroutine that is not running. A running one is abandoned by its M at its
 //!    next switch, unless it ends first.
-//! 4. The free stacks give up their thread-locals, and so run their destructors.
-//! 5. If no goroutine that had started was abandoned, the Ms end and the stacks are unmapped.
-//!    Otherwise the stacks stay, since anything may point into an abandoned one. So does each M whose
-//!    thread-locals an abandoned stack may point into, asleep. In the lean mode that is all of them.
+//! 4. It drops the closures of those that never started, and the free stacks give up their thread-locals.
+//! 5. The Ms end. If no goroutine that had started was abandoned, the stacks are unmapped. Otherwise they stay,
+//!    since anything may point into an abandoned one. So does the memory of each M whose thread-locals an
+//!    abandoned stack may point into. In the lean mode that is all of them.
 #![allow(unsafe_code)]
 
 use super::g::Status;
-use super::m::{CurrentM, M, Message};
+use super::m::{CurrentM, Message};
 use super::stats::PCounters;
 use super::sysmon::{Sysmon, SysmonThread};
-use super::{Sched, count_dormant};
+use super::{Sched, Task, count_dormant};
 use crate::trace::Fault;
-use crate::{Kind, sys};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::{netpoll, sys};
+use once_cell::sync::OnceCell;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, mpsc};
 use std::time::Duration;
@@ -25,14 +26,25 @@ use std::{mem, ptr, thread};
 
 /// How long a drop waits for running goroutines, which are usually on their last instructions.
 const GRACE: Duration = Duration::from_millis(50);
-/// How long to wait for a thread-local's destructor, when it may need a lock that an unfinished goroutine holds.
-const DESTRUCTOR_PATIENCE: Option<Duration> = Some(Duration::from_secs(1));
+/// How long to wait for a destructor, when it may need a lock that an unfinished goroutine holds.
+const DESTRUCTOR_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What sysmon tells the runtime's owner, in this order.
+#[derive(PartialEq)]
+pub(super) enum Progress {
+    WorldStopped,
+    ClosuresDropped,
+    /// All has been done that does not depend on a goroutine which is still running.
+    Settled { some_are_running: bool },
+}
 
 #[derive(Default)]
 pub(super) struct Life {
     is_stopping: AtomicBool,
     is_stopped: crossbeam_utils::CachePadded<RwLock<bool>>,
     retired_ms: AtomicUsize,
+    /// Whether a goroutine that had started was abandoned, once that is known.
+    keeps_stacks: OnceCell<bool>,
     /// For the threads with no P, under the lock of their G cache.
     pub(super) counters: crossbeam_utils::CachePadded<PCounters>,
 }
@@ -66,25 +78,22 @@ impl Sched {
     pub(crate) fn shut_down(&self, sysmon: SysmonThread) {
         self.life.is_stopping.store(true, Relaxed);
         self.sysmon.ring();
-        let some_are_running = sysmon.stopped.recv().unwrap_or(false);
         let is_one_of_them = CurrentM::get().is_some_and(|m| ptr::eq(&*m.sched, self)) || sys::is_leaving();
-        let is_ending = !some_are_running
-            || !is_one_of_them && sysmon.stopped.recv_timeout(GRACE) == Err(mpsc::RecvTimeoutError::Disconnected);
-        if is_ending && !is_one_of_them && sysmon.thread.join().is_err() {
+        if sysmon.is_about_to_end(is_one_of_them) && sysmon.thread.join().is_err() {
             crate::fatal(format_args!("sysmon panicked"));
         }
         self.finish_trace();
     }
 
-    /// The last thing that an M does. It may never return.
-    pub(super) fn retire(&self, m: &M, has_locked_goroutine: bool) {
-        let may_leave = self.config.kind != Kind::SharedThreadLocals && !has_locked_goroutine;
-        m.has_left.store(may_leave, Relaxed);
-        self.life.retired_ms.fetch_add(1, Release);
+    /// The last thing that an M does. Returns whether its memory must stay, as it may if the M `is_pointed_into`.
+    pub(super) fn retire(&self, is_pointed_into: bool) -> bool {
+        self.life.retired_ms.fetch_add(1, SeqCst);
         self.sysmon.ring();
-        if !may_leave {
+        is_pointed_into && {
             count_dormant(1);
-            while !matches!(m.sleep(), Message::Exit) {}
+            let keeps_stacks = *self.life.keeps_stacks.wait();
+            count_dormant(-1);
+            keeps_stacks
         }
     }
 
@@ -100,36 +109,52 @@ impl Sched {
     }
 }
 
+impl SysmonThread {
+    /// Follows the shutdown, and gives up where it may take for ever.
+    fn is_about_to_end(&self, is_waiting_for_caller: bool) -> bool {
+        use mpsc::RecvTimeoutError::{Disconnected, Timeout};
+        let _world_stopped = self.stopped.recv();
+        if self.stopped.recv_timeout(DESTRUCTOR_PATIENCE) == Err(Timeout) {
+            return false;
+        }
+        let some_are_running = self.stopped.recv() == Ok(Progress::Settled { some_are_running: true });
+        !is_waiting_for_caller && (!some_are_running || self.stopped.recv_timeout(GRACE) == Err(Disconnected))
+    }
+}
+
 impl Sysmon {
-    pub(super) fn shut_down(self, report: mpsc::Sender<bool>) {
+    pub(super) fn shut_down(self, report: mpsc::Sender<Progress>) {
         let sched = &*self.sched;
         self.collect_ps();
-        self.stop_world();
+        let mut unstarted = self.stop_world();
         sched.poller.close();
-        sched.release_alarms();
+        unstarted.extend(sched.release_alarms());
+        // The owner may be gone, if it was itself abandoned.
+        let _ = report.send(Progress::WorldStopped);
+        if sched.poller.has_descriptors() {
+            // A task of another executor may have been counting on this poller.
+            netpoll::wake_all_futures();
+        }
+        unstarted.into_iter().for_each(Task::discard);
+        let _ = report.send(Progress::ClosuresDropped);
         let (some_are_running, _) = sched.survivors();
         sched.pool_idle_stacks();
         if some_are_running {
             // The owner will not wait for those, and the process may end with it.
-            sched.stacks.empty(DESTRUCTOR_PATIENCE);
+            sched.stacks.empty(Some(DESTRUCTOR_PATIENCE));
         }
-        // The owner may be gone, if it was itself abandoned.
-        let _ = report.send(some_are_running);
-        while sched.life.retired_ms.load(Acquire) < self.ms.len() && !sched.survivors().1 {
+        let _ = report.send(Progress::Settled { some_are_running });
+        while sched.life.retired_ms.load(SeqCst) < sched.threads.started.load(SeqCst) && !sched.survivors().1 {
             thread::park();
         }
         // From here nothing waits for a goroutine, so the owner may wait for the rest.
         drop(report);
-        if sched.survivors().1 {
+        if *sched.life.keeps_stacks.get_or_init(|| sched.survivors().1) {
             // Channels and locks may still name the abandoned goroutines.
             mem::forget(self.sched.clone());
-            return sched.stacks.empty(DESTRUCTOR_PATIENCE);
+            return sched.stacks.empty(Some(DESTRUCTOR_PATIENCE));
         }
-        for (m, _) in self.ms.iter().filter(|(m, _)| !m.has_left.load(Relaxed)) {
-            count_dormant(-1);
-            m.send(Message::Exit);
-        }
-        for (_, thread) in self.ms {
+        for (_, thread) in self.ms.into_iter().filter(|(m, _)| !m.has_left.load(Relaxed)) {
             thread.join().unwrap_or_else(|_| crate::fatal(format_args!("an M panicked")));
         }
         // SAFETY: every goroutine that had a stack has ended, and no M is left to start another.
@@ -156,16 +181,22 @@ impl Sysmon {
         sched.idle.close();
     }
 
-    fn stop_world(&self) {
+    /// Returns the closures of the goroutines that never started.
+    fn stop_world(&self) -> Vec<Task> {
+        let mut unstarted = Vec::new();
         let mut is_stopped = self.sched.life.is_stopped.write().unwrap_or_else(PoisonError::into_inner);
         *is_stopped = true;
         self.sched.gs.for_each(|g| {
             if !matches!(g.status(), Status::Dead | Status::Running) {
                 // SAFETY: it is not running, and there is no P to run it with.
-                unsafe { g.run_hooks() };
+                unsafe {
+                    g.run_hooks();
+                    unstarted.extend(g.take_task());
+                }
                 // An M that is kept for it is on no list of sleepers, and must retire like the rest.
                 g.locked_m.take().inspect(|m| m.send(Message::Stop));
             }
         });
+        unstarted
     }
 }

@@ -20,7 +20,7 @@ use crate::trace::Event;
 use crate::wait::WaitReason;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-/// Once main has returned, the rest get this many turns each to end in, so that they leave no thread behind.
+/// Once main has returned, the rest get this many turns each to end in, so that they leave no stack behind.
 const LAST_TURNS: usize = 100;
 
 pub(crate) struct Simulation {

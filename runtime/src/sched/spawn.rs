@@ -56,6 +56,13 @@ impl Sched {
         self.life.counters.spawned.add(1);
         drop(cache);
         g.begin(id, spawn);
-        if world.is_stopped() { g.abandon() } else { self.global_put(g, Why::Spawn) }
+        if !world.is_stopped() {
+            return self.global_put(g, Why::Spawn);
+        }
+        let unstarted = g.abandon();
+        drop(world);
+        // Starting a goroutine never parks, whatever the closure's destructor does.
+        let _stays_on_thread = super::enter_syscall();
+        unstarted.into_iter().for_each(Task::discard);
     }
 }

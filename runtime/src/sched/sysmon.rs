@@ -17,8 +17,10 @@ use super::m::M;
 use super::retake::{TIMER_SLACK, Verdict, Watch};
 use super::scavenge::Scavenger;
 use super::schedtrace::SchedTrace;
+use super::shutdown::Progress;
 use super::stats::SysmonCounters;
 use super::watch_deadlock::DeadlockWatch;
+use super::watch_threads::ThreadWatch;
 use super::{Sched, worker};
 use crate::clock::Moment;
 use crate::sys::{self, Events, OnQuit, SignalStack};
@@ -74,8 +76,8 @@ impl Sched {
 /// The runtime's owner's hold on sysmon.
 pub(crate) struct SysmonThread {
     pub(super) thread: JoinHandle<()>,
-    /// Says whether any goroutine was still running when the world stopped, and closes when none is awaited.
-    pub(super) stopped: mpsc::Receiver<bool>,
+    /// How far the shutdown has got. It closes when no goroutine is awaited.
+    pub(super) stopped: mpsc::Receiver<Progress>,
 }
 
 pub(super) struct Sysmon {
@@ -92,6 +94,7 @@ pub(super) struct Sysmon {
     next_retry: Moment,
     scavenger: Scavenger,
     deadlock: DeadlockWatch,
+    shortage: ThreadWatch,
     sched_trace: SchedTrace,
     has_had_sigquit: Arc<AtomicBool>,
     events: Events,
@@ -144,6 +147,7 @@ impl Sysmon {
             next_retry: Moment::default(),
             scavenger: Scavenger::new(),
             deadlock: DeadlockWatch::new(),
+            shortage: ThreadWatch::new(),
             sched_trace: SchedTrace::new(),
             has_had_sigquit: Arc::default(),
             events: Events::new(),
@@ -193,6 +197,7 @@ impl Sysmon {
             }
             let runs = self.sched.runs();
             let next_chore = self.supply(now).min(self.scavenger.step(&self.sched, runs, now)).min(next_report);
+            let next_chore = next_chore.min(self.shortage.step(&self.sched, runs, now));
             if mem::replace(&mut self.runs, runs) == runs && self.sleep_while_idle(next_chore, now) {
                 next_look = Moment::after(LONGEST_PERIOD);
             } else {
@@ -247,10 +252,11 @@ impl Sysmon {
             sched.threads.starting.load(SeqCst) == 0 && sched.idle.wants_thread() && sched.is_below_thread_cap();
         let needs_stack = sched.has_stackless();
         sched.report_stackless();
+        self.shortage.refusal = needs_thread.then(|| self.new_m()).and_then(Result::err);
+        let has_failed = self.shortage.refusal.is_some();
         if !(needs_thread || needs_stack) {
             return Moment::NEVER;
         }
-        let has_failed = needs_thread && self.new_m().is_err();
         if now >= self.next_retry {
             self.next_retry = now + RETRY_PERIOD;
             self.sched.retry_stackless();
@@ -259,17 +265,24 @@ impl Sysmon {
     }
 
     fn new_m(&mut self) -> io::Result<()> {
-        let id = NonZeroUsize::MIN.saturating_add(self.ms.len());
+        let (threads, signal_stack) = (&self.sched.threads, SignalStack::new()?);
+        let vacant = threads.vacant.pop();
+        let id = vacant.unwrap_or(NonZeroUsize::MIN.saturating_add(self.ms.len()));
         let m = Arc::new(M::new(id, self.sched.clone()));
-        let (threads, on_thread, signal_stack) = (&self.sched.threads, m.clone(), SignalStack::new()?);
+        let on_thread = m.clone();
         threads.starting.fetch_add(1, SeqCst);
+        threads.started.fetch_add(1, SeqCst);
         self.sched.record(|| Event::NewM { m: id.get() });
         let builder = thread_builder(format!("gopark-m{id}"), self.sched.config.stack_size);
-        let thread = builder.spawn(move || worker::run_m(&on_thread, signal_stack)).inspect_err(|_| {
+        let thread = builder.spawn(move || worker::run_m(on_thread, signal_stack)).inspect_err(|_| {
             threads.starting.fetch_sub(1, SeqCst);
+            threads.started.fetch_sub(1, SeqCst);
+            vacant.into_iter().for_each(|id| threads.vacant.push(id));
         })?;
-        self.ms.push((m, thread));
-        threads.started.store(self.ms.len(), SeqCst);
+        match vacant {
+            Some(id) => self.ms[id.get() - 1] = (m, thread),
+            None => self.ms.push((m, thread)),
+        }
         Ok(())
     }
 

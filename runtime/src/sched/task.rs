@@ -5,10 +5,10 @@ use std::mem::MaybeUninit;
 
 type Storage = MaybeUninit<[usize; 4]>;
 
-/// A closure to be called once. One that is never called is leaked, since an abandoned goroutine
-/// runs no destructor.
+/// A closure to be run or discarded. It has no destructor, so that the scheduler cannot drop one by accident.
 pub(crate) struct Task {
-    call: unsafe fn(*mut Storage),
+    /// Takes the closure out of the storage, and calls it if asked to.
+    take: unsafe fn(*mut Storage, bool),
     storage: Storage,
 }
 
@@ -20,7 +20,7 @@ impl Task {
     }
 
     /// # Safety
-    /// What `f` borrows lasts until the task has returned, or for ever.
+    /// What `f` borrows lasts until the task has returned or been discarded, or for ever.
     #[inline]
     pub(crate) unsafe fn borrowing<F: FnOnce() + Send>(f: F) -> Task {
         if size_of::<F>() <= size_of::<Storage>() && align_of::<F>() <= align_of::<Storage>() {
@@ -36,13 +36,25 @@ impl Task {
         let mut storage = Storage::uninit();
         // SAFETY: an `F` fits, as asserted.
         unsafe { storage.as_mut_ptr().cast::<F>().write(f) };
-        // SAFETY: `run` passes this storage, once.
-        Task { call: |storage| unsafe { storage.cast::<F>().read()() }, storage }
+        let take = |storage: *mut Storage, is_to_run| {
+            // SAFETY: `run` or `discard` passes this storage, once.
+            let f = unsafe { storage.cast::<F>().read() };
+            if is_to_run {
+                f();
+            }
+        };
+        Task { take, storage }
     }
 
     #[inline]
     pub(super) fn run(mut self) {
-        // SAFETY: `call` was made for what is in `storage`, and `self` is consumed.
-        unsafe { (self.call)(&mut self.storage) }
+        // SAFETY: `take` was made for what is in `storage`, and `self` is consumed.
+        unsafe { (self.take)(&mut self.storage, true) }
+    }
+
+    /// Drops the closure, and so runs user code.
+    pub(super) fn discard(mut self) {
+        // SAFETY: as in `run`.
+        crate::panic::contain(|| unsafe { (self.take)(&mut self.storage, false) });
     }
 }

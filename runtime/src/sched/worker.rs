@@ -6,11 +6,13 @@ use super::m::{M, Message};
 use super::p::{HeldP, P};
 use super::park::Request;
 use super::{G, Sched};
-use crate::sys::{Events, SignalStack};
+use crate::Kind;
+use crate::sys::{self, Events, SignalStack};
 use crate::trace::{Event, MState, Why};
 use crate::wait::Waiter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread;
 
 /// The state of an M that only its own scheduler loop touches.
 pub(super) struct Worker<'a> {
@@ -24,6 +26,8 @@ pub(super) struct Worker<'a> {
     carrier: Option<Carrier>,
     /// Whether the goroutine that ran last is locked to this M.
     is_reserved: bool,
+    /// Whether that goroutine has ended without giving the thread back.
+    is_spent: bool,
 }
 
 /// What is left to do after a goroutine has switched out.
@@ -37,7 +41,21 @@ enum Next {
 }
 
 /// The body of an M's thread.
-pub(super) fn run_m(m: &Arc<M>, mut signal_stack: SignalStack) {
+pub(super) fn run_m(m: Arc<M>, signal_stack: SignalStack) {
+    let must_keep_memory = serve(&m, signal_stack);
+    drop(m);
+    if must_keep_memory {
+        sys::vanish();
+        // The system cannot end a thread and keep its memory.
+        super::count_dormant(1);
+        loop {
+            thread::park();
+        }
+    }
+}
+
+/// Returns whether a goroutine may still point into this thread's thread-locals.
+fn serve(m: &Arc<M>, mut signal_stack: SignalStack) -> bool {
     let random = fastrand::Rng::with_seed(m.id.get() as u64);
     let mut worker = Worker {
         sched: &m.sched,
@@ -48,13 +66,19 @@ pub(super) fn run_m(m: &Arc<M>, mut signal_stack: SignalStack) {
         ready: Vec::new(),
         carrier: None,
         is_reserved: false,
+        is_spent: false,
     };
     let clock = m.sched.simulation.as_ref().map(|simulation| simulation.clock.adopt());
     signal_stack.serve(|| m.adopt_thread(|| worker.schedule()));
     drop(clock);
     // A carrier that is left belongs to an abandoned goroutine.
     std::mem::forget(worker.carrier.take());
-    m.sched.retire(m, worker.is_reserved);
+    let shares_thread_locals = m.sched.config.kind == Kind::SharedThreadLocals;
+    if worker.is_spent {
+        m.sched.vacate(m);
+        return shares_thread_locals;
+    }
+    m.sched.retire(shares_thread_locals || worker.is_reserved)
 }
 
 impl Worker<'_> {
@@ -62,6 +86,7 @@ impl Worker<'_> {
         let mut next = Next::Schedule(self.first_p());
         loop {
             let found = match next {
+                Next::Schedule(p) if self.is_spent => return p.into_iter().for_each(|p| self.sched.handoff_p(p)),
                 Next::Schedule(p) => self.find_runnable(p),
                 Next::Resume(p, g) => Some((p, g)),
                 Next::Stop => None,
@@ -111,6 +136,7 @@ impl Worker<'_> {
             (g, request)
         };
         self.is_reserved = request.is_some() && (g.is_locked() || g.is_pinned() || self.carrier.is_some());
+        self.is_spent = request.is_none() && g.has_kept_thread();
         self.sched.record(|| match request {
             None => Event::Exit { g: g.id() },
             Some(Request::Yield) => Event::Yield { g: g.id(), was_asked: false },

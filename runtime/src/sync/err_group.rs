@@ -5,9 +5,11 @@ use crate::api::spawn;
 use crate::context::{Cancel, Context};
 use crate::shim::Lock;
 use std::any::Any;
-use std::fmt;
 use std::panic::{self, Location};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, mem};
 
 /// Goroutines that work on one task, and the first error among them. Clones are handles to one group.
 ///
@@ -33,7 +35,8 @@ struct Shared<E> {
     limit: Lock<Option<Semaphore>>,
     cancel: Option<Cancel>,
     error: Lock<Option<E>>,
-    panic: Lock<Option<Box<dyn Any + Send>>>,
+    panics: Lock<Vec<Box<dyn Any + Send>>>,
+    has_failed: AtomicBool,
 }
 
 impl<E: Send + 'static> ErrGroup<E> {
@@ -49,8 +52,8 @@ impl<E: Send + 'static> ErrGroup<E> {
     }
 
     fn cancelling(cancel: Option<Cancel>) -> Self {
-        let (limit, error, panic) = Default::default();
-        ErrGroup(Arc::new(Shared { running: WaitGroup::new(), limit, cancel, error, panic }))
+        let (limit, error, panics, has_failed) = Default::default();
+        ErrGroup(Arc::new(Shared { running: WaitGroup::new(), limit, cancel, error, panics, has_failed }))
     }
 
     /// Lets at most `limit` of the goroutines that are started from now on run at once.
@@ -94,10 +97,12 @@ impl<E: Send + 'static> ErrGroup<E> {
                 crate::defer!(group.running.done());
                 let _permit = permit;
                 match outcome {
-                    Ok(Ok(())) => {}
-                    Ok(Err(error)) => group.fail(&group.error, error),
-                    Err(payload) => group.fail(&group.panic, payload),
+                    Ok(Ok(())) => return,
+                    Ok(Err(error)) => group.keep_if_first(error),
+                    Err(payload) => group.panics.lock().push(payload),
                 }
+                group.has_failed.store(true, Relaxed);
+                group.cancel.iter().for_each(Cancel::cancel);
             });
         });
     }
@@ -105,27 +110,31 @@ impl<E: Send + 'static> ErrGroup<E> {
     /// Parks until every goroutine of the group has ended.
     ///
     /// # Errors
-    /// The first error, which only one call gets.
+    /// The first error since the last call.
     ///
     /// # Panics
-    /// If one of the goroutines did, with its payload.
+    /// If one of the goroutines did, with its payload. And if the group has failed, but an earlier call has taken
+    /// the error: a group that has failed never gives `Ok`.
+    #[track_caller]
     pub fn wait(&self) -> Result<(), E> {
         self.0.running.wait();
         self.0.cancel.iter().for_each(Cancel::cancel);
-        let payload = self.0.panic.lock().take();
-        if let Some(payload) = payload {
+        let panics = mem::take(&mut *self.0.panics.lock());
+        panics.iter().for_each(|payload| crate::panic::mark_seen(&**payload));
+        if let Some(payload) = panics.into_iter().next() {
             panic::resume_unwind(payload);
         }
-        self.0.error.lock().take().map_or(Ok(()), Err)
+        self.0.error.lock().take().map_or(Ok(()), Err)?;
+        assert!(!self.0.has_failed.load(Relaxed), "this ErrGroup has failed, and an earlier `wait` has taken its error");
+        Ok(())
     }
 }
 
 impl<E> Shared<E> {
-    fn fail<T>(&self, first: &Lock<Option<T>>, failure: T) {
-        let mut first = first.lock();
-        let _later_failure = if first.is_none() { first.replace(failure) } else { Some(failure) };
+    fn keep_if_first(&self, error: E) {
+        let mut first = self.error.lock();
+        let _later_error = if first.is_none() { first.replace(error) } else { Some(error) };
         drop(first);
-        self.cancel.iter().for_each(Cancel::cancel);
     }
 }
 

@@ -29,8 +29,8 @@ impl Once {
         }
     }
 
-    /// Calls `f` if this is the first call, and otherwise parks until the first has ended. As in Go,
-    /// a first call that panics counts.
+    /// Calls `f` unless an earlier function has returned, and parks while another is running. One that panics
+    /// does not count, as it would in Go: the next caller runs its own.
     #[doc(alias = "Do")]
     #[inline]
     pub fn call_once(&self, f: impl FnOnce()) {
@@ -40,12 +40,12 @@ impl Once {
         self.running.lock(WaitReason::Once);
         let _running = self.running.unlock_on_drop();
         if !self.is_completed() {
-            crate::defer!(self.is_completed.store(true, Release));
             f();
+            self.is_completed.store(true, Release);
         }
     }
 
-    /// Whether the first call has ended.
+    /// Whether a function has returned.
     #[inline]
     pub fn is_completed(&self) -> bool {
         self.is_completed.load(Acquire)

@@ -10,10 +10,14 @@ use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use std::{fmt, thread};
 
+/// How long a scope whose body has panicked waits in silence. Its goroutines may be waiting for that body.
+const PATIENCE_AFTER_PANIC: Duration = Duration::from_secs(1);
+
 /// Calls `f`, and parks until every goroutine that it started through the [`Scope`] has ended. They
-/// may therefore borrow from the caller. If their runtime is dropped before they end, it never returns.
+/// may therefore borrow from the caller. If their runtime is dropped while one is under way, it never returns.
 ///
 /// ```
 /// # gopark::run(|| {
@@ -28,7 +32,8 @@ use std::{fmt, thread};
 /// ```
 ///
 /// # Panics
-/// If `f` does, or a goroutine does and is not joined by hand. In both cases it waits first.
+/// If `f` does, or a goroutine does and is not joined by hand. In both cases it waits first. A panic of `f` that has
+/// waited for a second is reported, and ends the process under [`exit_on_panic`](crate::Builder::exit_on_panic).
 #[track_caller]
 pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
     let scope = Scope {
@@ -38,9 +43,14 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
         lifetimes: PhantomData,
     };
     let result = panic::catch_unwind(AssertUnwindSafe(|| f(&scope)));
-    scope.running.wait();
+    match &result {
+        Err(payload) if !scope.running.wait_timeout(PATIENCE_AFTER_PANIC) => {
+            crate::panic::hold_up(&**payload, "the goroutines of its scope", || scope.running.wait());
+        }
+        _ => scope.running.wait(),
+    }
     let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
-    assert!(!scope.has_lost_panic.load(Relaxed), "a scoped goroutine panicked");
+    assert!(!scope.has_lost_panic.load(Relaxed), "a scoped goroutine panicked, or its runtime was dropped before it started");
     value
 }
 
@@ -74,7 +84,8 @@ impl<'scope> Scope<'scope, '_> {
         };
         self.running.add(1);
         let (ticket, has_lost_panic) = (Ticket(self.running.clone()), &self.has_lost_panic);
-        let run = move || Outcome { result: Some(crate::panic::catch(f)), has_lost_panic, _ticket: ticket };
+        let job = Job { f, outcome: Outcome { result: None, is_seen: false, has_lost_panic, _ticket: ticket } };
+        let run = move || job.run();
         // SAFETY: `scope` waits for the ticket, which is dropped after `f` and after its result.
         ScopedJoinHandle(unsafe { join::spawn(sched, Location::caller(), None, run) })
     }
@@ -88,8 +99,22 @@ impl Drop for Ticket {
     }
 }
 
+/// A struct and not a closure, so that `f` is dropped before the ticket even if it never runs.
+struct Job<'scope, T, F> {
+    f: F,
+    outcome: Outcome<'scope, T>,
+}
+
+impl<'scope, T, F: FnOnce() -> T> Job<'scope, T, F> {
+    fn run(mut self) -> Outcome<'scope, T> {
+        self.outcome.result = Some(crate::panic::catch(self.f));
+        self.outcome
+    }
+}
+
 struct Outcome<'scope, T> {
     result: Option<thread::Result<T>>,
+    is_seen: bool,
     has_lost_panic: &'scope AtomicBool,
     /// Last, so that it is dropped last.
     _ticket: Ticket,
@@ -97,7 +122,10 @@ struct Outcome<'scope, T> {
 
 impl<T> Drop for Outcome<'_, T> {
     fn drop(&mut self) {
-        if let Some(Err(_)) = self.result {
+        if let Some(Err(payload)) = &self.result {
+            crate::panic::mark_seen(&**payload);
+        }
+        if !self.is_seen && !matches!(self.result, Some(Ok(_))) {
             self.has_lost_panic.store(true, Relaxed);
         }
     }
@@ -112,7 +140,10 @@ impl<T> ScopedJoinHandle<'_, T> {
     /// # Errors
     /// The payload of its panic, which [`scope`] then does not pass on.
     pub fn join(self) -> thread::Result<T> {
-        self.0.join().and_then(|mut outcome| outcome.result.take().expect("an outcome is joined once"))
+        let mut outcome = self.0.join()?;
+        outcome.is_seen = true;
+        let result = outcome.result.take().expect("an outcome is joined once");
+        result.inspect_err(|payload| crate::panic::mark_seen(&**payload))
     }
 
     /// Whether `join` would return at once. Never parks.

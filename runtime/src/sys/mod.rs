@@ -33,6 +33,7 @@ mod blocks;
 mod cpu_clock;
 mod descriptor;
 mod fault;
+mod fork;
 #[cfg(any(test, not(target_os = "linux")))]
 mod kevent;
 mod limit;
@@ -45,6 +46,8 @@ mod tests;
 pub(crate) use blocks::*;
 pub(crate) use descriptor::{bury, prepare_to_bury};
 pub(crate) use fault::{RawStderr, SignalStack, explain_faults};
+pub use fork::PerProcess;
+pub(crate) use fork::generation;
 pub use limit::RaisedLimit;
 pub(crate) use limit::raise_open_file_limit;
 pub(crate) use memory::{Mapping, discard_pages, install_guard, page_size, try_guard_markers};

@@ -83,6 +83,9 @@ pub(crate) unsafe fn at_home<T>(f: impl FnOnce() -> T) -> T {
     f()
 }
 
+/// These systems cannot end a thread and keep its thread-locals, so this returns.
+pub(crate) fn vanish() {}
+
 pub(crate) fn avoid_fsgsbase() {}
 
 pub(crate) fn avoid_copies() {}

@@ -183,6 +183,20 @@ pub(super) unsafe extern "C" fn put_affairs_in_order(order: *const c_void) -> *m
     donor_stack_pointer
 }
 
+/// Ends the calling thread as a donor ends: no destructor runs, and its stack and thread-locals stay for ever. The
+/// thread must not be joined. Returns only if glibc's layout is not known.
+pub(crate) fn vanish() {
+    if super::layout::learn().is_ok() {
+        // SAFETY: the id is in this thread's block. glibc never hears of the exit, so it frees nothing.
+        unsafe {
+            libc::syscall(libc::SYS_set_tid_address, 0);
+            AtomicI32::from_ptr(layout().id(arch::thread_pointer())).store(BLOCK_IDS.start, Relaxed);
+            wait_out_setuid();
+            libc::syscall(libc::SYS_exit, 0);
+        }
+    }
+}
+
 /// `setuid` signals each thread by the id in its block, and waits for it, all under the lock on glibc's stacks. One
 /// that read the donor's real id would wait for ever if the donor then left. So the donor passes through that lock.
 fn wait_out_setuid() {

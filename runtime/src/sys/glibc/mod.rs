@@ -37,7 +37,7 @@ mod variables;
 
 pub(crate) use arch::avoid_fsgsbase;
 pub(crate) use check::Blocks;
-pub(crate) use donor::Leaving;
+pub(crate) use donor::{Leaving, vanish};
 pub(crate) use mould::avoid_copies;
 pub(crate) use variables::thread_local_bytes;
 

@@ -1,0 +1,32 @@
+//! Where gopark's other crates run work beside their callers. None of this parks.
+
+use crate::{Handle, sched};
+use std::io;
+
+pub use crate::sys::PerProcess;
+
+/// The process-wide runtime, which no caller can drop.
+pub fn runtime() -> io::Result<Handle> {
+    sched::background().map(|sched| Handle(sched.clone()))
+}
+
+/// The caller's runtime, if that is a simulation.
+pub fn simulation() -> Option<Handle> {
+    Handle::current().filter(|handle| handle.0.simulation.is_some())
+}
+
+/// For work that may outlast its caller, or serve others. A simulation keeps its own, so that it follows the seed.
+pub fn lasting() -> io::Result<Handle> {
+    simulation().map_or_else(runtime, Ok)
+}
+
+/// For work that only its caller waits for, and that may as well be abandoned with it.
+pub fn beside_caller() -> io::Result<Handle> {
+    Handle::current().map_or_else(runtime, Ok)
+}
+
+/// Writes a line to standard error, as the runtime's own reports are written.
+pub fn report(message: std::fmt::Arguments<'_>) {
+    let _may_block = sched::enter_syscall();
+    crate::report(message);
+}
