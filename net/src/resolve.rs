@@ -55,7 +55,10 @@ enum Form {
     NoHost {
         port: u16,
     },
-    Name { host: String, port: u16 },
+    Name {
+        host: String,
+        port: u16,
+    },
     /// A literal or malformed address, or a user's own type, which is opaque.
     Other,
 }

@@ -80,7 +80,11 @@ impl Iterator for Incoming<'_> {
     type Item = io::Result<TcpStream>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(if self.0.0.is_nonblocking() { self.0.accept().map(|(stream, _)| stream) } else { incoming::next(|| self.0.accept()) })
+        Some(if self.0.0.is_nonblocking() {
+            self.0.accept().map(|(stream, _)| stream)
+        } else {
+            incoming::next(|| self.0.accept())
+        })
     }
 }
 

@@ -97,6 +97,10 @@ impl Descriptor {
     }
 
     fn check_ready(&self, direction: Direction) -> io::Result<()> {
-        if sys::would_block(self.as_fd(), direction, Duration::ZERO)? { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
+        if sys::would_block(self.as_fd(), direction, Duration::ZERO)? {
+            Err(ErrorKind::WouldBlock.into())
+        } else {
+            Ok(())
+        }
     }
 }

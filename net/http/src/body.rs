@@ -1,13 +1,12 @@
 //! `Body`: the content of a message, as a reader.
 
 use crate::patience::Patience;
+use crate::server::Inflow;
 use bytes::{Buf, Bytes};
 use http::{HeaderMap, StatusCode};
-use hyper::body::{Body as _, Incoming};
 use std::error::Error;
 use std::io::{self, BufRead, ErrorKind, Read};
-use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 use std::{fmt, iter};
 
@@ -44,7 +43,7 @@ pub struct Body {
 enum Source {
     #[default]
     Ended,
-    Peer(Incoming),
+    Peer(Arc<Inflow>),
     /// The mutex is never locked. It makes `Body` `Sync`.
     Reader(Mutex<Box<dyn Read + Send>>),
     Failed(Box<Failure>),
@@ -70,17 +69,11 @@ impl Body {
         Body { source: Source::Reader(Mutex::new(Box::new(reader))), ..Body::default() }
     }
 
-    /// A body that hyper is receiving, with no limit of size or time.
-    pub(crate) fn incoming(incoming: Incoming) -> Body {
-        if incoming.is_end_stream() {
-            return Body::empty();
-        }
-        Body { length: incoming.size_hint().exact(), source: Source::Peer(incoming), ..Body::default() }
-    }
-
-    /// The body of a request to our server.
-    pub(crate) fn of_request(incoming: Incoming, limit: Option<u64>, patience: Patience) -> Body {
-        Body { limit, patience, is_request: true, ..Body::incoming(incoming) }
+    /// The body of a request to our server. It has no inflow if it is known to be empty.
+    pub(crate) fn of_request(inflow: Option<Arc<Inflow>>, limit: Option<u64>, patience: Patience) -> Body {
+        let length = inflow.as_ref().and_then(|inflow| inflow.length);
+        let source = inflow.map_or(Source::Ended, Source::Peer);
+        Body { source, length, limit, patience, is_request: true, ..Body::default() }
     }
 
     /// The length of the whole body, if it was declared or has been reached.
@@ -118,27 +111,24 @@ impl Body {
             Source::Ended => None,
             Source::Failed(failure) => return Err(io::Error::new(failure.kind, (**failure).clone())),
             Source::Reader(reader) => {
-                let mut buffer = vec![0; READ_SIZE];
-                let count = reader.get_mut().unwrap_or_else(PoisonError::into_inner).read(&mut buffer)?;
-                (count > 0).then(|| Bytes::from(buffer).slice(..count))
+                let piece = read_piece(reader.get_mut().unwrap_or_else(PoisonError::into_inner), READ_SIZE)?;
+                Some(piece).filter(|piece| !piece.is_empty())
             }
-            Source::Peer(incoming) => {
-                match self.patience.wait(|context| Pin::new(&mut *incoming).poll_frame(context)) {
-                    Some(None) => None,
-                    Some(Some(Ok(frame))) => Some(frame.into_data().unwrap_or_else(|frame| {
-                        self.trailers = frame.into_trailers().ok().map(Box::new);
-                        Bytes::new()
-                    })),
-                    Some(Some(Err(error))) => {
-                        let error = io_error(&error);
-                        return Err(self.fail(error.kind(), StatusCode::BAD_REQUEST, error.to_string()));
-                    }
-                    None => {
-                        let message = "the body did not arrive in time".into();
-                        return Err(self.fail(ErrorKind::TimedOut, StatusCode::REQUEST_TIMEOUT, message));
-                    }
+            Source::Peer(inflow) => match inflow.next_frame(self.patience) {
+                Some(None) => None,
+                Some(Some(Ok(frame))) => Some(frame.into_data().unwrap_or_else(|frame| {
+                    self.trailers = frame.into_trailers().ok().map(Box::new);
+                    Bytes::new()
+                })),
+                Some(Some(Err(error))) => {
+                    let error = io_error(&error);
+                    return Err(self.fail(error.kind(), StatusCode::BAD_REQUEST, error.to_string()));
                 }
-            }
+                None => {
+                    let message = "the body did not arrive in time".into();
+                    return Err(self.fail(ErrorKind::TimedOut, StatusCode::REQUEST_TIMEOUT, message));
+                }
+            },
         };
         match chunk {
             Some(chunk) => (self.taken, self.chunk) = (self.taken + chunk.len() as u64, chunk),
@@ -164,6 +154,19 @@ impl Body {
     }
 }
 
+/// Reads up to `limit` bytes, which take no more than twice their size in memory. Parks if the reader does.
+pub(crate) fn read_piece(reader: &mut dyn Read, limit: usize) -> io::Result<Bytes> {
+    let mut buffer = vec![0; limit];
+    loop {
+        match reader.read(&mut buffer) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+            Ok(count) if count < limit / 2 => return Ok(Bytes::copy_from_slice(&buffer[..count])),
+            Ok(count) => return Ok(Bytes::from(buffer).slice(..count)),
+        }
+    }
+}
+
 /// One of hyper's errors, with the kind and the words of its causes.
 pub(crate) fn io_error(error: &hyper::Error) -> io::Error {
     let causes = || iter::successors(Some(error as &dyn Error), |&error| error.source());
@@ -178,6 +181,10 @@ pub(crate) fn io_error(error: &hyper::Error) -> io::Error {
 
 impl BufRead for Body {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if matches!(&self.source, Source::Peer(inflow) if inflow.is_surrendered()) {
+            let message = "the connection has been hijacked, and the rest of the body is read from it".into();
+            return Err(self.fail(ErrorKind::InvalidInput, StatusCode::INTERNAL_SERVER_ERROR, message));
+        }
         while self.chunk.is_empty() && !matches!(self.source, Source::Ended) {
             self.take_chunk()?;
         }
@@ -187,6 +194,9 @@ impl BufRead for Body {
 
     fn consume(&mut self, count: usize) {
         self.chunk.advance(count.min(self.chunk.len()));
+        if let Source::Peer(inflow) = &self.source {
+            inflow.consume(count);
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! `Handler`, and the adapters that make handlers.
 
-use crate::{Request, ResponseWriter, StatusCode, Uri};
+use crate::{Request, ResponseWriter, StatusCode, Uri, normal};
+use std::io;
 use std::sync::Arc;
-use std::{io, mem};
 
 /// Answers requests. Each call has a goroutine of its own, so it may park for as long as it likes.
 ///
@@ -48,12 +48,12 @@ pub fn handler_fn(
 ///
 /// Only whole segments match: `/api` makes `/api/items` into `/items` and `/api` into `/`, and leaves `/apiary` out.
 pub fn strip_prefix<H: Handler>(prefix: &str, next: H) -> impl Handler + use<H> {
-    let prefix = prefix.trim_end_matches('/').to_owned();
+    let prefix = normal::path(prefix).trim_end_matches('/').to_owned();
     handler_fn(move |response, request| {
         let rest = request.uri().path().strip_prefix(&prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'));
         let Some(rest) = rest else { return response.error(StatusCode::NOT_FOUND, "404 page not found") };
         let stripped = with_path(request.uri(), if rest.is_empty() { "/" } else { rest })?;
-        let whole = mem::replace(request.uri_mut(), stripped);
+        let whole = normal::replace_uri(request, stripped);
         let result = next.serve(response, request);
         *request.uri_mut() = whole;
         result
@@ -65,7 +65,7 @@ pub(crate) fn with_query_of(uri: &Uri, path: &str) -> String {
     uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"))
 }
 
-fn with_path(uri: &Uri, path: &str) -> io::Result<Uri> {
+pub(crate) fn with_path(uri: &Uri, path: &str) -> io::Result<Uri> {
     let mut parts = uri.clone().into_parts();
     parts.path_and_query = Some(with_query_of(uri, path).try_into().map_err(io::Error::other)?);
     Uri::from_parts(parts).map_err(io::Error::other)

@@ -5,6 +5,7 @@ mod body;
 mod client;
 mod handler;
 mod mux;
+mod normal;
 mod patience;
 mod server;
 mod transport;

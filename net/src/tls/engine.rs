@@ -31,6 +31,7 @@ use std::{mem, thread};
 const GOODBYE_LIMIT: Duration = Duration::from_secs(5);
 /// An outbox that has grown past this is freed after the write, so that idle connections stay small.
 const KEPT_OUTBOX: usize = 32 * 1024;
+const RECEIPTS_PER_POLL: usize = 16;
 
 pub(super) struct Engine {
     pub(super) conn: AnyConn,
@@ -113,8 +114,16 @@ impl Engine {
         let result = ready!(self.exchange_flights(mode));
         *limit = match mem::take(&mut *limit) {
             // A deadline of the user's may have interrupted it, and the next call goes on.
-            Limit::Running(expiry, closer) if result.is_err() && expiry.err().is_none() => Limit::Running(expiry, closer),
-            Limit::Running(_, closer) => if closer.stop() && result.is_ok() { Limit::Unset } else { Limit::Exceeded },
+            Limit::Running(expiry, closer) if result.is_err() && expiry.err().is_none() => {
+                Limit::Running(expiry, closer)
+            }
+            Limit::Running(_, closer) => {
+                if closer.stop() && result.is_ok() {
+                    Limit::Unset
+                } else {
+                    Limit::Exceeded
+                }
+            }
             settled => settled,
         };
         if let (Limit::Exceeded, Some(timeout)) = (&*limit, self.handshake_timeout) {
@@ -145,10 +154,17 @@ impl Engine {
     pub(super) fn read(&self, mode: Mode<'_>, buf: &mut [u8]) -> Poll<io::Result<usize>> {
         ready!(self.handshake(mode))?;
         let mut inbox = ready!(self.inbox.take(mode));
+        let mut receipts = 0_usize;
         loop {
             if let Some(count) = self.with_session(|session| session.decrypt(&mut inbox, buf))? {
                 return Poll::Ready(Ok(count));
             }
+            // A peer may send records with no data for ever, and the task's own time-out must get its turn.
+            if let (Mode::Polling(waker), RECEIPTS_PER_POLL) = (mode, receipts) {
+                waker.wake_by_ref();
+                return Poll::Pending;
+            }
+            receipts += 1;
             ready!(self.receive(mode, &mut inbox))?;
         }
     }

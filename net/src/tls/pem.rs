@@ -33,7 +33,8 @@ pub(super) fn each_certificate(text: &[u8]) -> Vec<io::Result<CertificateDer<'st
         // What follows the certificate may say that it is not to be trusted.
         "TRUSTED CERTIFICATE" => Some(block.decode("CERTIFICATE").and_then(|der: CertificateDer<'_>| {
             let has_settings = sequence_length(&der) != Some(der.len());
-            let advice = "is a TRUSTED CERTIFICATE with settings: if it is to be trusted, convert it with `openssl x509`";
+            let advice =
+                "is a TRUSTED CERTIFICATE with settings: if it is to be trusted, convert it with `openssl x509`";
             if has_settings { Err(block.refuse(advice)) } else { Ok(der) }
         })),
         _ => block.body.as_ref().err().map(|fault| Err(block.refuse(fault))),
@@ -105,7 +106,8 @@ fn sequence_length(der: &[u8]) -> Option<usize> {
 }
 
 fn nothing_found(what: &str, text: &[u8]) -> io::Error {
-    let hint = if text.contains(&0) { ": it is DER, UTF-16 or another binary form, and must be plain text" } else { "" };
+    let hint =
+        if text.contains(&0) { ": it is DER, UTF-16 or another binary form, and must be plain text" } else { "" };
     invalid(format_args!("found no {what} in PEM form{hint}"))
 }
 

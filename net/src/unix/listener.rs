@@ -1,7 +1,7 @@
 //! `UnixListener`.
 
-use crate::{ListenConfig, UnixSocketAddr, UnixStream};
 use crate::incoming;
+use crate::{ListenConfig, UnixSocketAddr, UnixStream};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io;
 use std::os::unix::net;
@@ -68,6 +68,10 @@ impl Iterator for UnixIncoming<'_> {
     type Item = io::Result<UnixStream>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(if self.0.0.is_nonblocking() { self.0.accept().map(|(stream, _)| stream) } else { incoming::next(|| self.0.accept()) })
+        Some(if self.0.0.is_nonblocking() {
+            self.0.accept().map(|(stream, _)| stream)
+        } else {
+            incoming::next(|| self.0.accept())
+        })
     }
 }

@@ -13,4 +13,5 @@ pub(crate) use fault::explain_fault;
 
 use crate::sched::Reports;
 
-pub(crate) const REPORTS: Reports = Reports { sigquit: dump::answer_sigquit, deadlock: dump::report_deadlock, stuck: dump::report_stuck };
+pub(crate) const REPORTS: Reports =
+    Reports { sigquit: dump::answer_sigquit, deadlock: dump::report_deadlock, stuck: dump::report_stuck };

@@ -11,8 +11,8 @@ mod ring;
 mod watch;
 
 pub use desc::Direction;
-pub(crate) use desc::{futures_are_waiting, wake_all_futures};
 pub(crate) use desc::{PollDesc, Wakeup};
+pub(crate) use desc::{futures_are_waiting, wake_all_futures};
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 pub(crate) use ring::Ring;
 pub(crate) use watch::{watched, watched_commit};

@@ -230,7 +230,7 @@ impl Goroutine {
     pub(super) unsafe fn look_from_stack(&self, mut look: &mut (dyn FnMut(usize) + Send)) {
         // SAFETY: the caller's promise.
         let Body::Started(coroutine, block) = (unsafe { &mut *self.body.get() }) else { return };
-        let mut visit = || drop(coroutine.resume(Some(NonNull::from(&mut look).cast())));
+        let mut visit = || _ = coroutine.resume(Some(NonNull::from(&mut look).cast()));
         // Its code must never run on other thread-locals than its own, since it may note their address.
         match block.as_mut().filter(|_| !self.owns_thread()) {
             // SAFETY: the look is `Send`, and the goroutine comes straight back.

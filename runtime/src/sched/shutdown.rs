@@ -35,7 +35,9 @@ pub(super) enum Progress {
     WorldStopped,
     ClosuresDropped,
     /// All has been done that does not depend on a goroutine which is still running.
-    Settled { some_are_running: bool },
+    Settled {
+        some_are_running: bool,
+    },
 }
 
 #[derive(Default)]

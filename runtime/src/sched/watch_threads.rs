@@ -45,7 +45,8 @@ impl ThreadWatch {
             None => format!("max_threads is {}", sched.config.max_threads),
         };
         let seconds = self.patience.as_secs();
-        let cause = format!("no goroutine has started or resumed for {seconds} s: every thread is held up, and {limit}");
+        let cause =
+            format!("no goroutine has started or resumed for {seconds} s: every thread is held up, and {limit}");
         (sched.reports.stuck)(sched, &cause);
         self.patience *= 2;
     }

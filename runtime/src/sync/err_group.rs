@@ -125,7 +125,10 @@ impl<E: Send + 'static> ErrGroup<E> {
             panic::resume_unwind(payload);
         }
         self.0.error.lock().take().map_or(Ok(()), Err)?;
-        assert!(!self.0.has_failed.load(Relaxed), "this ErrGroup has failed, and an earlier `wait` has taken its error");
+        assert!(
+            !self.0.has_failed.load(Relaxed),
+            "this ErrGroup has failed, and an earlier `wait` has taken its error"
+        );
         Ok(())
     }
 }

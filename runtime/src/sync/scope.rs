@@ -50,7 +50,10 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
         _ => scope.running.wait(),
     }
     let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
-    assert!(!scope.has_lost_panic.load(Relaxed), "a scoped goroutine panicked, or its runtime was dropped before it started");
+    assert!(
+        !scope.has_lost_panic.load(Relaxed),
+        "a scoped goroutine panicked, or its runtime was dropped before it started"
+    );
     value
 }
 

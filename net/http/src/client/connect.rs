@@ -1,15 +1,16 @@
 //! Making a connection, and handing it to hyper.
 
+use super::streams::Streams;
 use super::target::Origin;
 use super::task::{Tasks, wait};
 use super::upload::Upload;
 use crate::body::io_error;
-use crate::transport::Transport;
+use crate::transport::{Allowance, Transport};
 #[cfg(feature = "tls")]
 use gopark_net::tls::{ClientConfig, TlsStream};
 use gopark_net::{AnyConn, Dialer};
-use gopark_runtime::JoinHandle;
 use gopark_runtime::context::{Cancel, Context};
+use gopark_runtime::{Handle, JoinHandle, background};
 use hyper::client::conn::{http1, http2};
 use std::io;
 use std::sync::Arc;
@@ -19,9 +20,13 @@ use std::time::Duration;
 const LARGEST_HEAD: usize = 256 * 1024;
 const MOST_HEADERS: usize = 1000;
 /// How far an HTTP/2 server may send ahead of the reader of one response.
-const STREAM_WINDOW: u32 = 2 << 20;
-/// The same for all the responses of a connection. Once unread ones have filled it, no other can arrive.
-const CONNECTION_WINDOW: u32 = 1 << 30;
+const STREAM_WINDOW: u32 = 1 << 20;
+/// The largest that HTTP/2 has, since once unread responses have filled it, no other can arrive.
+const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
+/// What a server may send with no content, beyond what hyper may have read ahead. Under HTTP/2 that includes the
+/// rest of responses that have been dropped.
+const MOST_FRAMING: usize = 512 << 10;
+const MOST_HTTP2_FRAMING: usize = 16 << 20;
 
 type Dial = dyn Fn(&Context, &str) -> io::Result<AnyConn> + Send + Sync;
 
@@ -41,7 +46,7 @@ pub(super) struct Link {
     pub(super) sender: Sender,
     /// Whether its last request had a body.
     pub(super) sent_body: bool,
-    life: Arc<Life>,
+    pub(super) life: Arc<Life>,
 }
 
 pub(super) enum Sender {
@@ -49,8 +54,11 @@ pub(super) enum Sender {
     Http2(http2::SendRequest<Upload>),
 }
 
-struct Life {
-    driver: Option<JoinHandle<()>>,
+pub(super) struct Life {
+    pub(super) allowance: Arc<Allowance>,
+    pub(super) streams: Arc<Streams>,
+    pub(super) runtime: Handle,
+    driver: JoinHandle<()>,
     _stop_tasks: Cancel,
 }
 
@@ -66,13 +74,21 @@ impl Link {
         })
     }
 
+    /// For the start of a request.
+    pub(super) fn renew_allowance(&self) {
+        self.life.allowance.renew(match self.sender {
+            Sender::Http1(_) => 2 * LARGEST_HEAD + MOST_FRAMING,
+            Sender::Http2(_) => 2 * self.life.streams.open() * STREAM_WINDOW as usize + MOST_HTTP2_FRAMING,
+        });
+    }
+
     pub(super) fn is(&self, other: &Link) -> bool {
         Arc::ptr_eq(&self.life, &other.life)
     }
 
     pub(super) fn is_dead(&self) -> bool {
-        // hyper cannot tell that a goroutine was abandoned with its runtime.
-        self.life.driver.as_ref().is_some_and(JoinHandle::is_finished)
+        // hyper cannot tell that a goroutine was abandoned with its simulation.
+        self.life.driver.is_finished()
             || match &self.sender {
                 Sender::Http1(sender) => sender.is_closed(),
                 Sender::Http2(sender) => sender.is_closed(),
@@ -103,20 +119,25 @@ impl Connector {
             (self.dial(context, origin)?, self.unencrypted_http2)
         };
         let (life, _stop_tasks) = Context::background().with_cancel();
-        let (tasks, transport) = (Tasks(life), Transport::new(&conn));
+        let tasks = Tasks { runtime: background::lasting()?, life, streams: Arc::default() };
+        let allowance = Arc::new(Allowance::unlimited());
+        let transport = Transport::new(&conn, allowance.clone(), || tasks.runtime.clone());
         let (sender, driver) = if is_http2 {
             let mut builder = http2::Builder::new(tasks.clone());
             builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+            // The rest wait for the server to name its limit.
+            builder.initial_max_send_streams(1);
             let handshake = builder.max_header_list_size(LARGEST_HEAD as u32).handshake(transport);
             let (sender, connection) = wait(context, handshake)?.map_err(|error| io_error(&error))?;
-            (Sender::Http2(sender), tasks.start(connection))
+            (Sender::Http2(sender), tasks.start(tasks.streams.clone().drive(connection)))
         } else {
             let mut builder = http1::Builder::new();
             let handshake = builder.max_buf_size(LARGEST_HEAD).max_headers(MOST_HEADERS).handshake(transport);
             let (sender, connection) = wait(context, handshake)?.map_err(|error| io_error(&error))?;
             (Sender::Http1(sender), tasks.start(connection))
         };
-        Ok(Link { origin: origin.clone(), sender, sent_body: false, life: Arc::new(Life { driver, _stop_tasks }) })
+        let life = Life { allowance, streams: tasks.streams, runtime: tasks.runtime, driver, _stop_tasks };
+        Ok(Link { origin: origin.clone(), sender, sent_body: false, life: Arc::new(life) })
     }
 
     fn dial(&self, context: &Context, origin: &Origin) -> io::Result<AnyConn> {

@@ -2,11 +2,11 @@
 
 use super::connect::Link;
 use super::pool::Pool;
-use super::task::wait;
+use super::task::Bounds;
 use super::upload::UploadHandle;
 use crate::body::io_error;
 use bytes::{Buf, Bytes};
-use gopark_runtime::context::{Cancel, Context};
+use gopark_runtime::context::Cancel;
 use http::HeaderMap;
 use hyper::body::{Body as _, Incoming};
 use std::fmt;
@@ -14,12 +14,15 @@ use std::future::poll_fn;
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 /// A redirect's body is read, to keep its connection, if it is declared to be no longer than this.
 const WORTH_READING: u64 = 4096;
+/// And if it comes this soon.
+const WORTH_WAITING: Duration = Duration::from_millis(100);
 
 /// The content of a response. Reading it parks until more has arrived, and fails when the request's
-/// context or time-out ends. A body that was cut short gives an error, never an early end.
+/// context or a time-out ends. A body that was cut short gives an error, never an early end.
 ///
 /// Read it to its end, and the connection serves another request. Drop it sooner, and an HTTP/1
 /// connection is closed.
@@ -41,22 +44,16 @@ enum State {
 
 struct Receiving {
     incoming: Incoming,
-    context: Context,
+    bounds: Bounds,
     link: Link,
     pool: Weak<Pool>,
     upload: UploadHandle,
 }
 
 impl ResponseBody {
-    pub(super) fn new(
-        incoming: Incoming,
-        context: &Context,
-        link: Link,
-        pool: &Arc<Pool>,
-        upload: UploadHandle,
-    ) -> Self {
+    pub(super) fn new(incoming: Incoming, bounds: &Bounds, link: Link, pool: &Arc<Pool>, upload: UploadHandle) -> Self {
         let (length, has_ended) = (incoming.size_hint().exact(), incoming.is_end_stream());
-        let receiving = Receiving { incoming, context: context.clone(), link, pool: Arc::downgrade(pool), upload };
+        let receiving = Receiving { incoming, bounds: bounds.clone(), link, pool: Arc::downgrade(pool), upload };
         let state = State::Receiving(Box::new(receiving));
         let mut body = ResponseBody { chunk: Bytes::new(), state, length, trailers: None, _timeout: None };
         if has_ended {
@@ -91,7 +88,9 @@ impl ResponseBody {
 
     /// Parks.
     pub(super) fn discard(mut self) {
-        if self.length.is_some_and(|length| length <= WORTH_READING) {
+        if let (State::Receiving(receiving), Some(..=WORTH_READING)) = (&mut self.state, self.length) {
+            let _cancel;
+            (receiving.bounds.context, _cancel) = receiving.bounds.context.with_timeout(WORTH_WAITING);
             // A failure costs only the connection.
             let _ = io::copy(&mut self, &mut io::sink());
         }
@@ -107,13 +106,17 @@ impl ResponseBody {
 
     /// Takes the next frame, if there can be one. Parks.
     fn receive(&mut self) -> io::Result<()> {
-        let Receiving { incoming, context, upload, .. } = match &mut self.state {
+        let Receiving { incoming, bounds, upload, link, .. } = match &mut self.state {
             State::Receiving(receiving) => &mut **receiving,
             State::Ended => return Ok(()),
             State::Failed(kind, message) => return Err(io::Error::new(*kind, message.clone())),
         };
-        let frame = wait(context, poll_fn(|task| Pin::new(&mut *incoming).poll_frame(task)))
+        let frame = bounds
+            .wait(poll_fn(|task| Pin::new(&mut *incoming).poll_frame(task)), || upload.last_progress())
             .and_then(|frame| frame.transpose().or_else(|error| upload.check().and(Err(io_error(&error)))));
+        if let Ok(Some(frame)) = &frame {
+            link.life.allowance.credit(frame.data_ref().map_or(0, Bytes::len));
+        }
         // Whoever reads just the declared length never asks for the end, and should free the connection too.
         let has_ended = matches!(frame, Ok(None)) || incoming.is_end_stream();
         match frame

@@ -11,19 +11,26 @@
 
 use super::connect::{Link, Sender};
 use super::target::{self, Origin};
-use super::task::wait;
+use super::task::{Bounds, wait};
 use super::upload::Upload;
 use super::{Client, RequestBody, Response, ResponseBody, invalid};
 use crate::body::io_error;
+use crate::lock;
+use futures_channel::oneshot;
 use gopark_runtime::context::Context;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, HOST, REFERER, TRANSFER_ENCODING, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Uri, Version};
 use std::error::Error;
+use std::future::poll_fn;
 use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Mutex;
+use std::task::Poll;
 use std::time::Duration;
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("gopark/", env!("CARGO_PKG_VERSION")));
 const MOST_RETRIES: usize = 6;
+const MOST_INTERIM_RESPONSES: usize = 100;
 /// A server may answer before it has read a request's body. The next request waits this long for
 /// the rest to go out, and then takes another connection.
 const LEFTOVER_LIMIT: Duration = Duration::from_millis(50);
@@ -93,8 +100,8 @@ impl Call {
 }
 
 /// Parks until the head of the response is here.
-pub(super) fn round_trip(client: &Client, context: &Context, call: &mut Call) -> io::Result<Response> {
-    let (mut retries, mut wants_new) = (0, false);
+pub(super) fn round_trip(client: &Client, bounds: &Bounds, call: &mut Call) -> io::Result<Response> {
+    let (context, mut retries, mut wants_new) = (&bounds.context, 0, false);
     loop {
         context.check()?;
         // If one kept connection has gone stale, the others may well have too.
@@ -106,15 +113,23 @@ pub(super) fn round_trip(client: &Client, context: &Context, call: &mut Call) ->
         };
         let head = call.head_for(&link.sender)?;
         link.sent_body = call.body.length() != Some(0);
-        let (upload, upload_handle) = Upload::new(&mut call.body, context);
-        let request = head.map(|()| upload);
+        let place = match link.sender {
+            Sender::Http1(_) => None,
+            Sender::Http2(_) => bounds.wait(link.life.streams.enter(), || None)?.ok(),
+        };
+        link.renew_allowance();
+        let (upload, upload_handle) = Upload::new(call.body.take(), context, &link.life, place);
+        let (mut request, progress) = (head.map(|()| upload), || upload_handle.last_progress());
         let outcome = match &mut link.sender {
-            Sender::Http1(sender) => wait(context, sender.try_send_request(request))?,
-            Sender::Http2(sender) => wait(context, sender.try_send_request(request))?,
+            Sender::Http1(sender) => {
+                let too_many = count_interim_responses(&mut request);
+                bounds.wait(unless(too_many, sender.try_send_request(request)), progress)??
+            }
+            Sender::Http2(sender) => bounds.wait(sender.try_send_request(request), progress)?,
         };
         let mut failed = match outcome {
             Ok(response) => {
-                return Ok(response.map(|body| ResponseBody::new(body, context, link, &client.pool, upload_handle)));
+                return Ok(response.map(|body| ResponseBody::new(body, bounds, link, &client.pool, upload_handle)));
             }
             Err(failed) => failed,
         };
@@ -124,8 +139,8 @@ pub(super) fn round_trip(client: &Client, context: &Context, call: &mut Call) ->
             client.pool.retire(&link);
         }
         let is_safe = match (unsent, fate) {
-            (Some(request), _) => {
-                request.into_body().give_back(&mut call.body);
+            (Some(_), _) => {
+                upload_handle.give_back(&mut call.body);
                 is_kept || link.share().is_some()
             }
             (None, Fate::Refused) => call.body.is_repeatable(),
@@ -137,6 +152,30 @@ pub(super) fn round_trip(client: &Client, context: &Context, call: &mut Call) ->
         }
         (retries, wants_new) = (retries + 1, matches!(link.sender, Sender::Http1(_)));
     }
+}
+
+/// Returns what is sent a message when `request` has had too many.
+fn count_interim_responses(request: &mut Request<Upload>) -> oneshot::Receiver<()> {
+    let (sender, too_many) = oneshot::channel();
+    let state = Mutex::new((0, Some(sender)));
+    hyper::ext::on_informational(request, move |_| {
+        let (count, sender) = &mut *lock(&state);
+        *count += 1;
+        sender.take_if(|_| *count > MOST_INTERIM_RESPONSES).map(|sender| sender.send(()));
+    });
+    too_many
+}
+
+async fn unless<T>(mut too_many: oneshot::Receiver<()>, response: impl Future<Output = T>) -> io::Result<T> {
+    let mut response = pin!(response);
+    poll_fn(|task| match Pin::new(&mut too_many).poll(task) {
+        Poll::Ready(Ok(())) => {
+            let why = format!("the server has sent more than {MOST_INTERIM_RESPONSES} interim responses");
+            Poll::Ready(Err(io::Error::new(io::ErrorKind::InvalidData, why)))
+        }
+        _ => response.as_mut().poll(task).map(Ok),
+    })
+    .await
 }
 
 /// A kept connection that is done with its last request. Parks.

@@ -1,34 +1,39 @@
-//! The blocking client. hyper speaks the protocol, on a goroutine for each connection.
+//! The blocking client. hyper speaks the protocol, on goroutines of the background runtime.
 
 mod connect;
 mod download;
 mod exchange;
 mod pool;
 mod redirect;
+mod request_body;
+mod streams;
 mod target;
 mod task;
 mod upload;
 
 pub use download::ResponseBody;
-pub use upload::RequestBody;
+pub use request_body::RequestBody;
 
 use connect::Connector;
 use exchange::Call;
 use gopark_net::AnyConn;
 use gopark_runtime::context::Context;
 use gopark_runtime::fd::explain;
-use http::header::CONTENT_TYPE;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request};
 use pool::Pool;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{fmt, io};
+use task::Bounds;
+
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A response, whose body is read as it arrives. Its extensions hold the [`Uri`](crate::Uri) that it
 /// came from, after any redirects.
 pub type Response = http::Response<ResponseBody>;
 
-/// [`Client::get`] on a client that the whole process shares. It has no time-out. Parks.
+/// [`Client::get`] on a client that the whole process shares. Parks.
 pub fn get(url: &str) -> io::Result<Response> {
     static SHARED: LazyLock<Client> = LazyLock::new(Client::new);
     SHARED.get(url)
@@ -59,6 +64,8 @@ pub fn get(url: &str) -> io::Result<Response> {
 #[doc(alias = "Transport")]
 pub struct Client {
     timeout: Option<Duration>,
+    /// `None` until it is set.
+    stall_timeout: Option<Option<Duration>>,
     max_redirects: usize,
     connector: Connector,
     pool: Arc<Pool>,
@@ -67,7 +74,7 @@ pub struct Client {
 impl Default for Client {
     fn default() -> Client {
         let pool = Pool::new(100, Duration::from_secs(90));
-        Client { timeout: None, max_redirects: 10, connector: Connector::default(), pool }
+        Client { timeout: None, stall_timeout: None, max_redirects: 10, connector: Connector::default(), pool }
     }
 }
 
@@ -81,6 +88,13 @@ impl Client {
     /// It then gives `TimedOut`. By default there is no limit.
     pub fn timeout(self, limit: impl Into<Option<Duration>>) -> Client {
         Client { timeout: limit.into(), ..self }
+    }
+
+    /// Limits each wait for the server in which neither the request nor the response moves. It then gives
+    /// `TimedOut`. The default is 5 minutes, for a request that has no time-out or deadline of its own.
+    #[doc(alias = "ResponseHeaderTimeout")]
+    pub fn stall_timeout(self, limit: impl Into<Option<Duration>>) -> Client {
+        Client { stall_timeout: Some(limit.into()), ..self }
     }
 
     /// Limits making a connection, with its look-up and its TLS handshake: 30 seconds by default.
@@ -151,7 +165,7 @@ impl Client {
     }
 
     /// A request to add headers to and [`send`](Client::send). Spaces and other characters that a
-    /// URL's path and query may not hold are escaped.
+    /// URL's path and query may not hold are escaped, and `user:password@` becomes an `Authorization` header.
     ///
     /// ```
     /// use gopark::http::{Client, HeaderValue, Method};
@@ -165,6 +179,8 @@ impl Client {
     pub fn request(method: Method, url: &str, body: impl Into<RequestBody>) -> io::Result<Request<RequestBody>> {
         let mut request = Request::new(body.into());
         (*request.method_mut(), *request.uri_mut()) = (method, target::parse(url)?);
+        let credentials = target::take_credentials(request.uri_mut())?;
+        request.headers_mut().extend(credentials.map(|credentials| (AUTHORIZATION, credentials)));
         Ok(request)
     }
 
@@ -193,9 +209,10 @@ impl Client {
     }
 
     fn follow(&self, context: &Context, call: &mut Call) -> io::Result<Response> {
-        let mut followed = 0;
+        let stall = self.stall_timeout.unwrap_or(context.deadline().is_none().then_some(STALL_TIMEOUT));
+        let (bounds, mut followed) = (Bounds { context: context.clone(), stall }, 0);
         loop {
-            let response = exchange::round_trip(self, context, call)?;
+            let response = exchange::round_trip(self, &bounds, call)?;
             let location = redirect::location(call, &response).filter(|_| self.max_redirects > 0);
             let Some(location) = location else { return Ok(response) };
             if followed == self.max_redirects {

@@ -64,6 +64,11 @@ pub(super) fn resolve(base: &Uri, reference: &[u8]) -> Option<Uri> {
     format!("{resolved}{query}").try_into().ok()
 }
 
+/// `scheme://host:port`, as the URL spells them.
+pub(super) fn origin_of(uri: &Uri) -> String {
+    format!("{}://{}", uri.scheme_str().unwrap_or_default(), split_authority(uri).1)
+}
+
 /// Also drops the fragment, which is never sent.
 fn escape(url: &[u8]) -> String {
     let url = url.trim_ascii().split(|&byte| byte == b'#').next().unwrap_or_default();

@@ -1,10 +1,15 @@
 //! Running futures: beside the caller, and under a context.
 
+use super::streams::Streams;
 use gopark_runtime::context::Context;
+use gopark_runtime::time::{self, Sleep};
 use gopark_runtime::{Handle, JoinHandle, block_on};
 use std::future::poll_fn;
-use std::pin::pin;
-use std::{io, thread};
+use std::io::{self, ErrorKind};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::time::{Duration, Instant};
 
 /// Parks until `future` is ready, or drops it and fails when `context` ends.
 pub(super) fn wait<T>(context: &Context, future: impl Future<Output = T>) -> io::Result<T> {
@@ -20,32 +25,62 @@ pub(super) fn wait<T>(context: &Context, future: impl Future<Output = T>) -> io:
     }))
 }
 
-/// Runs `work` on a goroutine, or on a thread if the caller has no runtime.
-///
-/// If no thread can be had, `work` is dropped, and whoever waits for it sees a closed channel.
-pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
-    match Handle::current() {
-        Some(runtime) => Some(runtime.go(work)),
-        None => {
-            let _ = thread::Builder::new().name("gopark-http".into()).spawn(work);
-            None
-        }
+/// What ends a request's waits for its server.
+#[derive(Clone)]
+pub(super) struct Bounds {
+    pub(super) context: Context,
+    /// How long a wait may last with no progress.
+    pub(super) stall: Option<Duration>,
+}
+
+impl Bounds {
+    /// Like [`wait`], but also fails when the server stalls. `progress` says when the upload last moved.
+    pub(super) fn wait<T>(
+        &self,
+        future: impl Future<Output = T>,
+        progress: impl Fn() -> Option<Instant>,
+    ) -> io::Result<T> {
+        let (mut future, mut timer) = (pin!(future), None);
+        let patiently = poll_fn(|task| {
+            let outcome = future.as_mut().poll(task);
+            let Some(stall) = self.stall.filter(|_| outcome.is_pending()) else { return outcome.map(Ok) };
+            loop {
+                ready!(Pin::new(timer.get_or_insert_with(|| Sleep::new(stall))).poll(task));
+                match progress().map(time::since).filter(|quiet| *quiet < stall) {
+                    Some(quiet) => timer = Some(Sleep::new(stall - quiet)),
+                    None => break,
+                }
+            }
+            let why = format!("the server has made no progress for {stall:?}, the client's stall_timeout");
+            Poll::Ready(Err(io::Error::new(ErrorKind::TimedOut, why)))
+        });
+        wait(&self.context, patiently)?
     }
 }
 
 /// Runs the tasks of one connection, until the context of its life ends.
 #[derive(Clone)]
-pub(super) struct Tasks(pub(super) Context);
+pub(super) struct Tasks {
+    pub(super) runtime: Handle,
+    pub(super) life: Context,
+    pub(super) streams: Arc<Streams>,
+}
 
 impl Tasks {
-    pub(super) fn start(&self, task: impl Future + Send + 'static) -> Option<JoinHandle<()>> {
-        let life = self.0.clone();
-        spawn(move || drop(wait(&life, task)))
+    pub(super) fn start(&self, task: impl Future + Send + 'static) -> JoinHandle<()> {
+        let life = self.life.clone();
+        self.runtime.go(move || drop(wait(&life, task)))
     }
 }
 
 impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Tasks {
     fn execute(&self, task: F) {
-        self.start(task);
+        let (mut task, streams) = (Box::pin(task), self.streams.clone());
+        self.start(poll_fn(move |context| {
+            let outcome = task.as_mut().poll(context);
+            // This may be the task that reads from the server.
+            streams.review();
+            outcome
+        }));
     }
 }

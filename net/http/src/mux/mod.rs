@@ -4,6 +4,7 @@ mod path;
 mod pattern;
 
 use crate::handler::with_query_of;
+use crate::normal::{self, Received};
 use crate::server::Route;
 use crate::{Handler, Method, Request, RequestExt, ResponseWriter, StatusCode, header};
 use matchit::{InsertError, Router};
@@ -152,30 +153,45 @@ impl Mux {
 
 impl Handler for Mux {
     fn serve(&self, response: &mut ResponseWriter, request: &mut Request) -> io::Result<()> {
-        let path = path::respell(request.uri().path());
-        if !path.starts_with('/') {
+        let normal = normal::escapes(request.uri().path());
+        if !normal.starts_with('/') {
             return response.error(StatusCode::BAD_REQUEST, "the request has no path");
         }
-        if let Some(clean) = path::cleaned(&path) {
-            return response.redirect(StatusCode::TEMPORARY_REDIRECT, &with_query_of(request.uri(), &clean));
+        let had_dots = |Received(uri): &Received| normal::has_dots(&normal::escapes(uri.path()));
+        if path::cleaned(&normal).is_some() || request.extensions().get().is_some_and(had_dots) {
+            return redirect(response, request, &normal);
         }
+        let path = path::respell(&normal);
         let found = self.find(request, &path);
         if !found.is_some_and(|found| found.is_exact) {
             let folder = if path.ends_with('/') { path.to_string() } else { format!("{path}/") };
             if folder != path && self.find(request, &folder).is_some_and(|found| found.is_exact) {
-                return response.redirect(StatusCode::TEMPORARY_REDIRECT, &with_query_of(request.uri(), &folder));
+                return redirect(response, request, &format!("{normal}/"));
             }
             if found.is_none() {
                 return self.refuse(response, request, [&path, &folder]);
             }
         }
         let Entry { pattern, handler } = &self.entries[found.expect("a miss was refused").entry];
-        let Ok(values) = pattern.values(&path) else {
-            return response.error(StatusCode::BAD_REQUEST, "the path is not UTF-8");
+        // Middleware that looks for `/@admin` has not seen it in `/%40admin`.
+        if let Some(respelt) = pattern.respelt(&normal) {
+            return redirect(response, request, &respelt);
+        }
+        let values = match pattern.values(&path) {
+            Ok(values) => values,
+            Err(fault) => return response.error(StatusCode::BAD_REQUEST, fault),
         };
         request.extensions_mut().insert(Route { pattern: pattern.text.clone(), values });
         handler.serve(response, request)
     }
+}
+
+/// Sends the client to the clean form of `path`, below any prefix that has been stripped.
+fn redirect(response: &mut ResponseWriter, request: &Request, path: &str) -> io::Result<()> {
+    let whole = normal::path(request.received_uri().path());
+    let target = format!("{}{path}", whole.strip_suffix(request.uri().path()).unwrap_or_default());
+    let target = path::cleaned(&target).unwrap_or(target);
+    response.redirect(StatusCode::TEMPORARY_REDIRECT, &with_query_of(request.uri(), &target))
 }
 
 impl Site {

@@ -1,4 +1,4 @@
-//! One spelling for each path, so that patterns and requests can be compared as text.
+//! The router's spelling of paths. Unlike the normal form, it takes `%40` and `@` to be the same, as Go does.
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use std::borrow::Cow;
@@ -20,7 +20,7 @@ pub(super) fn respell(path: &str) -> Cow<'_, str> {
 
 /// `path` with no `.`, `..` or empty segment, or `None` if it is like that already.
 pub(super) fn cleaned(path: &str) -> Option<String> {
-    if !path.contains("//") && !path.split('/').any(|segment| matches!(segment, "." | "..")) {
+    if !path.contains("//") && !crate::normal::has_dots(path) {
         return None;
     }
     let mut segments = Vec::new();

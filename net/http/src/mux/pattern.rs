@@ -1,9 +1,8 @@
 //! Parsing `[METHOD ][HOST]/PATH`.
 
 use super::path;
-use crate::Method;
+use crate::{Method, normal};
 use percent_encoding::percent_decode_str;
-use std::str::Utf8Error;
 use std::sync::Arc;
 
 pub(super) struct Pattern {
@@ -16,6 +15,8 @@ pub(super) struct Pattern {
     /// Whether it also matches everything below `route`, which then ends in a slash.
     pub(super) is_subtree: bool,
     wildcards: Vec<Wildcard>,
+    /// The literal segments that have more than one normal form, by position, as the pattern spells them.
+    spellings: Vec<(usize, String)>,
 }
 
 struct Wildcard {
@@ -52,6 +53,7 @@ impl Pattern {
             route: String::new(),
             is_subtree: path.ends_with('/'),
             wildcards: Vec::new(),
+            spellings: Vec::new(),
         };
         let last = path.matches('/').count() - 1;
         for (position, segment) in path[1..].split('/').enumerate() {
@@ -63,7 +65,11 @@ impl Pattern {
     fn push(&mut self, segment: &str, position: usize, is_last: bool) -> Result<(), String> {
         self.route.push('/');
         if !segment.contains(['{', '}']) {
-            self.route.push_str(&path::respell_segment(segment));
+            let key = path::respell_segment(segment);
+            if key.contains(|letter| "!$&'()*+,;=:@".contains(letter)) {
+                self.spellings.push((position, normal::escapes(segment).into()));
+            }
+            self.route.push_str(&key);
             return Ok(());
         }
         let inside = segment.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
@@ -93,12 +99,28 @@ impl Pattern {
         Ok(())
     }
 
+    /// `path`, which the pattern matches, with its literal segments as the pattern spells them, if that differs.
+    pub(super) fn respelt(&self, path: &str) -> Option<String> {
+        let is_as_spelt = |(position, spelling): &(usize, String)| path.split('/').nth(position + 1) == Some(spelling);
+        if self.spellings.iter().all(is_as_spelt) {
+            return None;
+        }
+        let mut segments: Vec<_> = path.split('/').collect();
+        self.spellings.iter().for_each(|(position, spelling)| segments[position + 1] = spelling);
+        Some(segments.join("/"))
+    }
+
     /// Each wildcard's name, and what it stands for in `path`, which the pattern matches.
-    pub(super) fn values(&self, path: &str) -> Result<Vec<(Arc<str>, String)>, Utf8Error> {
+    pub(super) fn values(&self, path: &str) -> Result<Vec<(Arc<str>, String)>, &'static str> {
         let value = |Wildcard { name, position, takes_rest }: &Wildcard| {
             let rest = path[1..].splitn(position + 1, '/').last().unwrap_or_default();
             let text = if *takes_rest { rest } else { rest.split('/').next().unwrap_or_default() };
-            Ok((name.clone(), percent_decode_str(text).decode_utf8()?.into_owned()))
+            let value = percent_decode_str(text).decode_utf8().map_err(|_| "the path is not UTF-8")?;
+            // Joined to a folder's name, either would lead out of the folder.
+            if value.starts_with('/') || value.split(['/', '\\']).any(|segment| segment == "..") {
+                return Err("a value in the path starts with a slash, or has a `..` segment");
+            }
+            Ok((name.clone(), value.into_owned()))
         };
         self.wildcards.iter().map(value).collect()
     }

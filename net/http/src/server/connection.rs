@@ -3,12 +3,19 @@
 use super::Server;
 use super::hijack::Handover;
 use crate::lock;
+use crate::patience::Patience;
+use crate::transport::Allowance;
 use gopark_net::Addr;
 use gopark_runtime::context::{Cancel, Context};
+use gopark_runtime::{defer, time};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
-use std::task::Waker;
+use std::task::{self, Poll, Waker};
+use std::time::{Duration, Instant};
+
+/// What an HTTP/1 client may send with no content, beyond what hyper may have read ahead.
+const MOST_FRAMING: usize = 768 << 10;
 
 /// What every request touches comes first, beside the `Arc`'s counts.
 #[repr(C)]
@@ -19,6 +26,12 @@ pub(super) struct Connection {
     requests: AtomicUsize,
     handlers: AtomicUsize,
     pub(super) server: Arc<Server>,
+    pub(super) allowance: Arc<Allowance>,
+    /// When the client last got anywhere, in microseconds after `accepted`.
+    progress: AtomicU64,
+    accepted: Instant,
+    /// How many reads and writes of its handlers are waiting for the client.
+    stalled: AtomicUsize,
     /// Set before the driver looks at anything above, so no change is missed.
     driver: Mutex<Option<Waker>>,
     pub(super) peer: Addr,
@@ -40,6 +53,8 @@ pub(super) enum Order {
     Hijack = 1 << 2,
     /// Someone has the request's context, so keep reading in order to see the client leave.
     WatchForEnd = 1 << 3,
+    /// End with a reset. A response that only the close would have ended has been cut.
+    Reset = 1 << 4,
 }
 
 /// What the driver has seen.
@@ -54,7 +69,6 @@ pub(super) enum Flag {
 }
 
 impl Connection {
-    #[inline(never)] // To keep the driver's frame small.
     pub(super) fn new(server: Arc<Server>, peer: Addr) -> Arc<Connection> {
         let (context, cancel) = server.base_context.with_cancel();
         Arc::new(Connection {
@@ -63,6 +77,10 @@ impl Connection {
             context,
             cancel,
             handover: Handover::default(),
+            allowance: Arc::new(Allowance::unlimited()),
+            progress: AtomicU64::new(0),
+            accepted: time::now(),
+            stalled: AtomicUsize::new(0),
             orders: AtomicU8::new(0),
             sightings: AtomicU8::new(Flag::Heard as u8),
             requests: AtomicUsize::new(0),
@@ -106,6 +124,9 @@ impl Connection {
     /// For the driver only.
     pub(super) fn begin_handler(&self) {
         self.set(Flag::Heard, false);
+        if !self.has(Flag::Http2) {
+            self.allowance.renew(self.server.limits.buffer_size().saturating_mul(2).saturating_add(MOST_FRAMING));
+        }
         if self.is_ordered(Order::WatchForEnd) {
             self.orders.fetch_and(!(Order::WatchForEnd as u8), SeqCst);
         }
@@ -116,6 +137,31 @@ impl Connection {
     /// The caller owes the driver a wake-up.
     pub(super) fn end_handler(&self) {
         self.handlers.fetch_sub(1, SeqCst);
+    }
+
+    pub(super) fn note_progress(&self) {
+        self.note_progress_at(time::now());
+    }
+
+    pub(super) fn note_progress_at(&self, now: Instant) {
+        self.progress.store(now.saturating_duration_since(self.accepted).as_micros() as u64, Relaxed);
+    }
+
+    /// [`Patience::wait`], for a handler that waits for its client.
+    pub(super) fn wait_for_client<T>(
+        &self,
+        patience: Patience,
+        poll: impl FnMut(&mut task::Context<'_>) -> Poll<T>,
+    ) -> Option<T> {
+        self.stalled.fetch_add(1, Relaxed);
+        defer!(self.stalled.fetch_sub(1, Relaxed));
+        patience.wait(poll)
+    }
+
+    /// When the client last got anywhere, if all that is under way waits for it.
+    pub(super) fn idle_since(&self) -> Option<Instant> {
+        let is_idle = self.stalled.load(Relaxed) >= self.handlers() && !self.is_ordered(Order::Abort);
+        is_idle.then(|| self.accepted + Duration::from_micros(self.progress.load(Relaxed)))
     }
 
     /// How many requests it has had.

@@ -1,12 +1,12 @@
 //! Running the handler for each request that hyper parses, and answering for it if it fails.
 
-use super::connection::Connection;
-use super::exchange::{Exchange, Reply};
+use super::connection::{Connection, Order};
+use super::exchange::{Exchange, Reply, Stage};
 use super::request::Origin;
-use super::{ResponseWriter, exchange};
+use super::{Inflow, ResponseWriter, exchange};
 use crate::body::Failure;
 use crate::patience::Patience;
-use crate::{Body, Request, StatusCode, Version, header};
+use crate::{Body, Request, StatusCode, Version, header, normal};
 use gopark_runtime::{go, time};
 use hyper::body::Incoming;
 use hyper::service::Service;
@@ -48,31 +48,47 @@ fn respond(exchange: Arc<Exchange>, request: http::Request<Incoming>, arrival: O
         deadline: limit.and_then(|limit| arrival?.checked_add(limit)),
         stall: limits.stall_timeout,
     };
-    let mut request = request.map(|body| Body::of_request(body, limits.max_body_bytes, patience(limits.read_timeout)));
     let mut response = ResponseWriter::new(Some(exchange.clone()), request.method(), patience(limits.write_timeout));
+    let is_unframed = request.version() == Version::HTTP_10;
+    let mut request = request.map(|incoming| {
+        let inflow = Inflow::new(incoming, connection);
+        response.inflow = inflow.as_ref().map(Arc::downgrade).unwrap_or_default();
+        Body::of_request(inflow, limits.max_body_bytes, patience(limits.read_timeout))
+    });
     request.extensions_mut().insert(Origin(exchange.clone()));
     let outcome = if is_crowded {
         response.error(StatusCode::SERVICE_UNAVAILABLE, "this connection has too many requests under way")
     } else if has_no_single_host(&request) {
         response.error(StatusCode::BAD_REQUEST, "the request must have exactly one Host header")
+    } else if let Err(error) = normal::normalise(&mut request) {
+        response.error(StatusCode::URI_TOO_LONG, error)
     } else {
         panic::catch_unwind(AssertUnwindSafe(|| connection.server.handler.serve(&mut response, &mut request)))
             .unwrap_or_else(|payload| Err(panic_error(&*payload)))
     };
+    let report = |error: &io::Error| {
+        // A report that panics must not leave the request unanswered.
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| {
+            let subject = format_args!("{} {}", request.method(), request.uri().path());
+            connection.server.report(subject, &connection.peer, error);
+        }));
+    };
+    if let (Ok(()), Some(late)) = (&outcome, response.late_header()) {
+        report(&io::Error::other(format!("the header {late} was set after the response had begun, and was not sent")));
+    }
     let last = outcome.and_then(|()| response.finish()).unwrap_or_else(|error| {
         let refusal = error.get_ref().and_then(|inner| inner.downcast_ref::<Failure>()?.status);
         if refusal.is_none() && !exchange.is_abandoned() {
-            // A report that panics must not leave the request unanswered.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| {
-                let subject = format_args!("{} {}", request.method(), request.uri().path());
-                connection.server.report(subject, &connection.peer, &error);
-            }));
+            report(&error);
         }
         match refusal {
             Some(status) => response.fail(status, &error.to_string()),
             None => response.fail(StatusCode::INTERNAL_SERVER_ERROR, "500 internal server error"),
         }
     });
+    if is_unframed && last.stage == Stage::Cut {
+        connection.order(Order::Reset);
+    }
     // hyper must know that the rest of the body is unwanted before it writes the head, to say `Connection: close`.
     drop(request);
     exchange.conclude(last);

@@ -3,12 +3,12 @@
 use super::connection::{Connection, Flag, Order};
 use super::dispatch::Dispatcher;
 use super::watched::{LINGER, Watched};
-use super::{Life, Server, exchange, hijack};
+use super::{BUFFER_SIZE, Life, exchange};
 use crate::transport::{Executor, Transport};
 use bytes::Bytes;
-use gopark_net::{Addr, AnyConn};
-use gopark_runtime::block_on;
+use gopark_net::{AnyConn, TcpStream};
 use gopark_runtime::time::{self, Instant, Sleep};
+use gopark_runtime::{Handle, block_on};
 use hyper::server::conn::{http1, http2};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
@@ -19,12 +19,9 @@ use std::task::{Context, Poll, ready};
 
 /// What every HTTP/2 client sends first, whether it chose the protocol by ALPN or by prior knowledge.
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-/// How much hyper may buffer in each direction, unless heads may be larger.
-const BUFFER_SIZE: usize = 128 * 1024;
 
 /// Serves `conn` until it ends or is hijacked. Parks.
-pub(super) fn serve(server: Arc<Server>, conn: AnyConn, peer: Addr) {
-    let connection = Connection::new(server, peer);
+pub(super) fn serve(connection: Arc<Connection>, conn: AnyConn) {
     let Life { stopping, closing, .. } = &*connection.server.life;
     let _orders = [(&stopping.0, Order::Stop), (&closing.0, Order::Abort)].map(|(step, order)| {
         let connection = connection.clone();
@@ -39,7 +36,7 @@ pub(super) fn serve(server: Arc<Server>, conn: AnyConn, peer: Addr) {
 fn end(connection: &Connection, conn: AnyConn, outcome: io::Result<Option<(Transport, Bytes)>>) {
     match outcome {
         Ok(Some((transport, unread))) => {
-            return connection.handover.settle(hijack::take_over(conn, transport, &unread));
+            return connection.handover.settle(transport.release().map(|later| (conn, [&unread[..], &later].concat())));
         }
         // Before its first byte, only a layer such as TLS can find fault with the data.
         Err(error) if error.kind() == ErrorKind::InvalidData => {
@@ -49,6 +46,9 @@ fn end(connection: &Connection, conn: AnyConn, outcome: io::Result<Option<(Trans
     }
     connection.handover.settle(Err(exchange::client_left()));
     connection.end_context();
+    if connection.is_ordered(Order::Reset) {
+        reset(&conn);
+    }
     // A layer such as TLS may have last words to write.
     let _ = conn.set_deadline(Some(time::now() + LINGER));
     let _ = conn.close();
@@ -58,14 +58,24 @@ fn end(connection: &Connection, conn: AnyConn, outcome: io::Result<Option<(Trans
     }));
 }
 
+/// Closes the socket under `conn` so that the client gets an error, and not an end.
+fn reset(conn: &AnyConn) {
+    #[cfg(feature = "tls")]
+    let conn = conn.downcast_ref().map_or(conn, gopark_net::tls::TlsStream::get_ref);
+    if let Some(tcp) = conn.downcast_ref::<TcpStream>() {
+        let _ = socket2::SockRef::from(tcp).set_linger(Some(time::Duration::ZERO));
+    }
+    let _ = conn.close();
+}
+
 type Http1 = http1::Connection<Watched, Dispatcher>;
 
 /// Always `Some`, so that `dismantle` can take it without the caller making room for a copy.
 #[inline(never)]
 fn start_http1(stream: Watched, connection: &Arc<Connection>) -> Option<Http1> {
-    let max_head = connection.server.limits.max_header_bytes;
+    let limits = &connection.server.limits;
     let mut builder = http1::Builder::new();
-    builder.header_read_timeout(None).max_header_size(max_head).max_buf_size(max_head.max(BUFFER_SIZE));
+    builder.header_read_timeout(None).max_header_size(limits.max_header_bytes).max_buf_size(limits.buffer_size());
     // A client that has stopped sending still gets its response, as in Go.
     builder.half_close(true);
     Some(builder.serve_connection(stream, Dispatcher(connection.clone())))
@@ -111,7 +121,8 @@ impl<'c> Driver<'c> {
 
     /// Returns the transport, and what hyper had read of it, if a handler is to have them. Parks.
     fn run(mut self, conn: &AnyConn) -> io::Result<Option<(Transport, Bytes)>> {
-        let mut transport = Transport::new(conn);
+        let runtime = || Handle::current().expect("the driver is a goroutine");
+        let mut transport = Transport::new(conn, self.connection.allowance.clone(), runtime);
         let is_http2 = self.drive(|driver, context| driver.poll_protocol(&mut transport, context))?;
         self.connection.set(Flag::Http2, is_http2);
         let stream = Watched::new(transport, self.connection.clone());
@@ -225,7 +236,10 @@ impl<'c> Driver<'c> {
         if phase == self.phase {
             return None;
         }
-        let now = limit.map(|_| time::now());
+        let now = (phase != Phase::Handlers).then(time::now);
+        if let (Phase::NextRequest(_), Some(now)) = (phase, now) {
+            connection.note_progress_at(now);
+        }
         (self.phase, self.deadline) = (phase, limit.and_then(|limit| now?.checked_add(limit)));
         now
     }

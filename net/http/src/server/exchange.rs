@@ -73,7 +73,8 @@ impl Exchange {
 
     /// Parks until a chunk may be delivered.
     pub(super) fn wait_for_room(&self, patience: Patience) -> io::Result<()> {
-        let room = patience.wait(|context| {
+        self.connection.note_progress();
+        let room = self.connection.wait_for_client(patience, |context| {
             let mut state = lock(&self.state);
             if state.stage == Stage::Abandoned {
                 return Poll::Ready(Err(client_left()));

@@ -4,9 +4,8 @@
 //! passed on, and gathers the bytes that were read ahead. A driver that ends in any other way says so.
 
 use super::connection::{Connection, Order};
-use super::exchange;
+use super::{Inflow, exchange};
 use crate::patience::Patience;
-use crate::transport::Transport;
 use crate::{HeaderMap, lock};
 use bytes::{Buf, Bytes};
 use gopark_net::{Addr, AnyConn, Conn, Shutdown};
@@ -20,13 +19,14 @@ pub(super) struct Handover(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    outcome: Option<io::Result<AnyConn>>,
+    /// The connection, and what hyper had read of it and not handed on.
+    outcome: Option<io::Result<(AnyConn, Vec<u8>)>>,
     handler: Option<Waker>,
 }
 
 impl Handover {
     /// The driver calls this once, when it has finished with the connection.
-    pub(super) fn settle(&self, outcome: io::Result<AnyConn>) {
+    pub(super) fn settle(&self, outcome: io::Result<(AnyConn, Vec<u8>)>) {
         let mut state = lock(&self.0);
         state.outcome = Some(outcome);
         let handler = state.handler.take();
@@ -36,14 +36,19 @@ impl Handover {
 }
 
 /// The handler's part. With `upgrade`, it sends a 101 with those headers. Parks.
-pub(super) fn hijack(connection: &Connection, upgrade: Option<&HeaderMap>, patience: Patience) -> io::Result<AnyConn> {
+pub(super) fn hijack(
+    connection: &Connection,
+    body: Option<&Inflow>,
+    upgrade: Option<&HeaderMap>,
+    patience: Patience,
+) -> io::Result<AnyConn> {
     connection.order(Order::Hijack);
     let outcome = patience.wait(|context| {
         let mut state = lock(&connection.handover.0);
         state.handler = Some(context.waker().clone());
         state.outcome.take().map_or(Poll::Pending, Poll::Ready)
     });
-    let mut conn = outcome.unwrap_or_else(|| {
+    let (mut conn, later) = outcome.unwrap_or_else(|| {
         connection.order(Order::Abort);
         Err(exchange::too_slow())
     })?;
@@ -56,12 +61,7 @@ pub(super) fn hijack(connection: &Connection, upgrade: Option<&HeaderMap>, patie
         conn.write_all(&head)?;
         Write::flush(&mut conn)?;
     }
-    Ok(conn)
-}
-
-/// The driver's part. `unread` is what hyper had in its buffer. Parks.
-pub(super) fn take_over(conn: AnyConn, transport: Transport, unread: &[u8]) -> io::Result<AnyConn> {
-    let unread = [unread, &transport.release()?].concat();
+    let unread = [body.map(Inflow::surrender).unwrap_or_default(), later].concat();
     Ok(if unread.is_empty() { conn } else { AnyConn::new(Rewound { unread: Mutex::new(unread.into()), conn }) })
 }
 

@@ -5,30 +5,36 @@
 //! starve its own body. The two meet in an `Exchange`. Under HTTP/2 hyper adds a task for each stream.
 
 mod connection;
+mod crowd;
 mod dispatch;
 mod driver;
 mod exchange;
 mod hijack;
+mod inflow;
 mod request;
 mod response;
 mod watched;
 
+pub(crate) use inflow::Inflow;
 pub use request::RequestExt;
 pub(crate) use request::Route;
 pub use response::ResponseWriter;
 
 use crate::{Handler, Request};
-use gopark_net::{Addr, AnyListener, Listener};
+use connection::Connection;
+use gopark_net::{Addr, AnyListener, Listener, descriptors_are_scarce, is_shortage};
 use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::sync::WaitGroup;
-use gopark_runtime::{blocking, defer};
+use gopark_runtime::{background, defer};
 use std::fmt;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(1);
+/// How much hyper may buffer in each direction, unless heads may be larger.
+const BUFFER_SIZE: usize = 128 * 1024;
 
 /// Serves HTTP/1.1 and HTTP/2 on `listener` with the defaults of [`Server`], until it fails or is closed. Parks.
 ///
@@ -84,6 +90,12 @@ struct Limits {
     max_header_bytes: usize,
     max_body_bytes: Option<u64>,
     max_streams: u32,
+}
+
+impl Limits {
+    fn buffer_size(&self) -> usize {
+        self.max_header_bytes.max(BUFFER_SIZE)
+    }
 }
 
 /// The two steps of a shutdown, and what it waits for.
@@ -207,12 +219,19 @@ impl Server {
         loop {
             match listener.accept() {
                 Ok((conn, peer)) => {
-                    let server = server.clone();
-                    tasks.go(move || driver::serve(server, conn, peer));
+                    let connection = Connection::new(server.clone(), peer);
+                    crowd::join(&connection);
+                    tasks.go(move || driver::serve(connection, conn));
+                    if descriptors_are_scarce() {
+                        crowd::thin();
+                    }
                     back_off = FIRST_BACK_OFF;
                 }
                 Err(_) if stopping.err().is_some() => return Ok(()),
                 Err(error) if is_temporary(&error) => {
+                    if is_shortage(&error) {
+                        crowd::thin();
+                    }
                     let message = format!("cannot accept: {error}; trying again in {back_off:?}");
                     (self.on_error)(&io::Error::new(error.kind(), message));
                     let _ = stopping.done().recv_timeout(back_off);
@@ -257,8 +276,7 @@ fn is_temporary(error: &io::Error) -> bool {
 }
 
 fn print_error(error: &io::Error) {
-    let line = format!("gopark: http: {error}\n");
-    let _ = blocking(|| io::stderr().write_all(line.as_bytes()));
+    background::report(format_args!("http: {error}"));
 }
 
 impl fmt::Debug for Server {

@@ -1,7 +1,8 @@
 //! What Go's `Request` has and the `http` crate's has not. It is kept in the request's extensions.
 
 use super::exchange::Exchange;
-use crate::{Request, header};
+use crate::normal::Received;
+use crate::{Request, Uri, header};
 use gopark_net::Addr;
 use gopark_runtime::context::Context;
 use std::borrow::Cow;
@@ -36,10 +37,15 @@ pub trait RequestExt: sealed::Sealed {
     #[doc(alias = "RemoteAddr")]
     fn peer_addr(&self) -> Option<&Addr>;
 
-    /// The host that the client asked for, with its port if it gave one, under either protocol.
+    /// The target as the client spelt it, which a signature may cover. `uri` has its normal form.
+    #[doc(alias = "RequestURI")]
+    fn received_uri(&self) -> &Uri;
+
+    /// The host that the client asked for, in lower case and with its port if it gave one, under either protocol.
     fn host(&self) -> Option<&str>;
 
     /// The decoded text that the wildcard `name` of a [`Mux`](crate::Mux) pattern matched.
+    /// It has no `..` segment, and does not start with a slash.
     fn path_value(&self, name: &str) -> Option<&str>;
 
     /// The [`Mux`](crate::Mux) pattern that matched.
@@ -68,6 +74,10 @@ impl RequestExt for Request {
 
     fn peer_addr(&self) -> Option<&Addr> {
         self.extensions().get().map(|Origin(exchange)| &exchange.connection.peer)
+    }
+
+    fn received_uri(&self) -> &Uri {
+        self.extensions().get().map_or(self.uri(), |Received(uri)| uri)
     }
 
     fn host(&self) -> Option<&str> {

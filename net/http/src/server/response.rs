@@ -1,13 +1,14 @@
 //! `ResponseWriter`.
 
+use super::Inflow;
 use super::connection::{Flag, Order};
 use super::exchange::{self, Exchange, Parcel, Stage};
 use crate::patience::Patience;
-use crate::{Handler, HeaderMap, HeaderValue, Method, Request, StatusCode, header};
+use crate::{Handler, HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header, normal};
 use gopark_net::AnyConn;
 use http::Response;
 use std::io::{self, ErrorKind, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 use std::{fmt, mem};
 
@@ -17,11 +18,13 @@ const BUFFER_SIZE: usize = 32 * 1024;
 /// A response that is being written.
 ///
 /// Nothing is sent until the handler returns, flushes or has written more than 32 KiB. Then the response
-/// has *begun*, and changes to its status and headers do nothing. `write` takes all that it is given.
+/// has *begun*, and it is too late to change its status and headers. `write` takes all that it is given.
 /// `write` and `flush` park while the client is behind, and give an error once it has gone.
 pub struct ResponseWriter {
     /// `None` in a recording.
     exchange: Option<Arc<Exchange>>,
+    /// The request's body, for a hijack.
+    pub(super) inflow: Weak<Inflow>,
     status: StatusCode,
     headers: HeaderMap,
     buffer: Vec<u8>,
@@ -42,6 +45,8 @@ enum Progress {
     },
     /// Sending failed with an error of this kind.
     Broken(ErrorKind),
+    /// The handler has asked for this status since, so the client must not take what it has for the answer.
+    Recanted(StatusCode),
     Hijacked,
 }
 
@@ -49,6 +54,7 @@ impl ResponseWriter {
     pub(super) fn new(exchange: Option<Arc<Exchange>>, method: &Method, patience: Patience) -> ResponseWriter {
         ResponseWriter {
             exchange,
+            inflow: Weak::new(),
             status: StatusCode::OK,
             headers: HeaderMap::new(),
             buffer: Vec::new(),
@@ -72,6 +78,7 @@ impl ResponseWriter {
     #[doc(alias("httptest", "ResponseRecorder"))]
     pub fn record(handler: &impl Handler, request: &mut Request) -> io::Result<Response<Vec<u8>>> {
         let mut response = ResponseWriter::new(None, &Method::GET, Patience::default());
+        normal::normalise(request)?;
         handler.serve(&mut response, request)?;
         Ok(response.take_head().map(|()| response.buffer))
     }
@@ -92,11 +99,13 @@ impl ResponseWriter {
         self.status
     }
 
-    /// Sets the status, unless the response has begun.
+    /// Sets the status. If the response has begun with another, it is cut short, and the server reports that.
     #[doc(alias = "WriteHeader")]
     pub fn set_status(&mut self, status: StatusCode) {
-        if !self.has_begun() {
-            self.status = status;
+        match self.progress {
+            Progress::Unsent => self.status = status,
+            Progress::Begun { .. } if status != self.status => self.progress = Progress::Recanted(status),
+            _ => {}
         }
     }
 
@@ -117,9 +126,10 @@ impl ResponseWriter {
 
     /// Replaces the body with `message` as a line of plain text, and sets the status.
     ///
-    /// It gives an error if the response has begun, so that a handler that returns it cuts the response.
+    /// If the response has begun, it cuts that short and gives an error.
     pub fn error(&mut self, status: StatusCode, message: impl fmt::Display) -> io::Result<()> {
         if self.has_begun() {
+            self.set_status(status);
             return Err(misuse(format!("cannot answer {status} once the response has begun: {message}")));
         }
         (self.status, self.written) = (status, 0);
@@ -134,6 +144,7 @@ impl ResponseWriter {
     /// Sets a 3xx status and the `Location`. It gives `InvalidInput` if `location` cannot be a header's value.
     pub fn redirect(&mut self, status: StatusCode, location: &str) -> io::Result<()> {
         if self.has_begun() {
+            self.set_status(status);
             return Err(misuse("cannot redirect once the response has begun"));
         }
         let value = location.try_into().map_err(|_| misuse(format!("cannot redirect to {location:?}")))?;
@@ -145,8 +156,9 @@ impl ResponseWriter {
     /// Takes the connection away from the server, which will neither time it out nor close it. Parks.
     ///
     /// If the status is 101, that and the headers are sent first. Otherwise nothing is. Reading the
-    /// connection starts with what the client has already sent after its request. It gives `Unsupported`
-    /// under HTTP/2, and `InvalidInput` once any of a response has been written.
+    /// connection starts with the first byte that the handler has not read, in the request's body or after it.
+    /// It gives `Unsupported` under HTTP/2, and `InvalidInput` once any of a response has been written, or if a
+    /// chunked body has not been read to its end.
     ///
     /// ```
     /// use gopark::http::{HeaderValue, Request, ResponseWriter, StatusCode};
@@ -166,11 +178,18 @@ impl ResponseWriter {
         if self.has_begun() || self.written > 0 {
             return Err(misuse("cannot hijack a connection once a response has been written"));
         }
+        let body = self.inflow.upgrade();
+        body.iter().try_for_each(|body| body.check_can_surrender())?;
         self.progress = Progress::Hijacked;
         // So that the context outlives hyper's end of the exchange.
         exchange.deliver(Parcel::empty(Stage::Complete));
         let upgrade = (self.status == StatusCode::SWITCHING_PROTOCOLS).then_some(&self.headers);
-        super::hijack::hijack(&exchange.connection, upgrade, self.patience)
+        super::hijack::hijack(&exchange.connection, body.as_deref(), upgrade, self.patience)
+    }
+
+    /// A header that was set when it could no longer be sent.
+    pub(super) fn late_header(&self) -> Option<&HeaderName> {
+        matches!(self.progress, Progress::Begun { .. }).then(|| self.headers.keys().next())?
     }
 
     /// The last parcel, for a handler that has succeeded. Parks until there is room for it.
@@ -209,6 +228,9 @@ impl ResponseWriter {
             Progress::Begun { length, .. } => Ok(length),
             Progress::Broken(ErrorKind::TimedOut) => Err(exchange::too_slow()),
             Progress::Broken(_) => Err(exchange::client_left()),
+            Progress::Recanted(late) => {
+                Err(misuse(format!("the status was set to {late} after the response had begun with {}", self.status)))
+            }
             Progress::Hijacked => Err(misuse("the connection has been hijacked")),
             Progress::Unsent => {
                 let mut values = self.headers.get_all(header::CONTENT_LENGTH).iter();
@@ -313,7 +335,7 @@ impl fmt::Debug for ResponseWriter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseWriter")
             .field("status", &self.status)
-            .field("headers", &self.headers)
+            .field("headers", &Vec::from_iter(self.headers.keys()))
             .field("bytes_written", &self.written)
             .finish_non_exhaustive()
     }

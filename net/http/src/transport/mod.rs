@@ -2,22 +2,29 @@
 //!
 //! hyper keeps a thread-local, so nothing that it calls may park.
 
+mod allowance;
 mod pump;
+
+pub(crate) use allowance::Allowance;
 
 use bytes::{Buf, Bytes};
 use futures_io::{AsyncRead, AsyncWrite};
 use gopark_net::{AnyConn, TcpStream};
-use gopark_runtime::{block_on, go};
+use gopark_runtime::{Handle, block_on, go};
 use hyper::rt::ReadBufCursor;
 use pump::Pump;
-use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::{io, mem};
 
 /// The bounds on how much of hyper's buffer is offered to one read of a layered stream. What is offered
 /// must be zeroed first, so the offer follows the size of recent reads.
 const SMALLEST_READ: usize = 1024;
-const LARGEST_READ: usize = 128 * 1024;
+/// hyper's buffer grows to twice the largest read, and an idle connection keeps it.
+const LARGEST_READ: usize = 32 * 1024;
+/// hyper reads for as long as there is something to read, and whoever polls it has deadlines to look at.
+const READS_PER_POLL: u8 = 32;
 
 /// Runs each of hyper's tasks on a goroutine of its own.
 #[derive(Clone, Copy, Debug)]
@@ -51,17 +58,20 @@ pub(crate) struct Transport {
     /// Read from the stream ahead of hyper.
     unread: Bytes,
     read_size: usize,
+    /// How many reads in a row have not had to wait.
+    streak: u8,
+    allowance: Arc<Allowance>,
 }
 
 impl Transport {
-    /// A connection that has to be pumped needs a goroutine as the caller.
-    pub(crate) fn new(conn: &AnyConn) -> Transport {
+    /// A connection that has to be pumped gets goroutines of `runtime`.
+    pub(crate) fn new(conn: &AnyConn, allowance: Arc<Allowance>, runtime: impl FnOnce() -> Handle) -> Transport {
         let carrier = match conn.downcast_ref::<TcpStream>() {
             Some(tcp) => Carrier::Tcp(tcp.clone()),
             None if conn.is_pollable() => Carrier::Other(Box::new(conn.clone())),
-            None => Carrier::Other(Box::new(Pump::new(conn.clone()))),
+            None => Carrier::Other(Box::new(Pump::new(conn.clone(), runtime()))),
         };
-        Transport { carrier, unread: Bytes::new(), read_size: SMALLEST_READ }
+        Transport { carrier, unread: Bytes::new(), read_size: SMALLEST_READ, streak: 0, allowance }
     }
 
     fn stream(&mut self) -> Pin<&mut dyn Stream> {
@@ -90,10 +100,29 @@ impl Transport {
         let later = self.stream().release()?;
         Ok([self.unread, later].concat())
     }
+
+    /// Reads from the stream into hyper's buffer, and gives the count.
+    #[allow(unsafe_code)]
+    fn poll_stream(&mut self, context: &mut Context<'_>, mut cursor: ReadBufCursor<'_>) -> Poll<io::Result<usize>> {
+        if let Carrier::Tcp(tcp) = &self.carrier {
+            let room = cursor.remaining().min(LARGEST_READ);
+            // SAFETY: the read only stores bytes that it received, so it uninitialises none.
+            let count = ready!(tcp.poll_read_uninit(context, unsafe { &mut cursor.as_mut()[..room] }))?;
+            // SAFETY: the read has initialised that many.
+            unsafe { cursor.advance(count) };
+            return Poll::Ready(Ok(count));
+        }
+        let buffer = cursor.initialize_unfilled_to(self.read_size.min(cursor.remaining()));
+        let count = ready!(self.stream().poll_read(context, buffer))?;
+        assert!(count <= buffer.len(), "a read gave more bytes than its buffer holds");
+        // SAFETY: the first `count` bytes lie within `buffer`, which is initialised.
+        unsafe { cursor.advance(count) };
+        self.read_size = (count * 4).clamp(SMALLEST_READ, LARGEST_READ);
+        Poll::Ready(Ok(count))
+    }
 }
 
 impl hyper::rt::Read for Transport {
-    #[allow(unsafe_code)]
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -109,20 +138,14 @@ impl hyper::rt::Read for Transport {
             }
             return Poll::Ready(Ok(()));
         }
-        if let Carrier::Tcp(tcp) = &self.carrier {
-            // SAFETY: the read only stores bytes that it received, so it uninitialises none.
-            let count = ready!(tcp.poll_read_uninit(context, unsafe { cursor.as_mut() }))?;
-            // SAFETY: the read has initialised that many.
-            unsafe { cursor.advance(count) };
-            return Poll::Ready(Ok(()));
+        let streak = mem::take(&mut self.streak);
+        if streak == READS_PER_POLL {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
         }
-        let buffer = cursor.initialize_unfilled_to(self.read_size.min(cursor.remaining()));
-        let count = ready!(self.stream().poll_read(context, buffer))?;
-        assert!(count <= buffer.len(), "a read gave more bytes than its buffer holds");
-        // SAFETY: the first `count` bytes lie within `buffer`, which is initialised.
-        unsafe { cursor.advance(count) };
-        self.read_size = (count * 4).clamp(SMALLEST_READ, LARGEST_READ);
-        Poll::Ready(Ok(()))
+        let count = ready!(self.poll_stream(context, cursor))?;
+        self.streak = streak + 1;
+        Poll::Ready(self.allowance.charge(count))
     }
 }
 

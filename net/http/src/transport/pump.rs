@@ -1,13 +1,14 @@
 //! Polling a connection that can only park: each call on it is made by a goroutine of its own.
 
 use super::Stream;
+use crate::body::read_piece;
 use crate::lock;
 use bytes::{Buf, Bytes};
 use futures_io::{AsyncRead, AsyncWrite};
 use gopark_net::{AnyConn, Shutdown};
 use gopark_runtime::{Handle, block_on, time};
 use std::future::poll_fn;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
@@ -48,8 +49,7 @@ fn poll_call<T: Default>(call: &mut Option<Call<T>>, context: &mut Context<'_>) 
 }
 
 impl Pump {
-    pub(super) fn new(conn: AnyConn) -> Pump {
-        let runtime = Handle::current().expect("HTTP over a connection that is not a socket needs a gopark runtime");
+    pub(super) fn new(conn: AnyConn, runtime: Handle) -> Pump {
         Pump { conn, runtime, reading: None, unread: Bytes::new(), writing: None, is_shut_down: false }
     }
 
@@ -68,21 +68,11 @@ impl Pump {
     }
 }
 
-fn read_some(mut conn: AnyConn) -> io::Result<Bytes> {
-    let mut buffer = vec![0; READ_SIZE];
-    loop {
-        match conn.read(&mut buffer) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            result => return result.map(|count| Bytes::from(buffer).slice(..count)),
-        }
-    }
-}
-
 impl AsyncRead for Pump {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
         if self.unread.is_empty() {
             if self.reading.is_none() {
-                self.reading = Some(self.start(read_some));
+                self.reading = Some(self.start(|mut conn| read_piece(&mut conn, READ_SIZE)));
             }
             self.unread = ready!(poll_call(&mut self.reading, context))?;
         }

@@ -1,0 +1,132 @@
+//! `RequestBody`.
+
+use super::{ResponseBody, invalid};
+use crate::Body;
+use crate::body::read_piece;
+use bytes::Bytes;
+use std::io::{self, Read};
+use std::{fmt, mem};
+
+/// How much is asked of a reader, or given to hyper, at once.
+pub(super) const PIECE_SIZE: usize = 64 * 1024;
+
+/// What a client sends: `()`, bytes, a string, a reader, or the [`Body`] of a request that is being passed on.
+///
+/// Bytes and strings can be sent again, after a redirect or on a new connection. The others are
+/// streamed, once.
+pub struct RequestBody(pub(super) Content);
+
+pub(super) enum Content {
+    Bytes(Bytes),
+    Stream(Stream),
+    /// A stream that has been given to hyper.
+    Spent,
+}
+
+pub(super) struct Stream {
+    reader: Box<dyn Read + Send>,
+    /// How much is left, if the length was declared.
+    pub(super) left: Option<u64>,
+}
+
+impl RequestBody {
+    /// Streams from `reader`, which may park. It goes in chunks, unless the request has a `Content-Length`.
+    pub fn from_reader(reader: impl Read + Send + 'static) -> RequestBody {
+        RequestBody::stream(reader, None)
+    }
+
+    fn stream(reader: impl Read + Send + 'static, left: Option<u64>) -> RequestBody {
+        if left == Some(0) {
+            return RequestBody::default();
+        }
+        RequestBody(Content::Stream(Stream { reader: Box::new(reader), left }))
+    }
+
+    pub(super) fn length(&self) -> Option<u64> {
+        match &self.0 {
+            Content::Bytes(bytes) => Some(bytes.len() as u64),
+            Content::Stream(stream) => stream.left,
+            Content::Spent => None,
+        }
+    }
+
+    /// Parks.
+    pub(super) fn declare_length(&mut self, declared: u64) -> io::Result<()> {
+        if let Content::Stream(stream) = &mut self.0 {
+            // hyper would never ask for a body of no length, so this is the only chance to check it.
+            if *stream.left.get_or_insert(declared) == 0 {
+                self.0 = Content::Bytes(stream.next()?);
+            }
+        }
+        match self.length() {
+            Some(length) if length != declared => {
+                Err(invalid(format!("Content-Length is {declared}, but the body has {length} bytes")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes a stream out, and only copies bytes.
+    pub(super) fn take(&mut self) -> Content {
+        match &self.0 {
+            Content::Bytes(bytes) => Content::Bytes(bytes.clone()),
+            _ => mem::replace(&mut self.0, Content::Spent),
+        }
+    }
+
+    pub(super) fn is_repeatable(&self) -> bool {
+        matches!(self.0, Content::Bytes(_))
+    }
+}
+
+impl Default for RequestBody {
+    fn default() -> RequestBody {
+        RequestBody(Content::Bytes(Bytes::new()))
+    }
+}
+
+impl From<()> for RequestBody {
+    fn from((): ()) -> RequestBody {
+        RequestBody::default()
+    }
+}
+
+macro_rules! from_each {
+    ($($type:ty),* => |$value:ident| $body:expr) => {$(
+        impl From<$type> for RequestBody {
+            fn from($value: $type) -> RequestBody {
+                $body
+            }
+        }
+    )*};
+}
+
+from_each!(Vec<u8>, String => |owned| RequestBody(Content::Bytes(owned.into())));
+from_each!(&[u8], &str => |borrowed| Vec::from(borrowed).into());
+from_each!(Body, ResponseBody => |body| {
+    let length = body.unread_length();
+    RequestBody::stream(body, length)
+});
+
+impl fmt::Debug for RequestBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RequestBody").field("length", &self.length()).finish_non_exhaustive()
+    }
+}
+
+impl Stream {
+    /// The next piece, which is empty at the end. Parks.
+    pub(super) fn next(&mut self) -> io::Result<Bytes> {
+        let chunk = read_piece(&mut self.reader, PIECE_SIZE)?;
+        let Some(left) = self.left else { return Ok(chunk) };
+        let left = left.checked_sub(chunk.len() as u64);
+        self.left = left;
+        match left {
+            Some(1..) if chunk.is_empty() => Err(invalid("the body is shorter than its Content-Length")),
+            Some(1..) => Ok(chunk),
+            // Looked for before the last piece goes, or the server would take a part for the whole.
+            Some(0) if read_piece(&mut self.reader, 1)?.is_empty() => Ok(chunk),
+            _ => Err(invalid("the body is longer than its Content-Length")),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Making room when descriptors run short, by closing the connections whose clients have kept us waiting longest.
+//!
+//! Descriptors are the process's, so this looks at the connections of all its servers.
+
+use super::connection::{Connection, Order};
+use crate::lock;
+use gopark_runtime::time;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+/// A client that was heard this recently is about to be heard again.
+const SHORTEST_IDLENESS: Duration = Duration::from_millis(250);
+/// A look at every connection is worth making only for many, and not again at once.
+const SHARE_TO_CLOSE: usize = 8;
+const PAUSE: Duration = Duration::from_millis(10);
+
+struct Crowd {
+    members: Vec<Weak<Connection>>,
+    last_thinned: Option<Instant>,
+}
+
+static CROWD: Mutex<Crowd> = Mutex::new(Crowd { members: Vec::new(), last_thinned: None });
+
+pub(super) fn join(connection: &Arc<Connection>) {
+    let members = &mut lock(&CROWD).members;
+    if members.len() == members.capacity() {
+        members.retain(|member| member.strong_count() > 0);
+        members.shrink_to(2 * members.len());
+        members.reserve(members.len());
+    }
+    members.push(Arc::downgrade(connection));
+}
+
+pub(super) fn thin() {
+    let (mut crowd, real_now) = (lock(&CROWD), Instant::now());
+    if crowd.last_thinned.is_some_and(|at| real_now < at + PAUSE) {
+        return;
+    }
+    crowd.last_thinned = Some(real_now);
+    let open: Vec<_> = crowd.members.iter().filter_map(Weak::upgrade).collect();
+    drop(crowd);
+    let now = time::now();
+    let mut idle: Vec<_> = open.iter().filter_map(|connection| Some((connection.idle_since()?, connection))).collect();
+    idle.retain(|(since, _)| *since + SHORTEST_IDLENESS <= now);
+    idle.sort_unstable_by_key(|(since, _)| *since);
+    for (_, connection) in idle.into_iter().take(open.len().div_ceil(SHARE_TO_CLOSE)) {
+        connection.order(Order::Abort);
+    }
+}
