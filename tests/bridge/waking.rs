@@ -144,3 +144,29 @@ fn a_socket_is_polled_on_after_its_runtime_is_gone() {
         assert_eq!(block_on(once_pending(near.read(&mut [0]), move || send(&far, b"x"))).unwrap(), 1);
     });
 }
+
+#[test]
+fn a_task_is_woken_when_the_runtime_that_last_polled_it_is_dropped() {
+    use futures_lite::{AsyncReadExt, future};
+    use std::sync::Arc;
+    use std::task::{Context, Wake, Waker};
+
+    struct Bell(gopark::Chan<()>);
+
+    impl Wake for Bell {
+        fn wake(self: Arc<Self>) {
+            self.0.close();
+        }
+    }
+
+    crate::support::with_each_runtime(|runtime| {
+        let ((near, mut far), rung, mut byte) = (gopark::net::UnixStream::pair().unwrap(), gopark::Chan::new(0), [0]);
+        let (mut reader, waker) = (&near, Waker::from(Arc::new(Bell(rung.clone()))));
+        let mut read = std::pin::pin!(AsyncReadExt::read(&mut reader, &mut byte));
+        assert!(runtime.run(|| read.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()));
+        drop(runtime);
+        std::io::Write::write_all(&mut far, b"x").unwrap();
+        rung.recv();
+        assert_eq!(future::block_on(read).unwrap(), 1);
+    });
+}

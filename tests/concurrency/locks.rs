@@ -215,11 +215,3 @@ fn once_runs_one_function_and_every_caller_waits_for_its_end() {
         assert_eq!(go(call).join().unwrap(), 2);
     });
 }
-
-#[test]
-fn a_once_that_panics_has_run() {
-    let once = Once::new();
-    assert_eq!(panic_message(|| once.call_once(|| panic!("first"))), "first");
-    watchdog(|| once.call_once(|| panic!("second")));
-    assert!(once.is_completed());
-}

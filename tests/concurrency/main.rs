@@ -12,7 +12,9 @@ mod boundaries;
 mod bounds;
 mod channels;
 mod contexts;
+mod failures;
 mod groups;
+#[path = "../support/heap.rs"]
 mod heap;
 mod locks;
 mod model;

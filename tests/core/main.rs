@@ -6,6 +6,7 @@ mod support;
 mod close;
 mod config;
 mod deadlines;
+mod dropping;
 mod fixtures;
 mod goroutines;
 mod outliving;

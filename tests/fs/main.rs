@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(target_os = "linux")]
+mod filter;
 mod fixtures;
 mod parity;
 mod pipes;
@@ -10,5 +12,6 @@ mod processes;
 mod regular;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 mod ring;
+mod sharing;
 mod signals;
 mod stdio;

@@ -193,3 +193,29 @@ fn exec_replaces_the_process() {
     let output = in_child(|command| command, || panic!("{}", runtime(1).run(|| shell("exit 9").exec())));
     assert_eq!(output.status.code(), Some(9));
 }
+
+#[test]
+fn a_dropped_child_is_reaped_although_its_runtime_has_gone() {
+    watchdog(|| {
+        let (stdin, id) = crate::support::runtime(1).run(|| {
+            let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+            (child.stdin.take(), child.id())
+        });
+        // SAFETY: signal 0 only asks whether the process exists, as a zombie does.
+        let exists = || unsafe { libc::kill(id.cast_signed(), 0) } == 0;
+        assert!(exists());
+        drop(stdin);
+        crate::support::wait_until(|| !exists());
+    });
+}
+
+#[test]
+fn a_wait_that_times_out_leaves_stdin_open() {
+    on_all_procs(|| {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (brief, _cancel) = Context::background().with_timeout(Duration::from_millis(20));
+        assert_eq!(child.wait_context(&brief).unwrap_err().kind(), ErrorKind::TimedOut);
+        child.stdin.as_ref().unwrap().write_all(b"still here").unwrap();
+        assert_eq!(child.wait_with_output().unwrap().stdout, b"still here");
+    });
+}

@@ -104,3 +104,24 @@ fn closing_stdin_never_frees_its_number() {
         assert_eq!(fs::stdin().as_fd().as_raw_fd(), 0);
     });
 }
+
+#[test]
+fn a_terminal_that_has_been_read_keeps_its_flags() {
+    let (keyboard, inner) = terminal();
+    let mut keyboard = std::fs::File::from(keyboard);
+    let output = in_child(
+        |command| {
+            keyboard.write_all(b"a\nb\nc\n").unwrap();
+            command.stdin(inner.try_clone().unwrap())
+        },
+        || {
+            let duplicate = fs::File::from(io::stdin().as_fd().try_clone_to_owned().unwrap());
+            for mut terminal in [fs::stdin(), duplicate, fs::File::open("/dev/stdin").unwrap()] {
+                assert_eq!(terminal.read(&mut [0; 8]).unwrap(), 2);
+                assert!(!is_nonblocking(&0));
+            }
+        },
+    );
+    assert_success(&output);
+    assert!(!is_nonblocking(&inner));
+}

@@ -3,6 +3,8 @@
 #[cfg(feature = "tls")]
 #[path = "../support/certs.rs"]
 mod certs;
+#[path = "../support/heap.rs"]
+mod heap;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -11,7 +13,9 @@ mod connections;
 mod fixtures;
 mod http2;
 mod limits;
+mod mishaps;
 mod mux;
 mod serving;
+mod spelling;
 #[cfg(feature = "tls")]
 mod tls;

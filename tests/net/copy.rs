@@ -95,11 +95,11 @@ fn a_regular_file_reaches_a_socket_without_being_read() {
         let [tcp, unix, in_memory] = streams();
         for (outbound, server) in [tcp, unix] {
             let received = collect(server);
-            assert_eq!(net::copy(&open(), &outbound).unwrap(), LEN as u64);
+            assert_eq!(net::send_file(&open(), &outbound, u64::MAX).unwrap(), LEN as u64);
             drop(outbound);
             assert!(received.join().unwrap() == contents);
         }
-        assert_eq!(kind(net::copy(&open(), &in_memory.0)), PermissionDenied);
+        assert_eq!(kind(net::send_file(&open(), &in_memory.0, u64::MAX)), PermissionDenied);
     });
 }
 
@@ -110,8 +110,8 @@ fn a_file_that_sendfile_cannot_read_is_still_copied() {
         let (outbound, server) = tcp_pair();
         let (reader, mut writer) = gopark::fs::pipe().unwrap();
         go(move || writer.write_all(b"piped ").unwrap());
-        net::copy(&reader, &outbound).unwrap();
-        net::copy(&std::fs::File::open("/proc/self/cmdline").unwrap(), &outbound).unwrap();
+        net::send_file(&reader, &outbound, u64::MAX).unwrap();
+        net::send_file(&std::fs::File::open("/proc/self/cmdline").unwrap(), &outbound, u64::MAX).unwrap();
         drop(outbound);
         assert_eq!(
             collect(server).join().unwrap(),
@@ -183,5 +183,53 @@ fn no_write_to_a_closed_peer_raises_sigpipe() {
             BrokenPipe
         );
         assert_eq!(kind(Polled::new(broken.as_fd()).unwrap().write_all(b"x")), BrokenPipe);
+    });
+}
+
+#[test]
+fn the_peer_gets_what_the_file_held_when_it_was_copied() {
+    use std::os::unix::fs::FileExt;
+    on_all_procs(|| {
+        let path = std::env::temp_dir().join(format!("gopark-overwritten-{}", std::process::id()));
+        let file = std::fs::File::options().read(true).write(true).create_new(true).open(&path).unwrap();
+        std::fs::remove_file(path).unwrap();
+        file.write_all_at(b"before", 0).unwrap();
+        let (near, far) = UnixStream::pair().unwrap();
+        assert_eq!(net::copy(&file, &near).unwrap(), 6);
+        file.write_all_at(b"after!", 0).unwrap();
+        near.close().unwrap();
+        assert_eq!(io::read_to_string(far).unwrap(), "before");
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_forked_child_shares_no_pipe_or_poller_with_its_parent() {
+    fn relay(byte: u8, rounds: usize) {
+        let ((mut client, inbound), (outbound, mut server)) =
+            (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
+        let relay = std::thread::spawn(move || net::copy(&inbound, &outbound).unwrap());
+        for _ in 0..rounds {
+            let mut received = [0; 1000];
+            client.write_all(&[byte; 1000]).and_then(|()| server.read_exact(&mut received)).unwrap();
+            assert_eq!(received, [byte; 1000]);
+        }
+        drop(client);
+        relay.join().unwrap();
+    }
+    crate::support::alone(|| {
+        relay(0, 10);
+        let mut status = 0;
+        // SAFETY: the threads that are left are asleep, and hold no lock.
+        unsafe {
+            match libc::fork() {
+                0 => {
+                    libc::alarm(100);
+                    libc::_exit(std::panic::catch_unwind(|| relay(1, 2000)).is_err().into())
+                }
+                child => (relay(2, 2000), libc::waitpid(child, &mut status, 0)),
+            };
+        }
+        assert_eq!(status, 0);
     });
 }

@@ -161,3 +161,26 @@ fn a_dialed_datagram_socket_writes_one_datagram_at_a_time() {
         assert_eq!(server.recv(&mut [0; 8]).unwrap(), 3);
     });
 }
+
+#[test]
+fn incoming_outlasts_a_shortage_of_descriptors() {
+    use crate::support::{alone, process, runtime, settle};
+    alone(|| {
+        runtime(2).run(|| {
+            let (tcp, any) =
+                (net::TcpListener::bind("127.0.0.1:0").unwrap(), net::listen("tcp", "127.0.0.1:0").unwrap());
+            let addresses = [tcp.local_addr().unwrap(), any.local_addr().unwrap().as_socket().unwrap()];
+            let _clients = addresses.map(|address| net::TcpStream::connect(address).unwrap());
+            process::set_open_file_limits(64, 64);
+            let hoard: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+            assert_eq!(tcp.accept().unwrap_err().raw_os_error(), Some(libc::EMFILE));
+            let loops = [
+                gopark::go(move || tcp.incoming().next().unwrap().map(drop)),
+                gopark::go(move || any.incoming().next().unwrap().map(drop)),
+            ];
+            settle(&gopark::Handle::current().unwrap());
+            drop(hoard);
+            loops.into_iter().for_each(|accepting| accepting.join().unwrap().unwrap());
+        })
+    });
+}

@@ -52,3 +52,33 @@ fn an_empty_answer_or_a_panic_is_an_error_that_names_the_host() {
         assert_eq!((kind(look_up("none")), kind(look_up(""))), (NotFound, InvalidInput));
     });
 }
+
+#[test]
+fn a_slow_name_takes_one_place_however_many_want_it() {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    crate::support::on_all_procs(|| {
+        let (gate, calls) = (gopark::Chan::<()>::new(0), std::sync::Arc::new(AtomicUsize::new(0)));
+        let (slow, counter) = (gate.clone(), calls.clone());
+        let resolver = &Resolver::new(2, move |host| {
+            if host != "quick" {
+                counter.fetch_add(1, SeqCst);
+                slow.recv();
+            }
+            Ok(vec![[127, 0, 0, 1].into()])
+        });
+        let (impatient, cancel) = Context::background().with_cancel();
+        gopark::scope(|s| {
+            let first = s.go(|| resolver.lookup_host(&impatient, "slow"));
+            crate::support::wait_until(|| calls.load(SeqCst) == 1);
+            let rest =
+                ["slow", "SLOW", "Slow"].map(|name| s.go(move || resolver.lookup_host(&Context::background(), name)));
+            crate::support::settle(&gopark::Handle::current().unwrap());
+            cancel.cancel();
+            assert!(first.join().unwrap().is_err());
+            resolver.lookup_host(&Context::background(), "quick").unwrap();
+            gate.close();
+            assert!(rest.into_iter().all(|lookup| lookup.join().unwrap().is_ok()));
+        });
+        assert_eq!(calls.load(SeqCst), 1);
+    });
+}

@@ -372,3 +372,21 @@ fn nor_does_it_make_one_of_a_wait_for_a_plain_thread() {
         child::runtime().run(|| chan.recv());
     });
 }
+
+#[test]
+fn a_panic_that_nobody_joins_fails_the_simulation() {
+    let forgetful: [fn(); 3] = [
+        || drop(gopark::go(|| panic!("lost"))),
+        || gopark::sync::WaitGroup::new().go(|| panic!("lost")),
+        || gopark::sync::ErrGroup::<()>::new().go(|| panic!("lost")),
+    ];
+    for main in forgetful {
+        let payload = std::panic::catch_unwind(|| sim::run(41, main)).unwrap_err();
+        let message = payload.downcast_ref::<String>().unwrap();
+        assert!(message.contains("The seed was 41") && message.contains("panicked: lost"), "{message}");
+    }
+    sim::run(41, || {
+        assert!(gopark::go(|| panic!("seen")).join().is_err());
+        gopark::scope(|s| assert!(s.go(|| panic!("seen")).join().is_err()));
+    });
+}

@@ -92,7 +92,7 @@ fn bad_pem_files_are_named_with_their_fault() {
     let load = |chain, key| Identity::from_pem_files(certs::path(chain), certs::path(key));
     assert_says(load("server.pem", "client.key"), "does not match");
     assert_says(load("server.key", "server.pem"), "server.pem: tls: found no certificate");
-    assert_says(load("server.pem", "server.pem"), "no unencrypted private key");
+    assert_says(load("server.pem", "server.pem"), "no private key");
     assert_says(load("absent.pem", "server.key"), "absent.pem");
     assert_eq!(load("server.pem", "absent.key").unwrap_err().kind(), ErrorKind::NotFound);
     assert_says(Roots::from_pem("-----BEGIN CERTIFICATE-----\nAAAA\n"), "bad PEM");

@@ -68,3 +68,32 @@ fn a_time_out_or_a_cancellation_ends_a_stalled_handshake() {
         conn.read_to_end(&mut Vec::new()).unwrap();
     });
 }
+
+/// How long a handshake with a peer that reads, and says nothing, takes to fail.
+fn silent_handshake(secure: fn(gopark::net::Pipe) -> std::io::Result<gopark::net::tls::TlsStream>) -> Duration {
+    gopark::sim::run(1, move || {
+        let ((near, _far), start) = (gopark::net::buffered_pipe(1 << 16), gopark::time::now());
+        let error = secure(near).unwrap().handshake().unwrap_err();
+        assert!(error.kind() == std::io::ErrorKind::TimedOut && error.to_string().contains("handshake"), "{error}");
+        gopark::time::since(start)
+    })
+}
+
+#[test]
+fn a_handshake_with_a_silent_peer_fails_after_ten_seconds() {
+    use gopark::net::tls::TlsStream;
+    assert_eq!(
+        silent_handshake(|conn| TlsStream::client(conn, "localhost", &crate::certs::client_config())).as_secs(),
+        10
+    );
+    assert_eq!(silent_handshake(|conn| TlsStream::server(conn, &crate::certs::server_config())).as_secs(), 10);
+}
+
+#[test]
+fn the_limit_on_a_handshake_can_be_changed() {
+    let patient = |conn| {
+        let config = crate::certs::server_config().with_handshake_timeout(Duration::from_secs(60));
+        gopark::net::tls::TlsStream::server(conn, &config)
+    };
+    assert_eq!(silent_handshake(patient).as_secs(), 60);
+}

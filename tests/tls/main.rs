@@ -7,6 +7,7 @@ mod support;
 
 mod certificates;
 mod dialing;
+mod pem;
 mod polling;
 mod streams;
 

@@ -9,5 +9,6 @@ mod deadlock;
 mod dump;
 mod exhaustion;
 mod faults;
+mod stuck;
 #[cfg(target_os = "linux")]
 mod tlscheck;

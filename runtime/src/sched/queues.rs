@@ -14,13 +14,13 @@ impl Sched {
         if self.config.debug.no_runnext {
             return self.runq_put_cold(p, g, why);
         }
-        let displaced = self.traced(move |trace| {
+        // In one piece, or a trace that has dropped its start could lose track of the displaced one.
+        self.traced(move |trace| {
             trace.enqueue(&g, None, Queue::Runnext(p.id), why);
-            Some((p.runq.swap_next(g)?, p))
+            if let Some(displaced) = p.runq.swap_next(g) {
+                self.put_in_ring(trace, p, displaced, None, Why::Displaced);
+            }
         });
-        if let Some((displaced, p)) = displaced {
-            self.runq_put(p, displaced, Why::Displaced);
-        }
     }
 
     #[inline]

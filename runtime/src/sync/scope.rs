@@ -7,9 +7,7 @@ use crate::api::spawn::with_runtime;
 use crate::sched::{self, Sched};
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe, Location};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -39,7 +37,7 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
     let scope = Scope {
         sched: sched::with_current_sched(|sched| sched.cloned()),
         running: WaitGroup::new(),
-        has_lost_panic: AtomicBool::new(false),
+        loss: OnceLock::new(),
         lifetimes: PhantomData,
     };
     let result = panic::catch_unwind(AssertUnwindSafe(|| f(&scope)));
@@ -50,10 +48,9 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
         _ => scope.running.wait(),
     }
     let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
-    assert!(
-        !scope.has_lost_panic.load(Relaxed),
-        "a scoped goroutine panicked, or its runtime was dropped before it started"
-    );
+    if let Some(&loss) = scope.loss.get() {
+        panic::panic_any(loss);
+    }
     value
 }
 
@@ -61,7 +58,8 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
 pub struct Scope<'scope, 'env: 'scope> {
     sched: Option<Arc<Sched>>,
     running: WaitGroup,
-    has_lost_panic: AtomicBool,
+    /// What went wrong with the first goroutine whose failure nobody has seen.
+    loss: OnceLock<&'static str>,
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
@@ -86,8 +84,8 @@ impl<'scope> Scope<'scope, '_> {
             None => &with_runtime(Arc::clone),
         };
         self.running.add(1);
-        let (ticket, has_lost_panic) = (Ticket(self.running.clone()), &self.has_lost_panic);
-        let job = Job { f, outcome: Outcome { result: None, is_seen: false, has_lost_panic, _ticket: ticket } };
+        let (ticket, loss) = (Ticket(self.running.clone()), &self.loss);
+        let job = Job { f, outcome: Outcome { result: None, is_seen: false, loss, _ticket: ticket } };
         let run = move || job.run();
         // SAFETY: `scope` waits for the ticket, which is dropped after `f` and after its result.
         ScopedJoinHandle(unsafe { join::spawn(sched, Location::caller(), None, run) })
@@ -118,19 +116,22 @@ impl<'scope, T, F: FnOnce() -> T> Job<'scope, T, F> {
 struct Outcome<'scope, T> {
     result: Option<thread::Result<T>>,
     is_seen: bool,
-    has_lost_panic: &'scope AtomicBool,
+    loss: &'scope OnceLock<&'static str>,
     /// Last, so that it is dropped last.
     _ticket: Ticket,
 }
 
 impl<T> Drop for Outcome<'_, T> {
     fn drop(&mut self) {
-        if let Some(Err(payload)) = &self.result {
-            crate::panic::mark_seen(&**payload);
-        }
-        if !self.is_seen && !matches!(self.result, Some(Ok(_))) {
-            self.has_lost_panic.store(true, Relaxed);
-        }
+        let loss = match &self.result {
+            Some(Err(payload)) => {
+                crate::panic::mark_seen(&**payload);
+                "a scoped goroutine panicked"
+            }
+            None if !self.is_seen => "a scoped goroutine never started: its runtime has been dropped",
+            _ => return,
+        };
+        let _ = self.loss.set(loss);
     }
 }
 

@@ -45,11 +45,11 @@ impl Block {
 }
 
 #[derive(Debug)]
-pub(crate) enum Leaving {}
+pub(crate) struct Leaving(Block);
 
 impl Leaving {
     pub(crate) fn join(self, _limit: Option<Duration>) -> Result<(), Leaving> {
-        match self {}
+        match self.0 {}
     }
 }
 
@@ -64,11 +64,6 @@ pub(crate) fn current_m() -> *const () {
 
 pub(crate) fn set_current_m(m: *const ()) {
     CURRENT_M.set(m);
-}
-
-#[inline]
-pub(crate) fn is_away() -> bool {
-    false
 }
 
 pub(crate) fn before_spawn() {}

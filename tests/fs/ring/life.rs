@@ -1,8 +1,8 @@
 //! A ring's life: its threads, a kernel that refuses it, and calls that are under way at a close or a drop.
 
-use super::filter::{self, Dam};
 use super::parity;
 use super::support::{PROCS, alone_with_rings, calls, runtime, wait_until};
+use crate::filter::{self, Dam};
 use crate::fixtures::{Scratch, pattern};
 use crate::support::process::{descriptors, threads};
 use crate::support::{self, settle};

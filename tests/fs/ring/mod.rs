@@ -9,6 +9,5 @@ mod parity;
 mod regular;
 
 mod data;
-mod filter;
 mod life;
 mod support;

@@ -1,11 +1,13 @@
 //! The client, against our server and against scripts that misbehave on cue.
 
 mod bodies;
+mod leftovers;
 mod limits;
 mod pooling;
 mod redirects;
 #[cfg(feature = "tls")]
 mod secure;
+mod stalls;
 
 use gopark::go;
 use gopark::http::{self, Client, Request, Response, ResponseWriter};

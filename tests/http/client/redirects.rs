@@ -23,7 +23,7 @@ fn redirector() -> String {
 }
 
 #[test]
-fn only_307_and_308_keep_the_method_and_the_body() {
+fn only_307_and_308_keep_a_post_as_it_is() {
     on_procs(2, || {
         let url = redirector();
         for client in clients() {
@@ -73,7 +73,52 @@ fn credentials_are_not_sent_to_another_origin_nor_back_from_it() {
         };
         assert_eq!(seen_after(url.clone()), "GET \"\" authorization cookie x-other referer");
         for elsewhere in [other.clone(), url.replace("127.0.0.1", "localhost"), format!("{other}/302?{url}")] {
-            assert_eq!(seen_after(elsewhere), "GET \"\" x-other referer");
+            assert_eq!(seen_after(elsewhere), "GET \"\" referer");
         }
+    });
+}
+
+#[test]
+fn only_a_303_turns_other_methods_into_a_get() {
+    on_procs(2, || {
+        let (url, client) = (redirector(), Client::new());
+        let send = |method: &Method, status, body| {
+            client.send(Client::request(method.clone(), &format!("{url}/{status}?end"), body).unwrap())
+        };
+        for method in [Method::PUT, Method::DELETE, Method::PATCH] {
+            for status in [301, 302, 307, 308] {
+                assert_eq!(text(send(&method, status, RequestBody::from("x"))), format!("{method} \"x\" referer"));
+                assert_eq!(send(&method, status, RequestBody::from_reader(&b"x"[..])).unwrap().status(), status);
+            }
+            assert_eq!(text(send(&method, 303, RequestBody::from("x"))), "GET \"\" referer");
+        }
+    });
+}
+
+#[test]
+fn another_origin_learns_only_the_origin_and_what_is_harmless() {
+    on_procs(2, || {
+        let other = serve(|response, request| write!(response, "{:?}", request.headers()));
+        let url = redirector();
+        for own_referer in [None, Some("http://a.test/?token=secret")] {
+            let mut request = Client::request(Method::GET, &format!("{url}/302?{other}/#secret"), ()).unwrap();
+            let headers = [("x-api-key", "secret"), ("range", "bytes=1-")].into_iter();
+            for (name, value) in headers.chain(own_referer.map(|referer| ("referer", referer))) {
+                request.headers_mut().insert(name, value.parse().unwrap());
+            }
+            let seen = text(Client::new().send(request));
+            assert!(seen.contains("bytes=1-") && seen.contains(&format!("\"referer\": \"{url}/\"")), "{seen}");
+            assert!(!seen.contains("secret"), "{seen}");
+        }
+    });
+}
+
+#[test]
+fn a_password_is_in_no_error_and_no_debug_output() {
+    on_procs(2, || {
+        let request = Client::request(Method::GET, "http://me:hunter2@localhost/", ()).unwrap();
+        assert!(!format!("{request:?}").contains("hunter2"));
+        let url = serve(|response, _| response.redirect(StatusCode::FOUND, "ftp://me:hunter2@localhost/"));
+        assert!(!format!("{:?}", Client::new().get(&url).unwrap_err()).contains("hunter2"));
     });
 }

@@ -13,16 +13,17 @@ use gopark_net::{AnyConn, TcpStream};
 use gopark_runtime::{Handle, block_on, go};
 use hyper::rt::ReadBufCursor;
 use pump::Pump;
+use std::io::{self, IoSlice};
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::{io, mem};
 
 /// The bounds on how much of hyper's buffer is offered to one read of a layered stream. What is offered
 /// must be zeroed first, so the offer follows the size of recent reads.
 const SMALLEST_READ: usize = 1024;
-/// hyper's buffer grows to twice the largest read, and an idle connection keeps it.
-const LARGEST_READ: usize = 32 * 1024;
+/// hyper doubles its buffer when a read fills it, and an idle connection keeps that.
+const LARGEST_READ: usize = 32 * 1024 - 1;
 /// hyper reads for as long as there is something to read, and whoever polls it has deadlines to look at.
 const READS_PER_POLL: u8 = 32;
 
@@ -149,8 +150,20 @@ impl hyper::rt::Read for Transport {
     }
 }
 
-// It is not vectored, so hyper joins a head and a small body and they go out in one plain write.
 impl hyper::rt::Write for Transport {
+    /// Otherwise hyper copies all that it sends into one buffer, which an idle connection keeps.
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.stream().poll_write_vectored(context, slices)
+    }
+
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.stream().poll_write(context, bytes)
     }

@@ -8,7 +8,7 @@ use futures_io::{AsyncRead, AsyncWrite};
 use gopark_net::{AnyConn, Shutdown};
 use gopark_runtime::{Handle, block_on, time};
 use std::future::poll_fn;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IoSlice, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
@@ -83,10 +83,19 @@ impl AsyncRead for Pump {
 }
 
 impl AsyncWrite for Pump {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
     /// Takes the bytes at once. If writing them fails, the next call says so.
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         ready!(poll_call(&mut self.writing, context))?;
-        let bytes = bytes[..bytes.len().min(WRITE_SIZE)].to_vec();
+        let mut bytes = Vec::new();
+        slices.iter().for_each(|slice| bytes.extend(&slice[..slice.len().min(WRITE_SIZE - bytes.len())]));
         let count = bytes.len();
         self.writing = Some(self.start(move |mut conn| conn.write_all(&bytes).and_then(|()| conn.flush())));
         Poll::Ready(Ok(count))

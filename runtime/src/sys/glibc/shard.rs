@@ -73,8 +73,8 @@ impl ShardNumber {
     /// # Safety
     /// `words` were read on a live thread, and nothing else uses its number until `f` returns.
     unsafe fn with_words<T>(&self, words: Words, f: impl FnOnce() -> T) -> T {
-        // SAFETY: they are a valid value of the thread-local, and the old one is back before its destructor runs.
         let write = |words: Words| {
+            // SAFETY: they are a valid value of the thread-local, and the old one is back before its destructor runs.
             (self.places().into_iter().zip(words)).for_each(|(at, word)| unsafe { at.write_volatile(word) })
         };
         let own = self.read();

@@ -161,13 +161,13 @@ fn a_layer_may_park_and_a_span_may_end_on_another_goroutine() {
     struct Slow;
     impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Slow {
         fn on_new_span(&self, _: &span::Attributes<'_>, id: &span::Id, _: Context<'_, S>) {
-            if id.into_u64() % 256 == 0 {
+            if id.into_u64().is_multiple_of(256) {
                 yield_now();
             }
         }
 
         fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-            if CLOSED.fetch_add(1, SeqCst) % 256 == 0 {
+            if CLOSED.fetch_add(1, SeqCst).is_multiple_of(256) {
                 yield_now();
             }
             assert!(context.span(&id).is_some());
@@ -193,9 +193,9 @@ fn a_scoped_subscriber_stays_with_its_goroutine() {
         let is_scoped = || tracing::dispatcher::get_default(|default| default.is::<LevelFilter>());
         let check = |number: usize| {
             let scoped = tracing_subscriber::registry().with(LevelFilter::WARN);
-            let _guard = (number % 2 == 0).then(|| tracing::subscriber::set_default(scoped));
+            let _guard = (number.is_multiple_of(2)).then(|| tracing::subscriber::set_default(scoped));
             change_threads();
-            assert_eq!(is_scoped(), number % 2 == 0);
+            assert_eq!(is_scoped(), number.is_multiple_of(2));
         };
         on_all_procs(|| drop(together(8, check)));
         tracing_subscriber::registry().init();

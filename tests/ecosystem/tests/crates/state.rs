@@ -105,7 +105,7 @@ fn stacker_grows_a_goroutines_stack_which_then_parks() {
     fn descend(depth: usize) -> usize {
         stacker::maybe_grow(64 << 10, 1 << 20, || {
             let frame = black_box([1u8; 1024]);
-            if depth % 2000 == 0 {
+            if depth.is_multiple_of(2000) {
                 change_threads();
             }
             if depth == 0 { 0 } else { descend(depth - 1) + usize::from(black_box(&frame)[7]) }

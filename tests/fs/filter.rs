@@ -1,4 +1,5 @@
-//! seccomp filters, with which a test's own child process refuses or delays its io_uring calls.
+//! seccomp filters, with which a test's own child process refuses system calls, or delays those of an io_uring.
+#![cfg_attr(not(feature = "io-uring"), allow(dead_code))]
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, c_long, c_ulong};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};

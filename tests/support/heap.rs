@@ -1,4 +1,5 @@
 //! An allocator that counts.
+#![allow(dead_code, reason = "each test program uses a part of this")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -35,6 +36,10 @@ unsafe impl GlobalAlloc for Counting {
 #[inline(never)] // As above.
 pub fn allocations_of_this_thread() -> usize {
     ALLOCATIONS.get()
+}
+
+pub fn bytes_in_use() -> usize {
+    BYTES_IN_USE.load(Relaxed)
 }
 
 /// Fails if `rounds` calls of `round` keep as much as a byte each. It is for a test that is alone in its process.
