@@ -2,10 +2,11 @@
 
 use crate::sys;
 use gopark_runtime::context::Close;
-use gopark_runtime::fd::{Direction, PollFd};
+use gopark_runtime::fd::{Direction, PollFd, may_block, would_block};
 use socket2::SockRef;
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 /// Makes any descriptor that the system can poll park like a socket: an eventfd, a terminal, a device.
 ///
@@ -25,27 +26,49 @@ use std::os::fd::{AsFd, OwnedFd};
 /// ```
 #[derive(Debug)]
 #[doc(alias("RawConn", "SyscallConn", "AsyncFd"))]
-pub struct Polled<T: AsFd = OwnedFd>(PollFd<T>);
+pub struct Polled<T: AsFd = OwnedFd>(PollFd<T>, Flags);
+
+/// Whose `O_NONBLOCK` is. It belongs to the open file, and so to every process that has it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Flags {
+    Ours,
+    /// A shell or a parent relies on it, so each call is made only once `poll` says that it can go ahead.
+    Shared,
+}
 
 socket_deadlines!(Polled<T>);
 
 impl<T: AsFd> Polled<T> {
     /// Puts the descriptor, and so any duplicate of it, in non-blocking mode for good.
+    ///
+    /// A terminal, and whatever is also a standard descriptor, keeps its flags, since other processes share them.
+    /// A call on one is made when `poll` says that it is ready, and blocks its thread if it then asks for more.
     #[inline(never)] // It reads errno.
     pub fn new(item: T) -> io::Result<Polled<T>> {
-        SockRef::from(&item).set_nonblocking(true)?;
-        Ok(Polled(PollFd::adopt(item)))
+        let flags = if sys::is_shared_with_parent(item.as_fd()) { Flags::Shared } else { Flags::Ours };
+        if flags == Flags::Ours {
+            SockRef::from(&item).set_nonblocking(true)?;
+        }
+        Ok(Polled(PollFd::adopt(item), flags))
+    }
+
+    fn retry<R>(&self, direction: Direction, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        self.0.retry(direction, |item| match self.1 {
+            Flags::Ours => call(item),
+            Flags::Shared if would_block(item.as_fd(), direction, Duration::ZERO)? => Err(ErrorKind::WouldBlock.into()),
+            Flags::Shared => may_block(|| call(item)),
+        })
     }
 
     /// Repeats `call`, which must not itself park, until it gives something other than `WouldBlock` or
     /// `Interrupted`. Parks until the descriptor is readable after each `WouldBlock`.
     pub fn read_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.0.retry(Direction::Read, call)
+        self.retry(Direction::Read, call)
     }
 
     /// Like [`Polled::read_with`], but parks until the descriptor is writable.
     pub fn write_with<R>(&self, call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.0.retry(Direction::Write, call)
+        self.retry(Direction::Write, call)
     }
 
     /// Makes `call`, which must not park, with the descriptor held open.
@@ -59,7 +82,7 @@ impl<T: AsFd> Polled<T> {
         self.0.close()
     }
 
-    /// Gives the `T` back, still in non-blocking mode. Fails if it is closed or has other handles.
+    /// Gives the `T` back, in the mode that `new` left it in. Fails if it is closed or has other handles.
     pub fn into_inner(self) -> io::Result<T> {
         self.0.into_inner()
     }
@@ -67,7 +90,7 @@ impl<T: AsFd> Polled<T> {
 
 impl<T: AsFd> Clone for Polled<T> {
     fn clone(&self) -> Self {
-        Polled(self.0.clone())
+        Polled(self.0.clone(), self.1)
     }
 }
 
@@ -85,6 +108,8 @@ impl<T: AsFd> Read for &Polled<T> {
 
 impl<T: AsFd> Write for &Polled<T> {
     fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        // A pipe that is ready has room for that much, and perhaps no more.
+        let buf = if self.1 == Flags::Shared { &buf[..buf.len().min(libc::PIPE_BUF)] } else { buf };
         self.write_with(|item| sys::write(item.as_fd(), buf))
     }
 

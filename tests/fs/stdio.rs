@@ -111,7 +111,7 @@ fn a_terminal_that_has_been_read_keeps_its_flags() {
     let mut keyboard = std::fs::File::from(keyboard);
     let output = in_child(
         |command| {
-            keyboard.write_all(b"a\nb\nc\n").unwrap();
+            keyboard.write_all(b"a\nb\nc\nd\n").unwrap();
             command.stdin(inner.try_clone().unwrap())
         },
         || {
@@ -120,6 +120,10 @@ fn a_terminal_that_has_been_read_keeps_its_flags() {
                 assert_eq!(terminal.read(&mut [0; 8]).unwrap(), 2);
                 assert!(!is_nonblocking(&0));
             }
+            let mut polled = gopark::net::Polled::new(io::stdin()).unwrap();
+            assert_eq!(polled.read(&mut [0; 8]).unwrap(), 2);
+            polled.set_read_timeout(Some(Duration::from_millis(1))).unwrap();
+            assert_eq!(polled.read(&mut [0; 8]).unwrap_err().kind(), ErrorKind::TimedOut);
         },
     );
     assert_success(&output);

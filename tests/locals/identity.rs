@@ -11,7 +11,7 @@ use std::{panic, thread};
 
 thread_local! {
     static NUMBER: Cell<usize> = const { Cell::new(0) };
-    static LOG: RefCell<Vec<usize>> = RefCell::new(Vec::new());
+    static LOG: RefCell<Vec<usize>> = RefCell::new(Vec::with_capacity(1));
 }
 
 #[test]

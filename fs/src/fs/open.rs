@@ -61,6 +61,11 @@ impl OpenOptions {
         let path = path.as_ref();
         blocking(|| {
             let file = self.0.open(path)?;
+            // On macOS and the BSDs these give a duplicate, whose flags are the parent's too.
+            let is_duplicate = |start: &str| path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes());
+            if !cfg!(target_os = "linux") && ["/dev/fd/", "/dev/std"].into_iter().any(is_duplicate) {
+                return Ok(file.into());
+            }
             let kind = Kind::of(&file);
             sys::adapt_opened(&file)?;
             File::own(file, kind)

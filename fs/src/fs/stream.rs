@@ -11,7 +11,7 @@
 
 use super::descriptor::Descriptor;
 use crate::sys::{self, Flags};
-use gopark_runtime::fd::{Direction, PollFd, may_block, without_sigpipe};
+use gopark_runtime::fd::{Direction, PollFd, may_block, without_sigpipe, would_block};
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileTypeExt;
@@ -64,7 +64,7 @@ impl Descriptor {
         let is_standard = matches!(self.file.as_raw_fd(), libc::STDOUT_FILENO | libc::STDERR_FILENO);
         match self.try_write(bufs) {
             Err(error) if error.kind() == ErrorKind::WouldBlock && is_standard => {
-                may_block(|| sys::would_block(self.as_fd(), Direction::Write, LINGER))?;
+                may_block(|| would_block(self.as_fd(), Direction::Write, LINGER))?;
                 self.try_write(bufs)
             }
             result => result,
@@ -97,10 +97,6 @@ impl Descriptor {
     }
 
     fn check_ready(&self, direction: Direction) -> io::Result<()> {
-        if sys::would_block(self.as_fd(), direction, Duration::ZERO)? {
-            Err(ErrorKind::WouldBlock.into())
-        } else {
-            Ok(())
-        }
+        if would_block(self.as_fd(), direction, Duration::ZERO)? { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
     }
 }

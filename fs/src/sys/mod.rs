@@ -8,13 +8,10 @@ pub(crate) mod signal;
 
 pub(crate) use os::{adapt_opened, is_exiting, is_pollable, is_pollable_fifo, open_process, read_with, write_with};
 
-use gopark_runtime::fd::{Direction, RaisedLimit};
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::OFlags;
+use gopark_runtime::fd::RaisedLimit;
 use rustix::process::{Resource, Rlimit};
 use std::io;
 use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd};
-use std::time::Duration;
 
 /// Options for a single read or write. One that the kernel or the file lacks gives `Unsupported`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,18 +26,6 @@ pub(crate) struct Flags {
 pub(crate) fn close(fd: OwnedFd) -> io::Result<()> {
     // SAFETY: the descriptor is ours, and is not used again.
     if unsafe { libc::close(fd.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-/// Whether a read or a write would still have to wait, after blocking for up to `patience`.
-pub(crate) fn would_block(fd: BorrowedFd<'_>, direction: Direction, patience: Duration) -> io::Result<bool> {
-    let (event, wrong_end) = match direction {
-        Direction::Read => (PollFlags::IN, OFlags::WRONLY),
-        Direction::Write => (PollFlags::OUT, OFlags::RDONLY),
-    };
-    let patience = Timespec::try_from(patience).map_err(io::Error::other)?;
-    let is_ready = rustix::event::poll(&mut [PollFd::new(&fd, event)], Some(&patience))? > 0;
-    // The wrong end of a pipe is never ready, and yet the call fails at once.
-    Ok(!is_ready && rustix::fs::fcntl_getfl(fd)? & OFlags::ACCMODE != wrong_end)
 }
 
 /// Whether a write to this socket may be split without changing what arrives.

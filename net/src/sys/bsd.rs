@@ -60,6 +60,11 @@ pub(crate) fn sendfile(_file: BorrowedFd<'_>, _socket: BorrowedFd<'_>, _len: usi
     Err(ErrorKind::Unsupported.into())
 }
 
+/// These systems have no call that says so and changes nothing.
+pub(crate) fn is_terminal_master(_fd: BorrowedFd<'_>) -> bool {
+    false
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

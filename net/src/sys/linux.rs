@@ -62,3 +62,8 @@ pub(crate) fn sendfile(file: BorrowedFd<'_>, socket: BorrowedFd<'_>, len: usize)
     // SAFETY: both descriptors are open, and no memory is named.
     without_sigpipe(socket, || count(unsafe { libc::sendfile(to, from, ptr::null_mut(), len) }))
 }
+
+pub(crate) fn is_terminal_master(fd: BorrowedFd<'_>) -> bool {
+    // SAFETY: the call writes one number, and only a master has it.
+    unsafe { libc::ioctl(fd.as_raw_fd(), libc::TIOCGPTN, &mut 0u32) == 0 }
+}

@@ -18,9 +18,9 @@ use crate::UnixSocketAddr;
 use gopark_runtime::fd::without_sigpipe;
 use socket2::{SockAddr, SockRef};
 use std::ffi::{CString, OsStr};
-use std::io::{self, ErrorKind, IoSlice};
+use std::io::{self, ErrorKind, IoSlice, IsTerminal};
 use std::mem;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
 /// macOS refuses a longer read or write, where Linux cuts it short.
@@ -71,10 +71,22 @@ pub(crate) fn is_unsupported(error: &io::Error) -> bool {
 }
 
 pub(crate) fn is_regular_file(fd: BorrowedFd<'_>) -> bool {
+    status(fd.as_raw_fd()).is_some_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFREG)
+}
+
+/// Whether `fd` is a terminal, or the same file as a standard descriptor. The master of a pseudo-terminal is neither.
+pub(crate) fn is_shared_with_parent(fd: BorrowedFd<'_>) -> bool {
+    let identity = |fd| status(fd).map(|status| (status.st_dev, status.st_ino));
+    let is_standard =
+        identity(fd.as_raw_fd()).is_some_and(|own| (0..3).any(|standard| identity(standard) == Some(own)));
+    is_standard || fd.is_terminal() && !os::is_terminal_master(fd)
+}
+
+fn status(fd: RawFd) -> Option<libc::stat> {
     // SAFETY: zeroes are a valid `stat`, which outlives the call.
     unsafe {
-        let mut status: libc::stat = mem::zeroed();
-        libc::fstat(fd.as_raw_fd(), &mut status) == 0 && status.st_mode & libc::S_IFMT == libc::S_IFREG
+        let mut status = mem::zeroed();
+        (libc::fstat(fd, &mut status) == 0).then_some(status)
     }
 }
 

@@ -1,9 +1,10 @@
 //! System calls that have no `EAGAIN` to give, such as those on a regular file.
 
-use super::PollFd;
-use crate::sched;
+use super::{Direction, PollFd};
+use crate::{sched, sys};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
 
 impl<T: AsFd> PollFd<T> {
     /// Makes `call` under [`blocking`](crate::blocking), with the descriptor held open. It takes no
@@ -23,4 +24,9 @@ impl<T: AsFd> PollFd<T> {
 pub fn may_block<R>(call: impl FnOnce() -> R) -> R {
     let _syscall = sched::enter_syscall();
     call()
+}
+
+/// For a descriptor that must stay blocking: whether a call would still have to wait after `patience`.
+pub fn would_block(fd: BorrowedFd<'_>, direction: Direction, patience: Duration) -> io::Result<bool> {
+    sys::would_block(fd, direction == Direction::Write, patience)
 }

@@ -18,7 +18,7 @@ mod loom_tests;
 
 pub use crate::netpoll::Direction;
 pub use crate::sys::{RaisedLimit, without_sigpipe};
-pub use blocking::may_block;
+pub use blocking::{may_block, would_block};
 pub use close::is_closed;
 pub use explain::explain;
 pub use foreign::closed_error;

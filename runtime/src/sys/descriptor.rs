@@ -1,9 +1,10 @@
-//! Closing a file while keeping its number.
+//! Closing a file while keeping its number, and asking whether it is ready.
 
-use super::os;
+use super::{check, os};
 use once_cell::sync::OnceCell;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 /// An open file on which every read and write fails.
 fn placeholder() -> io::Result<&'static OwnedFd> {
@@ -20,4 +21,15 @@ pub(crate) fn prepare_to_bury() {
 /// Closes the file behind `fd`, and keeps the number taken by a dead placeholder.
 pub(crate) fn bury(fd: BorrowedFd<'_>) -> io::Result<()> {
     os::duplicate_over(placeholder()?.as_fd(), fd)
+}
+
+/// Whether a write, or else a read, would still have to wait after blocking for up to `patience`.
+pub(crate) fn would_block(fd: BorrowedFd<'_>, is_write: bool, patience: Duration) -> io::Result<bool> {
+    let (events, wrong_end) = if is_write { (libc::POLLOUT, libc::O_RDONLY) } else { (libc::POLLIN, libc::O_WRONLY) };
+    let mut question = libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
+    // SAFETY: there is one `pollfd`, which outlives the call.
+    let is_ready = check(unsafe { libc::poll(&mut question, 1, patience.as_millis() as i32) })? > 0;
+    // The wrong end of a pipe is never ready, and yet the call fails at once.
+    // SAFETY: no memory is named.
+    Ok(!is_ready && check(unsafe { libc::fcntl(fd.as_raw_fd(), libc::F_GETFL) })? & libc::O_ACCMODE != wrong_end)
 }

@@ -30,7 +30,10 @@ fn a_server_that_goes_silent_is_given_five_minutes() {
     let scripts: [fn(Pipe) -> io::Result<()>; 3] = [
         |conn| say_and_listen(conn, ""),
         |conn| say_and_listen(conn, "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf"),
-        |_deaf| Ok(time::sleep(60 * MINUTE)),
+        |_deaf| {
+            time::sleep(60 * MINUTE);
+            Ok(())
+        },
     ];
     for script in scripts {
         sim::run(1, move || {
