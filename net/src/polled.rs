@@ -53,11 +53,15 @@ impl<T: AsFd> Polled<T> {
     }
 
     fn retry<R>(&self, direction: Direction, mut call: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.0.retry(direction, |item| match self.1 {
-            Flags::Ours => call(item),
+        self.0.retry(direction, |item| self.attempt(item, direction, || call(item)))
+    }
+
+    fn attempt<R>(&self, item: &T, direction: Direction, call: impl FnOnce() -> io::Result<R>) -> io::Result<R> {
+        match self.1 {
+            Flags::Ours => call(),
             Flags::Shared if would_block(item.as_fd(), direction, Duration::ZERO)? => Err(ErrorKind::WouldBlock.into()),
-            Flags::Shared => may_block(|| call(item)),
-        })
+            Flags::Shared => may_block(call),
+        }
     }
 
     /// Repeats `call`, which must not itself park, until it gives something other than `WouldBlock` or
@@ -108,9 +112,14 @@ impl<T: AsFd> Read for &Polled<T> {
 
 impl<T: AsFd> Write for &Polled<T> {
     fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+        if self.1 == Flags::Ours {
+            return self.write_with(|item| sys::write(item.as_fd(), buf));
+        }
         // A pipe that is ready has room for that much, and perhaps no more.
-        let buf = if self.1 == Flags::Shared { &buf[..buf.len().min(libc::PIPE_BUF)] } else { buf };
-        self.write_with(|item| sys::write(item.as_fd(), buf))
+        self.0.write_whole(buf.len(), |item, written| {
+            let piece = &buf[written..buf.len().min(written + libc::PIPE_BUF)];
+            self.attempt(item, Direction::Write, || sys::write(item.as_fd(), piece))
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

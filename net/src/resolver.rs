@@ -40,8 +40,10 @@ pub struct Resolver {
     look_up: Arc<LookUp>,
     places: Semaphore,
     /// By name, in lower case.
-    under_way: Arc<Mutex<HashMap<String, Arc<Flight>>>>,
+    under_way: Arc<PerProcess<Flights>>,
 }
+
+type Flights = Mutex<HashMap<String, Arc<Flight>>>;
 
 /// One look-up.
 struct Flight {
@@ -110,17 +112,17 @@ impl Resolver {
         let (name, runtime) = (host.to_ascii_lowercase(), background::lasting()?);
         // A simulation may be abandoned in mid-flight, and must not wait for the real world.
         let under_way = if background::simulation().is_some() { Arc::default() } else { self.under_way.clone() };
-        if let Some(flight) = lock(&under_way).get(&name) {
+        if let Some(flight) = lock(under_way.get()).get(&name) {
             return Ok(flight.clone());
         }
         let place = self.places.acquire_context(context, 1)?;
         let flight = Arc::new(Flight { answer: OnceLock::new(), landed: Chan::new(0) });
-        let first = lock(&under_way).entry(name.clone()).or_insert(flight.clone()).clone();
+        let first = lock(under_way.get()).entry(name.clone()).or_insert(flight.clone()).clone();
         if Arc::ptr_eq(&first, &flight) {
             let (look_up, host) = (self.look_up.clone(), host.to_owned());
             GoBuilder::new().name("lookup").stack_size(STACK_SIZE).go_on(&runtime, move || {
                 let answer = blocking(|| panic::catch_unwind(AssertUnwindSafe(|| look_up(&host))));
-                lock(&under_way).remove(&name);
+                lock(under_way.get()).remove(&name);
                 drop(place);
                 flight.answer.get_or_init(|| answer.unwrap_or_else(|_| Err(io::Error::other("the resolver panicked"))));
                 flight.landed.close();

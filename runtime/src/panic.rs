@@ -4,10 +4,13 @@ use crate::sched::{self, Goroutine};
 use crate::shim::Lock;
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
 use std::{mem, process, ptr, thread};
 
 /// Go's exit status for a panic.
 const PANIC_STATUS: i32 = 2;
+/// How long a panic is held up in silence. What it waits for may be waiting for the code that panicked.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The panics of one runtime that nobody has been given yet.
 #[derive(Default)]
@@ -69,21 +72,33 @@ pub(crate) fn mark_seen(payload: &(dyn Any + Send)) {
     });
 }
 
-/// Reports that a panic cannot go on until `wait` has returned, and shows it in dumps until then. Parks.
+/// Waits for what a caught panic needs before it can go on. `wait` says whether that came within its limit.
+/// After [`PATIENCE`] the panic is reported, and shown in dumps. Parks.
 #[cold]
-pub(crate) fn hold_up(payload: &(dyn Any + Send), awaited: &str, wait: impl FnOnce()) {
+pub(crate) fn hold_up(payload: &(dyn Any + Send), awaited: &str, wait: impl Fn(Duration) -> bool) {
     let message = format!("{}, and waits for {awaited}", text_of(payload));
     sched::with_current_g(|g| {
-        let Some(g) = g else {
-            crate::report(format_args!("a thread panicked: {message}"));
-            return wait();
-        };
-        announce(g, &message);
-        let held_up = &g.sched().panics.held_up;
-        held_up.lock().push((g.id(), message));
-        wait();
-        held_up.lock().retain(|(id, _)| *id != g.id());
+        // The goroutine may be abandoned in the wait, and a simulation must fail all the same.
+        g.inspect(|g| keep_unseen(g, payload, format!("{}, panicked: {message}", g.identity())));
+        if !wait(PATIENCE) {
+            match g {
+                Some(g) => {
+                    announce(g, &message);
+                    g.sched().panics.held_up.lock().push((g.id(), message));
+                }
+                None => crate::report(format_args!("a thread panicked: {message}")),
+            }
+            wait(Duration::MAX);
+            g.inspect(|g| g.sched().panics.held_up.lock().retain(|(id, _)| *id != g.id()));
+        }
     });
+    mark_seen(payload);
+}
+
+fn keep_unseen(g: &Goroutine, payload: &(dyn Any + Send), report: String) {
+    if g.sched().simulation.is_some() {
+        g.sched().panics.unseen.lock().push((ptr::from_ref(payload).addr(), report));
+    }
 }
 
 fn text_of(payload: &(dyn Any + Send)) -> &str {
@@ -94,11 +109,7 @@ fn text_of(payload: &(dyn Any + Send)) -> &str {
 #[cold]
 fn report(payload: &(dyn Any + Send)) {
     sched::with_current_g(|g| {
-        let Some(g) = g else { return };
-        let report = announce(g, text_of(payload));
-        if g.sched().simulation.is_some() {
-            g.sched().panics.unseen.lock().push((ptr::from_ref(payload).addr(), report));
-        }
+        g.inspect(|g| keep_unseen(g, payload, announce(g, text_of(payload))));
     });
 }
 

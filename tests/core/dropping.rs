@@ -109,7 +109,9 @@ fn a_thread_that_is_not_given_back_ends_with_its_goroutine() {
                     });
                     spent.push(*panicking.join().unwrap_err().downcast().unwrap());
                     spent.push(go(move || (mem::forget(lock_os_thread()), thread()).1).join().unwrap());
-                    spent.push(GoBuilder::new().own_thread(true).go(thread).unwrap().join().unwrap());
+                    if !support::is_lean() {
+                        spent.push(GoBuilder::new().own_thread(true).go(thread).unwrap().join().unwrap());
+                    }
                     assert!(join_all(go_many(20, move |_| thread())).iter().all(|used| !spent.contains(used)));
                 }
             });

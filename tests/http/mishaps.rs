@@ -155,3 +155,30 @@ fn a_connection_that_is_idle_after_large_messages_holds_little() {
         })
     });
 }
+
+#[test]
+fn a_hijack_is_refused_once_part_of_the_body_has_been_lost() {
+    on_procs(2, || {
+        let running = start(server(|response, request| {
+            drop(std::mem::take(request.body_mut()));
+            let refusal = response.hijack().unwrap_err();
+            write!(response, "{refusal}")
+        }));
+        assert!(running.connect().send(post("content-length: 9") + "half").reply().text().1.contains("dropped unread"));
+    });
+}
+
+#[test]
+fn a_server_that_closes_resets_a_response_that_has_no_other_end() {
+    on_procs(2, || {
+        let running = start(server(|response, request| {
+            response.flush()?;
+            gopark::http::RequestExt::context(request).done().recv();
+            Ok(())
+        }));
+        let mut old = running.connect();
+        old.send("GET / HTTP/1.0\r\n\r\n").head();
+        running.server.close();
+        assert_eq!(old.reader.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    });
+}

@@ -375,7 +375,15 @@ fn nor_does_it_make_one_of_a_wait_for_a_plain_thread() {
 
 #[test]
 fn a_panic_that_nobody_joins_fails_the_simulation() {
-    let forgetful: [fn(); 3] = [
+    let forgetful: [fn(); 4] = [
+        || {
+            gopark::go(|| {
+                gopark::scope(|s| {
+                    s.go(|| gopark::Chan::<()>::new(0).recv());
+                    panic!("lost")
+                })
+            });
+        },
         || drop(gopark::go(|| panic!("lost"))),
         || gopark::sync::WaitGroup::new().go(|| panic!("lost")),
         || gopark::sync::ErrGroup::<()>::new().go(|| panic!("lost")),

@@ -39,7 +39,7 @@ fn standard(number: RawFd) -> File {
         let file = unsafe { File::from_raw_fd(number) };
         let _borrowed = file.as_fd();
         if number != libc::STDIN_FILENO {
-            file.fd.never_give_way();
+            file.fd.yield_reluctantly();
         }
         file
     };

@@ -6,6 +6,7 @@
 
 use libc::{c_int, c_void, siginfo_t};
 use rustix::time::{ClockId, clock_gettime};
+use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU64};
 use std::{io, mem, ptr};
@@ -21,8 +22,6 @@ struct State {
     is_pending: AtomicBool,
     /// Until when a signal is taken for a repeat of the last that a subscription got.
     repeats_until: AtomicU64,
-    /// Another handler that calls ours may have come to lie both above and below it.
-    is_chaining: AtomicBool,
 }
 
 static STATES: [State; 32] = [const {
@@ -31,10 +30,14 @@ static STATES: [State; 32] = [const {
         subscriber: AtomicI32::new(0),
         is_pending: AtomicBool::new(false),
         repeats_until: AtomicU64::new(0),
-        is_chaining: AtomicBool::new(false),
     }
 }; 32];
 static BELL: AtomicI32 = AtomicI32::new(-1);
+
+thread_local! {
+    /// The signals whose previous handlers this thread is inside. One that calls ours may lie both above and below it.
+    static CHAINING: Cell<u32> = const { Cell::new(0) };
+}
 
 impl State {
     fn previous(&self) -> Option<&'static libc::sigaction> {
@@ -87,7 +90,7 @@ type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     let (state, errno) = (&STATES[signal as usize], errno::errno());
-    let Some(previous) = state.previous() else { return };
+    let Some(previous) = state.previous().filter(|_| CHAINING.get() & 1 << signal == 0) else { return };
     if state.subscriber.load(SeqCst) == process_id() {
         state.repeats_until.store(milliseconds() + REPEAT_MILLISECONDS, SeqCst);
         state.is_pending.store(true, SeqCst);
@@ -99,7 +102,8 @@ extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_voi
             end_process(signal, previous);
         }
     }
-    if !matches!(previous.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN) && !state.is_chaining.swap(true, SeqCst) {
+    if !matches!(previous.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN) {
+        let outer = CHAINING.replace(CHAINING.get() | 1 << signal);
         // SAFETY: it was this signal's handler, and its flags give its type.
         unsafe {
             match previous.sa_flags & libc::SA_SIGINFO {
@@ -107,7 +111,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_voi
                 _ => mem::transmute::<usize, Handler>(previous.sa_sigaction)(signal, info, context),
             }
         }
-        state.is_chaining.store(false, SeqCst);
+        CHAINING.set(outer);
     }
     errno::set_errno(errno);
 }

@@ -115,6 +115,8 @@ impl Body {
                 Some(piece).filter(|piece| !piece.is_empty())
             }
             Source::Peer(inflow) => match inflow.next_frame(self.patience) {
+                // The next look finds out why.
+                Some(None) if inflow.is_surrendered() => Some(Bytes::new()),
                 Some(None) => None,
                 Some(Some(Ok(frame))) => Some(frame.into_data().unwrap_or_else(|frame| {
                     self.trailers = frame.into_trailers().ok().map(Box::new);
@@ -181,11 +183,14 @@ pub(crate) fn io_error(error: &hyper::Error) -> io::Error {
 
 impl BufRead for Body {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        if matches!(&self.source, Source::Peer(inflow) if inflow.is_surrendered()) {
-            let message = "the connection has been hijacked, and the rest of the body is read from it".into();
-            return Err(self.fail(ErrorKind::InvalidInput, StatusCode::INTERNAL_SERVER_ERROR, message));
-        }
-        while self.chunk.is_empty() && !matches!(self.source, Source::Ended) {
+        loop {
+            if matches!(&self.source, Source::Peer(inflow) if inflow.is_surrendered()) {
+                let message = "the connection has been hijacked, and the rest of the body is read from it".into();
+                return Err(self.fail(ErrorKind::InvalidInput, StatusCode::INTERNAL_SERVER_ERROR, message));
+            }
+            if !self.chunk.is_empty() || matches!(self.source, Source::Ended) {
+                break;
+            }
             self.take_chunk()?;
         }
         self.check_limit()?;

@@ -26,3 +26,13 @@ pub type Request = http::Request<Body>;
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Adds to a list whose members lapse. Those that have are swept out whenever it has doubled.
+fn push_pruning<T>(list: &mut Vec<T>, item: T, is_live: impl FnMut(&T) -> bool) {
+    if list.len() == list.capacity() {
+        list.retain(is_live);
+        list.shrink_to(2 * list.len());
+        list.reserve(list.len());
+    }
+    list.push(item);
+}

@@ -1,7 +1,7 @@
 //! Certificates and keys, from PEM text, files and the system.
 
 use super::pem::{self, invalid};
-use gopark_runtime::blocking;
+use gopark_runtime::{background, blocking};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -108,8 +108,9 @@ fn system_certificates() -> io::Result<Vec<CertificateDer<'static>>> {
     };
     let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
     files.extend(entries.flat_map(|entry| entry.path().canonicalize()).filter(|path| path.is_file()));
-    for text in files.iter().flat_map(|file| read(file)) {
-        found.extend(pem::each_certificate(&text).into_iter().flatten());
+    for (file, text) in files.iter().filter_map(|file| Some((file, read(file).ok()?))) {
+        let report = |error| background::report(format_args!("a root is left out: {}", naming(file.display(), error)));
+        found.extend(pem::each_certificate(&text).into_iter().flat_map(|certificate| certificate.map_err(report)));
     }
     found.sort_by(|a, b| a.as_ref().cmp(b));
     found.dedup();

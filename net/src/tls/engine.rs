@@ -111,7 +111,7 @@ impl Engine {
             let closer = expiry.on_done(move || drop(conn.close()));
             *limit = Limit::Running(expiry, closer);
         }
-        let result = ready!(self.exchange_flights(mode));
+        let result = if let Limit::Exceeded = *limit { Ok(()) } else { ready!(self.exchange_flights(mode)) };
         *limit = match mem::take(&mut *limit) {
             // A deadline of the user's may have interrupted it, and the next call goes on.
             Limit::Running(expiry, closer) if result.is_err() && expiry.err().is_none() => {
@@ -127,6 +127,8 @@ impl Engine {
             settled => settled,
         };
         if let (Limit::Exceeded, Some(timeout)) = (&*limit, self.handshake_timeout) {
+            // The timer may have been stopped just before it did this.
+            let _ = gopark_runtime::fd::may_block(|| self.conn.close());
             let why = format!("tls: the handshake took longer than its limit of {timeout:?}");
             return Poll::Ready(Err(io::Error::new(ErrorKind::TimedOut, why)));
         }

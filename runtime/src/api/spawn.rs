@@ -88,7 +88,7 @@ impl GoBuilder {
     }
 
     /// Whether it has one thread to itself from its start to its end. It then is that thread, to
-    /// thread-locals, to C and to the kernel, and the thread ends with it.
+    /// thread-locals, to C and to the kernel, and the thread ends with it. In the lean mode the thread is reused.
     pub fn own_thread(self, own_thread: bool) -> Self {
         GoBuilder(Options { own_thread, ..self.0 })
     }

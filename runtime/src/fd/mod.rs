@@ -52,8 +52,8 @@ struct Inner<T: AsFd> {
     /// The limits on each call that std's sockets have, in nanoseconds. 0 is none.
     timeouts: [AtomicU64; 2],
     nonblocking: AtomicBool,
-    /// Its calls never yield to be fair. See [`PollFd::never_give_way`].
-    keeps_running: AtomicBool,
+    /// Its calls are slow to yield. See [`PollFd::yield_reluctantly`].
+    is_reluctant: AtomicBool,
     /// The last read emptied the stream, so the next may wait without trying.
     drained: AtomicBool,
     /// Code that is not ours knows the descriptor's number.
@@ -91,7 +91,7 @@ impl<T: AsFd> PollFd<T> {
             turns: [RawMutex::new(), RawMutex::new()],
             timeouts: Default::default(),
             nonblocking: AtomicBool::new(false),
-            keeps_running: AtomicBool::new(false),
+            is_reluctant: AtomicBool::new(false),
             drained: AtomicBool::new(false),
             exposed: AtomicBool::new(false),
             adopted: AtomicBool::new(false),
@@ -136,10 +136,10 @@ impl<T: AsFd> PollFd<T> {
         Ok(())
     }
 
-    /// Makes calls park only where they have to wait. Loggers write under a std lock, and while its holder stood
+    /// Makes calls put off a yield that is asked of them. Loggers write under a std lock, and while its holder stood
     /// in a run queue, each goroutine ahead of it would block a thread on that lock.
-    pub fn never_give_way(&self) {
-        self.0.keeps_running.store(true, Relaxed);
+    pub fn yield_reluctantly(&self) {
+        self.0.is_reluctant.store(true, Relaxed);
     }
 
     /// What [`PollFd::set_nonblocking`] set.
@@ -151,9 +151,7 @@ impl<T: AsFd> PollFd<T> {
 impl<T: AsFd> Inner<T> {
     #[inline]
     fn checkpoint(&self) {
-        if !self.keeps_running.load(Relaxed) {
-            sched::checkpoint();
-        }
+        if self.is_reluctant.load(Relaxed) { sched::reluctant_checkpoint() } else { sched::checkpoint() }
     }
 
     fn check_open(&self) -> io::Result<()> {

@@ -8,7 +8,8 @@ use crate::config::Config;
 use crate::sys::PerProcess;
 use once_cell::sync::OnceCell;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 static BACKGROUND: PerProcess<OnceCell<Arc<Sched>>> = PerProcess::new();
 
@@ -17,11 +18,27 @@ const SILENT: Reports = Reports { sigquit: |_| {}, deadlock: || {}, stuck: |_, _
 
 /// The runtime, which is started if need be. Never parks.
 pub(crate) fn background() -> io::Result<&'static Arc<Sched>> {
-    BACKGROUND.get().get_or_try_init(|| {
-        // A new thread takes after the one that starts it, and a goroutine is none.
-        let _stays_on_thread = super::enter_syscall();
-        super::as_os_thread(|| Sched::start(Config::of_background()?, SILENT).map(|(sched, _sysmon)| sched))
-    })
+    background_if_started().map_or_else(start, Ok)
+}
+
+/// A new thread takes after the one that starts it. A goroutine is none, and one that has a thread to itself may
+/// have moved that to another namespace or processor. So that one asks its sysmon.
+#[cold]
+fn start() -> io::Result<&'static Arc<Sched>> {
+    const SYSMON_PATIENCE: Duration = Duration::from_secs(1);
+    let start_here = || {
+        BACKGROUND
+            .get()
+            .get_or_try_init(|| Sched::start(Config::of_background()?, SILENT).map(|(sched, _sysmon)| sched))
+    };
+    let _stays_on_thread = super::enter_syscall();
+    let (report, started) = mpsc::channel();
+    super::with_current_g(move |g| {
+        if let Some(g) = g.filter(|g| g.is_locked()) {
+            g.sched().sysmon.ask(move || drop(report.send(start_here())));
+        }
+    });
+    started.recv_timeout(SYSMON_PATIENCE).unwrap_or_else(|_| super::as_os_thread(start_here))
 }
 
 /// The runtime, if it has started.

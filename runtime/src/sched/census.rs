@@ -19,13 +19,13 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 static RUNTIMES: sys::PerProcess<Mutex<Vec<Weak<Sched>>>> = sys::PerProcess::new();
 /// Threads that wake nobody unless they are woken themselves.
-static DORMANT_THREADS: AtomicIsize = AtomicIsize::new(0);
+static DORMANT_THREADS: sys::PerProcess<AtomicIsize> = sys::PerProcess::new();
 static DORMANT_CHANGES: AtomicU64 = AtomicU64::new(0);
 
 /// Call with 1 once a thread has become dormant, and with -1 before it is woken.
 pub(crate) fn count_dormant(change: isize) {
     DORMANT_CHANGES.fetch_add(1, SeqCst);
-    DORMANT_THREADS.fetch_add(change, SeqCst);
+    DORMANT_THREADS.get().fetch_add(change, SeqCst);
 }
 
 pub(super) fn enrol(sched: &Arc<Sched>) {
@@ -80,7 +80,8 @@ impl Sched {
         let is_idle =
             || self.idle.all_ps_are_idle(self.ps.len()) && self.next_timer() == Moment::NEVER && !self.has_runnable();
         let (runs, threads) = (self.runs(), self.threads.started.load(SeqCst) + 1);
-        if !is_idle() {
+        // An M is counted before its thread exists.
+        if !is_idle() || self.threads.starting.load(SeqCst) > 0 {
             return None;
         }
         let mut running = 0;
@@ -107,7 +108,7 @@ fn census() -> Option<Census> {
         return None;
     }
     let changes = DORMANT_CHANGES.load(SeqCst);
-    let active = sys::thread_count()?.checked_add_signed(-DORMANT_THREADS.load(SeqCst))?;
+    let active = sys::thread_count()?.checked_add_signed(-DORMANT_THREADS.get().load(SeqCst))?;
     let runtimes = runtimes();
     #[cfg(all(feature = "io-uring", target_os = "linux"))]
     let active = match runtimes.iter().any(|runtime| runtime.poller.ring().is_some()) {

@@ -174,7 +174,9 @@ impl Goroutine {
     /// Whether it has ended with a claim on its thread, whose state it may have changed.
     #[inline]
     pub(super) fn has_kept_thread(&self) -> bool {
-        self.thread_locks.get() > 0 || self.options().is_some_and(|options| options.own_thread)
+        // In the lean mode a thread that ends leaves its memory behind, which is too dear for an everyday option.
+        let is_own = |options: &Options| options.own_thread && self.sched().config.kind != Kind::SharedThreadLocals;
+        self.thread_locks.get() > 0 || self.options().is_some_and(is_own)
     }
 
     /// Whether it may not change threads now. Ask on the thread that it has just run on.

@@ -4,11 +4,12 @@
 use super::p::HeldP;
 use super::stats::Counter;
 use super::{Goroutine, Sched};
+use crate::clock::Moment;
 use crate::sys::{self, ThreadProbe};
 use std::num::NonZeroUsize;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex};
 
 #[repr(align(128))]
@@ -17,6 +18,8 @@ pub(super) struct M {
     pub(super) sched: Arc<Sched>,
     /// Set by sysmon: the running goroutine must yield at its next call that may park.
     pub(super) must_yield: AtomicBool,
+    /// When that was set.
+    pub(super) asked_at: AtomicU64,
     /// Goes up on entering and on leaving `blocking`, so it is odd inside.
     pub(super) syscall_tick: Counter,
     /// Its goroutine is inside `with_os_thread`.
@@ -48,6 +51,7 @@ impl M {
             id,
             sched,
             must_yield: AtomicBool::new(false),
+            asked_at: AtomicU64::new(0),
             syscall_tick: Counter::default(),
             is_lent_out: AtomicBool::new(false),
             has_left: AtomicBool::new(false),
@@ -90,6 +94,9 @@ impl M {
     }
 
     pub(super) fn ask_to_yield(&self) {
+        if !self.must_yield.load(Relaxed) {
+            self.asked_at.store(Moment::now().0, Relaxed);
+        }
         self.must_yield.store(true, Relaxed);
     }
 

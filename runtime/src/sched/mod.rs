@@ -73,7 +73,7 @@ pub(crate) use g::{G, Goroutine, Status};
 pub(crate) use inspect::Subject;
 pub(crate) use m::{with_current_g, with_current_sched};
 pub(crate) use os_thread::{as_os_thread, is_os_thread};
-pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched};
+pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched, reluctant_checkpoint};
 pub(crate) use random::random;
 pub(crate) use ready::goready;
 pub(crate) use runq::Word;

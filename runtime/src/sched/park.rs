@@ -3,9 +3,11 @@
 
 use super::G;
 use super::m::CurrentM;
+use crate::clock::Moment;
 use crate::wait::WaitReason;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 /// Why a goroutine has switched to the scheduler.
 pub(super) enum Request {
@@ -91,6 +93,19 @@ fn switch_out(m: CurrentM, request: Request) -> bool {
 #[inline]
 pub(crate) fn checkpoint() {
     if CurrentM::get().is_some_and(|m| m.must_yield.load(Relaxed)) {
+        give_way();
+    }
+}
+
+/// A [`checkpoint`] for a caller that may hold a std lock. It leaves the yield to a later one for a while.
+#[cold]
+pub(crate) fn reluctant_checkpoint() {
+    const GRACE: Duration = Duration::from_millis(100);
+    let is_due = |m: CurrentM| {
+        m.must_yield.load(Relaxed)
+            && (m.sched.life.is_stopping() || (Moment(m.asked_at.load(Relaxed)) + GRACE).has_passed())
+    };
+    if CurrentM::get().is_some_and(is_due) {
         give_way();
     }
 }

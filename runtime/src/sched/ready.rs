@@ -5,6 +5,7 @@ use super::idle::Wake;
 use super::m::{CurrentM, M, Message};
 use super::p::{HeldP, P};
 use super::{FirstHook, G, Sched, Spawn, Task};
+use crate::api::defer::Deferred;
 use crate::trace::{Event, Why};
 use crate::wait::Waiter;
 use std::panic::Location;
@@ -41,7 +42,9 @@ impl Sched {
             }
             Waiter::Future(waker) => {
                 // Its `wake` is user code, so it gets a goroutine.
-                let (task, site) = (Task::new(|| waker.wake()), Location::caller());
+                // If the runtime is dropped first, the guard still wakes it.
+                let wakes = Deferred(Some(|| waker.wake()));
+                let (task, site) = (Task::new(|| drop(wakes)), Location::caller());
                 self.spawn(Spawn { task, site, options: None, hook: FirstHook::NONE });
                 None
             }

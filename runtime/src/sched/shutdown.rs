@@ -131,6 +131,10 @@ impl Sysmon {
         let mut unstarted = self.stop_world();
         sched.poller.close();
         unstarted.extend(sched.release_alarms());
+        if sched.survivors().1 {
+            // Now, in case a destructor never returns.
+            sched.life.keeps_stacks.get_or_init(|| true);
+        }
         // The owner may be gone, if it was itself abandoned.
         let _ = report.send(Progress::WorldStopped);
         if sched.poller.has_descriptors() {

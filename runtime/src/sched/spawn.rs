@@ -5,6 +5,7 @@ use super::m::CurrentM;
 use super::p::P;
 use super::{G, Sched, Task};
 use crate::trace::Why;
+use std::cell::Cell;
 use std::panic::Location;
 use std::ptr;
 
@@ -63,6 +64,18 @@ impl Sched {
         drop(world);
         // Starting a goroutine never parks, whatever the closure's destructor does.
         let _stays_on_thread = super::enter_syscall();
-        unstarted.into_iter().for_each(Task::discard);
+        unstarted.into_iter().for_each(discard_unless_nested);
+    }
+}
+
+/// A guard that starts its goroutine again when it is dropped would recurse for ever, so in the end one is leaked.
+#[inline(never)] // It uses a thread-local, and its callers park.
+fn discard_unless_nested(task: Task) {
+    const MOST_NESTED: u8 = 8;
+    thread_local!(static DEPTH: Cell<u8> = const { Cell::new(0) });
+    if DEPTH.get() < MOST_NESTED {
+        DEPTH.set(DEPTH.get() + 1);
+        task.discard();
+        DEPTH.set(DEPTH.get() - 1);
     }
 }

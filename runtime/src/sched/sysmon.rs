@@ -25,6 +25,7 @@ use super::{Sched, worker};
 use crate::clock::Moment;
 use crate::sys::{self, Events, OnQuit, SignalStack};
 use crate::trace::Event;
+use crossbeam_queue::SegQueue;
 use once_cell::sync::OnceCell;
 use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -53,12 +54,19 @@ const THREAD_STACK_SIZE: usize = 1 << 20;
 pub(super) struct Bell {
     thread: OnceCell<Thread>,
     is_asleep: AtomicBool,
+    errands: SegQueue<Box<dyn FnOnce() + Send>>,
     pub(super) counters: SysmonCounters,
 }
 
 impl Bell {
     pub(super) fn ring(&self) {
         self.thread.wait().unpark();
+    }
+
+    /// Has sysmon call `errand`, which is short and is not user code.
+    pub(super) fn ask(&self, errand: impl FnOnce() + Send + 'static) {
+        self.errands.push(Box::new(errand));
+        self.ring();
     }
 }
 
@@ -167,6 +175,7 @@ impl Sysmon {
 
     /// Makes the reports that are asked for. Returns when the next is due.
     fn report(&mut self, now: Moment) -> Moment {
+        std::iter::from_fn(|| self.sched.sysmon.errands.pop()).for_each(|errand| errand());
         if self.has_had_sigquit.swap(false, Relaxed) {
             (self.sched.reports.sigquit)(&self.sched);
         }

@@ -8,11 +8,7 @@ use crate::sched::{self, Sched};
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 use std::{fmt, thread};
-
-/// How long a scope whose body has panicked waits in silence. Its goroutines may be waiting for that body.
-const PATIENCE_AFTER_PANIC: Duration = Duration::from_secs(1);
 
 /// Calls `f`, and parks until every goroutine that it started through the [`Scope`] has ended. They
 /// may therefore borrow from the caller. If their runtime is dropped while one is under way, it never returns.
@@ -42,10 +38,10 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
     };
     let result = panic::catch_unwind(AssertUnwindSafe(|| f(&scope)));
     match &result {
-        Err(payload) if !scope.running.wait_timeout(PATIENCE_AFTER_PANIC) => {
-            crate::panic::hold_up(&**payload, "the goroutines of its scope", || scope.running.wait());
+        Ok(_) => scope.running.wait(),
+        Err(payload) => {
+            crate::panic::hold_up(&**payload, "the goroutines of its scope", |limit| scope.running.wait_timeout(limit));
         }
-        _ => scope.running.wait(),
     }
     let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
     if let Some(&loss) = scope.loss.get() {

@@ -22,13 +22,12 @@ pub(crate) fn generation() -> usize {
     GENERATION.load(Relaxed)
 }
 
-/// A static that starts afresh in the child of a `fork`. The parent's value is neither used nor dropped there.
-#[derive(Debug)]
+/// A value that starts afresh in the child of a `fork`. The parent's value is neither used nor dropped there.
+#[derive(Debug, Default)]
 pub struct PerProcess<T>(OnceBox<(T, PerProcess<T>)>);
 
 impl<T: Default> PerProcess<T> {
     /// One that has no value yet.
-    #[expect(clippy::new_without_default, reason = "it is for statics")]
     pub const fn new() -> Self {
         PerProcess(OnceBox::new())
     }

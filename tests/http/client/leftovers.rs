@@ -151,3 +151,15 @@ fn responses_that_nobody_reads_hold_a_mebibyte_each_and_hold_up_no_other() {
         })
     });
 }
+
+#[test]
+fn a_response_that_has_all_come_holds_no_stream_although_nobody_reads_it() {
+    on_procs(2, || {
+        let (listener, url) = listen();
+        let handler = handler_fn(|response, _| response.flush().and_then(|()| response.write_all(b"ok")));
+        go(move || Server::new(handler).max_concurrent_streams(1).serve(listener));
+        let client = http2();
+        let unread: Vec<_> = (0..20).map(|_| client.get(&url)).collect();
+        assert!(unread.into_iter().all(|response| text(response) == "ok"));
+    });
+}

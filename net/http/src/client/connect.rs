@@ -21,8 +21,8 @@ const LARGEST_HEAD: usize = 256 * 1024;
 const MOST_HEADERS: usize = 1000;
 /// How far an HTTP/2 server may send ahead of the reader of one response.
 const STREAM_WINDOW: u32 = 1 << 20;
-/// The largest that HTTP/2 has, since once unread responses have filled it, no other can arrive.
-const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
+/// Once unread responses have filled it, no other can arrive. Few servers allow that many streams.
+const CONNECTION_WINDOW: u32 = 256 * STREAM_WINDOW;
 /// What a server may send with no content, beyond what hyper may have read ahead. Under HTTP/2 that includes the
 /// rest of responses that have been dropped.
 const MOST_FRAMING: usize = 512 << 10;
@@ -76,10 +76,13 @@ impl Link {
 
     /// For the start of a request.
     pub(super) fn renew_allowance(&self) {
-        self.life.allowance.renew(match self.sender {
-            Sender::Http1(_) => 2 * LARGEST_HEAD + MOST_FRAMING,
-            Sender::Http2(_) => 2 * self.life.streams.open() * STREAM_WINDOW as usize + MOST_HTTP2_FRAMING,
-        });
+        let Life { allowance, streams, .. } = &*self.life;
+        match self.sender {
+            Sender::Http1(_) => allowance.renew(2 * LARGEST_HEAD + MOST_FRAMING),
+            Sender::Http2(_) => {
+                streams.with_open(|open| allowance.renew(2 * open * STREAM_WINDOW as usize + MOST_HTTP2_FRAMING))
+            }
+        }
     }
 
     pub(super) fn is(&self, other: &Link) -> bool {

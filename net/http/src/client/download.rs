@@ -1,5 +1,6 @@
 //! `ResponseBody`.
 
+use super::arrival::Arrival;
 use super::connect::Link;
 use super::pool::Pool;
 use super::task::Bounds;
@@ -8,11 +9,9 @@ use crate::body::io_error;
 use bytes::{Buf, Bytes};
 use gopark_runtime::context::Cancel;
 use http::HeaderMap;
-use hyper::body::{Body as _, Incoming};
 use std::fmt;
 use std::future::poll_fn;
 use std::io::{self, BufRead, ErrorKind, Read};
-use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -43,7 +42,7 @@ enum State {
 }
 
 struct Receiving {
-    incoming: Incoming,
+    arrival: Arc<Arrival>,
     bounds: Bounds,
     link: Link,
     pool: Weak<Pool>,
@@ -51,9 +50,15 @@ struct Receiving {
 }
 
 impl ResponseBody {
-    pub(super) fn new(incoming: Incoming, bounds: &Bounds, link: Link, pool: &Arc<Pool>, upload: UploadHandle) -> Self {
-        let (length, has_ended) = (incoming.size_hint().exact(), incoming.is_end_stream());
-        let receiving = Receiving { incoming, bounds: bounds.clone(), link, pool: Arc::downgrade(pool), upload };
+    pub(super) fn new(
+        arrival: Arc<Arrival>,
+        bounds: &Bounds,
+        link: Link,
+        pool: &Arc<Pool>,
+        upload: UploadHandle,
+    ) -> Self {
+        let (length, has_ended) = (arrival.length(), arrival.is_at_end());
+        let receiving = Receiving { arrival, bounds: bounds.clone(), link, pool: Arc::downgrade(pool), upload };
         let state = State::Receiving(Box::new(receiving));
         let mut body = ResponseBody { chunk: Bytes::new(), state, length, trailers: None, _timeout: None };
         if has_ended {
@@ -75,7 +80,7 @@ impl ResponseBody {
     /// How much is left to read, if that is known.
     pub(super) fn unread_length(&self) -> Option<u64> {
         let to_come = match &self.state {
-            State::Receiving(receiving) => receiving.incoming.size_hint().exact()?,
+            State::Receiving(receiving) => receiving.arrival.length()?,
             State::Ended => 0,
             State::Failed(..) => return None,
         };
@@ -106,19 +111,16 @@ impl ResponseBody {
 
     /// Takes the next frame, if there can be one. Parks.
     fn receive(&mut self) -> io::Result<()> {
-        let Receiving { incoming, bounds, upload, link, .. } = match &mut self.state {
+        let Receiving { arrival, bounds, upload, .. } = match &mut self.state {
             State::Receiving(receiving) => &mut **receiving,
             State::Ended => return Ok(()),
             State::Failed(kind, message) => return Err(io::Error::new(*kind, message.clone())),
         };
         let frame = bounds
-            .wait(poll_fn(|task| Pin::new(&mut *incoming).poll_frame(task)), || upload.last_progress())
+            .wait(poll_fn(|task| arrival.poll_frame(task)), || upload.last_progress())
             .and_then(|frame| frame.transpose().or_else(|error| upload.check().and(Err(io_error(&error)))));
-        if let Ok(Some(frame)) = &frame {
-            link.life.allowance.credit(frame.data_ref().map_or(0, Bytes::len));
-        }
         // Whoever reads just the declared length never asks for the end, and should free the connection too.
-        let has_ended = matches!(frame, Ok(None)) || incoming.is_end_stream();
+        let has_ended = matches!(frame, Ok(None)) || arrival.is_at_end();
         match frame
             .inspect_err(|error| self.state = State::Failed(error.kind(), error.to_string()))?
             .map(|frame| frame.into_data())

@@ -9,6 +9,7 @@
 //! | an HTTP/2 server says that it did not process it   | its body can be repeated                |
 //! | the connection was lost before a response's head   | that, and the request is idempotent     |
 
+use super::arrival::Arrival;
 use super::connect::{Link, Sender};
 use super::target::{self, Origin};
 use super::task::{Bounds, wait};
@@ -24,7 +25,7 @@ use std::error::Error;
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -115,20 +116,31 @@ pub(super) fn round_trip(client: &Client, bounds: &Bounds, call: &mut Call) -> i
         link.sent_body = call.body.length() != Some(0);
         let place = match link.sender {
             Sender::Http1(_) => None,
-            Sender::Http2(_) => bounds.wait(link.life.streams.enter(), || None)?.ok(),
+            Sender::Http2(_) => {
+                bounds.wait(link.life.streams.enter(), || link.life.streams.last_admission())?.ok().map(Arc::new)
+            }
         };
         link.renew_allowance();
-        let (upload, upload_handle) = Upload::new(call.body.take(), context, &link.life, place);
+        let (upload, upload_handle) = Upload::new(call.body.take(), context, &link.life, place.clone());
         let (mut request, progress) = (head.map(|()| upload), || upload_handle.last_progress());
         let outcome = match &mut link.sender {
             Sender::Http1(sender) => {
                 let too_many = count_interim_responses(&mut request);
                 bounds.wait(unless(too_many, sender.try_send_request(request)), progress)??
             }
-            Sender::Http2(sender) => bounds.wait(sender.try_send_request(request), progress)?,
+            // If the context has not ended, the server has stalled, and the next request should dial.
+            Sender::Http2(sender) => bounds.wait(sender.try_send_request(request), progress).inspect_err(|_| {
+                if context.err().is_none() {
+                    client.pool.retire(&link);
+                }
+            })?,
         };
         let mut failed = match outcome {
             Ok(response) => {
+                let response = response.map(|body| Arrival::new(body, link.life.allowance.clone(), place));
+                if matches!(link.sender, Sender::Http2(_)) {
+                    link.life.streams.watch(response.body());
+                }
                 return Ok(response.map(|body| ResponseBody::new(body, bounds, link, &client.pool, upload_handle)));
             }
             Err(failed) => failed,

@@ -1,5 +1,6 @@
 //! The blocking client. hyper speaks the protocol, on goroutines of the background runtime.
 
+mod arrival;
 mod connect;
 mod download;
 mod exchange;
@@ -187,7 +188,7 @@ impl Client {
     /// Sends `request`, and follows redirects. Parks until the head of the response is here.
     ///
     /// # Errors
-    /// Each names the method and the URL, and has the kind of its cause. A status is never an error.
+    /// Each names the method and the URL without its query, and has the kind of its cause. A status is never an error.
     #[doc(alias = "Do")]
     pub fn send(&self, request: Request<impl Into<RequestBody>>) -> io::Result<Response> {
         self.send_context(&Context::background(), request)
@@ -204,7 +205,9 @@ impl Client {
                 response.extensions_mut().insert(call.uri);
                 Ok(response)
             }
-            Err(cause) => Err(explain(format!("{} {}", call.method, call.uri), cause)),
+            Err(cause) => {
+                Err(explain(format!("{} {}", call.method, target::without_query(&call.uri.to_string())), cause))
+            }
         }
     }
 

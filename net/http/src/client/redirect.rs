@@ -56,6 +56,7 @@ pub(super) fn turn(call: &mut Call, status: StatusCode, location: &HeaderValue) 
     let bad = |why: String| {
         // What comes before an `@` may be a password.
         let location = String::from_utf8_lossy(location.as_bytes());
+        let location = target::without_query(&location);
         let shown = location.rsplit_once('@').map_or(location.to_string(), |(_, rest)| format!("...@{rest}"));
         io::Error::new(ErrorKind::InvalidData, format!("cannot follow a redirect to {shown:?}: {why}"))
     };
@@ -76,7 +77,7 @@ pub(super) fn turn(call: &mut Call, status: StatusCode, location: &HeaderValue) 
     }
     if !call.has_own_referer && (origin.is_secure || !call.origin.is_secure) {
         let referer = if is_trusted { call.uri.to_string() } else { format!("{}/", target::origin_of(&call.uri)) };
-        headers.extend(HeaderValue::try_from(referer).map(|referer| (header::REFERER, referer)));
+        headers.insert(header::REFERER, referer.try_into().map_err(io::Error::other)?);
     }
     if !keeps_body(&call.method, status) {
         OF_THE_BODY.into_iter().for_each(|name| drop(headers.remove(name)));

@@ -3,17 +3,20 @@
 //! hyper has a line of its own, but a request that is given up stays in it with its body, and the first in line is
 //! sent all the same. So hyper gets a request only when there is a stream for it.
 
+use super::arrival::Arrival;
 use super::task::Tasks;
 use super::upload::Upload;
-use crate::lock;
 use crate::transport::Transport;
+use crate::{lock, push_pruning};
 use futures_channel::oneshot;
+use gopark_runtime::time;
 use hyper::client::conn::http2::Connection;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::Waker;
+use std::time::Instant;
 
 #[derive(Default)]
 pub(super) struct Streams(Mutex<Line>);
@@ -24,6 +27,10 @@ struct Line {
     /// The server's limit, as the driver last saw it.
     most: usize,
     waiting: VecDeque<oneshot::Sender<Place>>,
+    /// When the line last moved.
+    last_admission: Option<Instant>,
+    /// The responses that hold streams.
+    arrivals: Vec<Weak<Arrival>>,
     driver: Option<Waker>,
 }
 
@@ -43,18 +50,37 @@ impl Streams {
             let outcome = Pin::new(&mut driver).poll(context);
             let most = driver.current_max_send_streams();
             streams.change(|line| line.most = most);
+            streams.find_ended_responses();
             outcome
         })
     }
 
-    /// Call when a new limit may have come from the server.
+    fn find_ended_responses(&self) {
+        let mut line = lock(&self.0);
+        let mut arrivals = if line.waiting.is_empty() { return } else { std::mem::take(&mut line.arrivals) };
+        drop(line);
+        arrivals.retain(|arrival| arrival.upgrade().is_some_and(|arrival| arrival.read_ahead()));
+        lock(&self.0).arrivals.append(&mut arrivals);
+    }
+
+    pub(super) fn watch(&self, arrival: &Arc<Arrival>) {
+        push_pruning(&mut lock(&self.0).arrivals, Arc::downgrade(arrival), |known| known.strong_count() > 0);
+        self.review();
+    }
+
+    /// Call when a new limit, or the end of a response, may have come from the server.
     pub(super) fn review(&self) {
         let line = lock(&self.0);
         line.driver.iter().filter(|_| !line.waiting.is_empty()).for_each(Waker::wake_by_ref);
     }
 
-    pub(super) fn open(&self) -> usize {
-        lock(&self.0).open
+    /// Calls `f` with the number of open streams, which cannot change meanwhile.
+    pub(super) fn with_open(&self, f: impl FnOnce(usize)) {
+        f(lock(&self.0).open);
+    }
+
+    pub(super) fn last_admission(&self) -> Option<Instant> {
+        lock(&self.0).last_admission
     }
 
     /// Dropping the result gives up the place in line.
@@ -78,7 +104,7 @@ impl Streams {
         while line.open < line.most
             && let Some(waiter) = line.waiting.pop_front()
         {
-            line.open += 1;
+            (line.open, line.last_admission) = (line.open + 1, Some(time::now()));
             // If the waiter goes at this moment, its place is dropped in here, and needs the lock.
             drop(line);
             let refused = waiter.send(Place(Some(self.clone())));

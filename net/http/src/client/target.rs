@@ -64,6 +64,11 @@ pub(super) fn resolve(base: &Uri, reference: &[u8]) -> Option<Uri> {
     format!("{resolved}{query}").try_into().ok()
 }
 
+/// For an error, since a query may hold a key or a signature.
+pub(super) fn without_query(url: &str) -> &str {
+    url.split(['?', '#']).next().unwrap_or_default()
+}
+
 /// `scheme://host:port`, as the URL spells them.
 pub(super) fn origin_of(uri: &Uri) -> String {
     format!("{}://{}", uri.scheme_str().unwrap_or_default(), split_authority(uri).1)

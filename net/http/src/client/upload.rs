@@ -20,8 +20,8 @@ use std::task::{self, Poll, Waker, ready};
 use std::time::Instant;
 use std::{io, mem};
 
-/// hyper's end.
-pub(super) struct Upload(Arc<Shared>);
+/// hyper's end. A stream is open until both this and the response have let go of its place.
+pub(super) struct Upload(Arc<Shared>, #[expect(dead_code, reason = "it is only held")] Option<Arc<Place>>);
 
 /// The caller's end. Dropping it cuts the upload, which would keep its HTTP/2 stream open.
 pub(super) struct UploadHandle(Option<Arc<Shared>>);
@@ -31,8 +31,6 @@ struct Shared {
     context: Context,
     runtime: Handle,
     allowance: Arc<Allowance>,
-    /// A stream is open until both the upload and the response have ended.
-    _place: Option<Place>,
 }
 
 struct State {
@@ -106,16 +104,15 @@ impl Upload {
         content: Content,
         context: &Context,
         life: &Life,
-        place: Option<Place>,
+        place: Option<Arc<Place>>,
     ) -> (Upload, UploadHandle) {
         let shared = Arc::new(Shared {
             state: Mutex::new(State { content, step: Step::Idle, last_progress: None, failure: None }),
             context: context.clone(),
             runtime: life.runtime.clone(),
             allowance: life.allowance.clone(),
-            _place: place,
         });
-        (Upload(shared.clone()), UploadHandle(Some(shared)))
+        (Upload(shared.clone(), place), UploadHandle(Some(shared)))
     }
 
     /// The next piece, which is empty at the end.

@@ -9,13 +9,16 @@ use gopark_net::Addr;
 use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::{defer, time};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
 /// What an HTTP/1 client may send with no content, beyond what hyper may have read ahead.
 const MOST_FRAMING: usize = 768 << 10;
+
+/// A handler is at work, and the client is not to blame for the time.
+const BUSY: u64 = u64::MAX;
 
 /// What every request touches comes first, beside the `Arc`'s counts.
 #[repr(C)]
@@ -27,11 +30,13 @@ pub(super) struct Connection {
     handlers: AtomicUsize,
     pub(super) server: Arc<Server>,
     pub(super) allowance: Arc<Allowance>,
-    /// When the client last got anywhere, in microseconds after `accepted`.
+    /// When the client last got anywhere, in microseconds after `accepted`, or else `BUSY`.
     progress: AtomicU64,
     accepted: Instant,
     /// How many reads and writes of its handlers are waiting for the client.
     stalled: AtomicUsize,
+    /// The body of the current request was dropped before its end.
+    pub(super) has_lost_body: AtomicBool,
     /// Set before the driver looks at anything above, so no change is missed.
     driver: Mutex<Option<Waker>>,
     pub(super) peer: Addr,
@@ -53,8 +58,8 @@ pub(super) enum Order {
     Hijack = 1 << 2,
     /// Someone has the request's context, so keep reading in order to see the client leave.
     WatchForEnd = 1 << 3,
-    /// End with a reset. A response that only the close would have ended has been cut.
-    Reset = 1 << 4,
+    /// A response that only the close can end has begun, so any end but hyper's own must be a reset.
+    ResetUnlessDone = 1 << 4,
 }
 
 /// What the driver has seen.
@@ -66,6 +71,8 @@ pub(super) enum Flag {
     Heard = 1 << 1,
     /// Some of what hyper wrote has not been passed on.
     Unflushed = 1 << 2,
+    /// hyper has ended the connection with nothing left unsaid.
+    Done = 1 << 3,
 }
 
 impl Connection {
@@ -81,6 +88,7 @@ impl Connection {
             progress: AtomicU64::new(0),
             accepted: time::now(),
             stalled: AtomicUsize::new(0),
+            has_lost_body: AtomicBool::new(false),
             orders: AtomicU8::new(0),
             sightings: AtomicU8::new(Flag::Heard as u8),
             requests: AtomicUsize::new(0),
@@ -124,6 +132,8 @@ impl Connection {
     /// For the driver only.
     pub(super) fn begin_handler(&self) {
         self.set(Flag::Heard, false);
+        self.progress.store(BUSY, Relaxed);
+        self.has_lost_body.store(false, Relaxed);
         if !self.has(Flag::Http2) {
             self.allowance.renew(self.server.limits.buffer_size().saturating_mul(2).saturating_add(MOST_FRAMING));
         }
@@ -139,29 +149,36 @@ impl Connection {
         self.handlers.fetch_sub(1, SeqCst);
     }
 
-    pub(super) fn note_progress(&self) {
-        self.note_progress_at(time::now());
+    pub(super) fn was_busy(&self) -> bool {
+        self.progress.load(Relaxed) == BUSY
     }
 
     pub(super) fn note_progress_at(&self, now: Instant) {
         self.progress.store(now.saturating_duration_since(self.accepted).as_micros() as u64, Relaxed);
     }
 
-    /// [`Patience::wait`], for a handler that waits for its client.
+    /// [`Patience::wait`], for a handler whose client has got nowhere `since`.
     pub(super) fn wait_for_client<T>(
         &self,
+        since: Instant,
         patience: Patience,
         poll: impl FnMut(&mut task::Context<'_>) -> Poll<T>,
     ) -> Option<T> {
+        self.note_progress_at(since);
         self.stalled.fetch_add(1, Relaxed);
-        defer!(self.stalled.fetch_sub(1, Relaxed));
+        defer! {
+            if self.stalled.fetch_sub(1, Relaxed) == 1 {
+                self.progress.store(BUSY, Relaxed);
+            }
+        }
         patience.wait(poll)
     }
 
     /// When the client last got anywhere, if all that is under way waits for it.
     pub(super) fn idle_since(&self) -> Option<Instant> {
         let is_idle = self.stalled.load(Relaxed) >= self.handlers() && !self.is_ordered(Order::Abort);
-        is_idle.then(|| self.accepted + Duration::from_micros(self.progress.load(Relaxed)))
+        let progress = self.progress.load(Relaxed);
+        (is_idle && progress != BUSY).then(|| self.accepted + Duration::from_micros(progress))
     }
 
     /// How many requests it has had.

@@ -3,7 +3,7 @@
 //! Descriptors are the process's, so this looks at the connections of all its servers.
 
 use super::connection::{Connection, Order};
-use crate::lock;
+use crate::{lock, push_pruning};
 use gopark_runtime::time;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -22,13 +22,7 @@ struct Crowd {
 static CROWD: Mutex<Crowd> = Mutex::new(Crowd { members: Vec::new(), last_thinned: None });
 
 pub(super) fn join(connection: &Arc<Connection>) {
-    let members = &mut lock(&CROWD).members;
-    if members.len() == members.capacity() {
-        members.retain(|member| member.strong_count() > 0);
-        members.shrink_to(2 * members.len());
-        members.reserve(members.len());
-    }
-    members.push(Arc::downgrade(connection));
+    push_pruning(&mut lock(&CROWD).members, Arc::downgrade(connection), |member| member.strong_count() > 0);
 }
 
 pub(super) fn thin() {

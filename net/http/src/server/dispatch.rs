@@ -1,7 +1,7 @@
 //! Running the handler for each request that hyper parses, and answering for it if it fails.
 
-use super::connection::{Connection, Order};
-use super::exchange::{Exchange, Reply, Stage};
+use super::connection::Connection;
+use super::exchange::{Exchange, Reply};
 use super::request::Origin;
 use super::{Inflow, ResponseWriter, exchange};
 use crate::body::Failure;
@@ -49,7 +49,7 @@ fn respond(exchange: Arc<Exchange>, request: http::Request<Incoming>, arrival: O
         stall: limits.stall_timeout,
     };
     let mut response = ResponseWriter::new(Some(exchange.clone()), request.method(), patience(limits.write_timeout));
-    let is_unframed = request.version() == Version::HTTP_10;
+    response.lacks_chunks = request.version() == Version::HTTP_10;
     let mut request = request.map(|incoming| {
         let inflow = Inflow::new(incoming, connection);
         response.inflow = inflow.as_ref().map(Arc::downgrade).unwrap_or_default();
@@ -86,9 +86,6 @@ fn respond(exchange: Arc<Exchange>, request: http::Request<Incoming>, arrival: O
             None => response.fail(StatusCode::INTERNAL_SERVER_ERROR, "500 internal server error"),
         }
     });
-    if is_unframed && last.stage == Stage::Cut {
-        connection.order(Order::Reset);
-    }
     // hyper must know that the rest of the body is unwanted before it writes the head, to say `Connection: close`.
     drop(request);
     exchange.conclude(last);

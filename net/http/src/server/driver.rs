@@ -46,7 +46,7 @@ fn end(connection: &Connection, conn: AnyConn, outcome: io::Result<Option<(Trans
     }
     connection.handover.settle(Err(exchange::client_left()));
     connection.end_context();
-    if connection.is_ordered(Order::Reset) {
+    if connection.is_ordered(Order::ResetUnlessDone) && !connection.has(Flag::Done) {
         reset(&conn);
     }
     // A layer such as TLS may have last words to write.
@@ -169,7 +169,8 @@ impl<'c> Driver<'c> {
         let is_hijacked = self.drive(|driver, context| {
             loop {
                 // Its errors are the client's doing, and it has answered those that have an answer.
-                if Pin::new(&mut *http1).poll(context).is_ready() {
+                if let Poll::Ready(ending) = Pin::new(&mut *http1).poll(context) {
+                    connection.set(Flag::Done, ending.is_ok());
                     return Poll::Ready(false);
                 }
                 if connection.is_ordered(Order::Hijack) && !connection.has(Flag::Unflushed) {
@@ -237,7 +238,7 @@ impl<'c> Driver<'c> {
             return None;
         }
         let now = (phase != Phase::Handlers).then(time::now);
-        if let (Phase::NextRequest(_), Some(now)) = (phase, now) {
+        if let Some(now) = now.filter(|_| matches!(phase, Phase::NextRequest(_)) || connection.was_busy()) {
             connection.note_progress_at(now);
         }
         (self.phase, self.deadline) = (phase, limit.and_then(|limit| now?.checked_add(limit)));

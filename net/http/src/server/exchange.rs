@@ -73,8 +73,7 @@ impl Exchange {
 
     /// Parks until a chunk may be delivered.
     pub(super) fn wait_for_room(&self, patience: Patience) -> io::Result<()> {
-        self.connection.note_progress();
-        let room = self.connection.wait_for_client(patience, |context| {
+        let room = self.connection.wait_for_client(gopark_runtime::time::now(), patience, |context| {
             let mut state = lock(&self.state);
             if state.stage == Stage::Abandoned {
                 return Poll::Ready(Err(client_left()));

@@ -5,9 +5,11 @@ use super::connection::Connection;
 use crate::lock;
 use crate::patience::Patience;
 use bytes::{Buf, Bytes};
+use gopark_runtime::time;
 use hyper::body::{Body as _, Frame, Incoming};
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -32,31 +34,36 @@ struct State {
     ahead: Next,
     /// What the `Body` has of the last frame.
     unread: Bytes,
-    since_progress: usize,
+    has_ended: bool,
+    /// How much has come since the client last made progress, and how long that was waited for.
+    since_progress: (usize, Duration),
 }
 
 impl Inflow {
     pub(super) fn new(incoming: Incoming, connection: &Arc<Connection>) -> Option<Arc<Inflow>> {
         (!incoming.is_end_stream()).then(|| {
-            connection.note_progress();
             let length = incoming.size_hint().exact();
-            let state = State { incoming: Some(incoming), ahead: None, unread: Bytes::new(), since_progress: 0 };
+            let state = State {
+                incoming: Some(incoming),
+                ahead: None,
+                unread: Bytes::new(),
+                has_ended: false,
+                since_progress: Default::default(),
+            };
             Arc::new(Inflow { length, connection: connection.clone(), state: Mutex::new(state) })
         })
     }
 
     /// Gives `None` when the time is up. Parks.
     pub(crate) fn next_frame(&self, patience: Patience) -> Option<Next> {
-        self.connection.wait_for_client(patience, |context| {
+        let since = time::now() - lock(&self.state).since_progress.1;
+        self.connection.wait_for_client(since, patience, |context| {
             let mut state = lock(&self.state);
             state.poll_frame(context).map_ok(|frame| {
                 state.unread = frame.data_ref().cloned().unwrap_or_default();
                 self.connection.allowance.credit(state.unread.len());
-                state.since_progress += state.unread.len();
-                if state.since_progress >= PROGRESS {
-                    state.since_progress = 0;
-                    self.connection.note_progress();
-                }
+                let bytes = state.since_progress.0 + state.unread.len();
+                state.since_progress = if bytes < PROGRESS { (bytes, time::since(since)) } else { Default::default() };
                 frame
             })
         })
@@ -101,9 +108,20 @@ impl Inflow {
 
 impl State {
     fn poll_frame(&mut self, context: &mut Context<'_>) -> Poll<Next> {
-        match (self.ahead.take(), &mut self.incoming) {
-            (None, Some(incoming)) => Pin::new(incoming).poll_frame(context),
-            (ahead, _) => Poll::Ready(ahead),
+        let next = match (self.ahead.take(), &mut self.incoming) {
+            (None, Some(incoming)) => std::task::ready!(Pin::new(incoming).poll_frame(context)),
+            (ahead, _) => ahead,
+        };
+        self.has_ended |= next.is_none();
+        Poll::Ready(next)
+    }
+}
+
+impl Drop for Inflow {
+    fn drop(&mut self) {
+        let State { incoming, has_ended, unread, .. } = &*lock(&self.state);
+        if !(*has_ended || unread.is_empty() && incoming.as_ref().is_none_or(Incoming::is_end_stream)) {
+            self.connection.has_lost_body.store(true, Relaxed);
         }
     }
 }

@@ -31,6 +31,8 @@ pub struct ResponseWriter {
     written: u64,
     progress: Progress,
     is_for_head: bool,
+    /// The client speaks HTTP/1.0, which has no chunks.
+    pub(super) lacks_chunks: bool,
     patience: Patience,
 }
 
@@ -61,6 +63,7 @@ impl ResponseWriter {
             written: 0,
             progress: Progress::Unsent,
             is_for_head: method == Method::HEAD,
+            lacks_chunks: false,
             patience,
         }
     }
@@ -179,6 +182,9 @@ impl ResponseWriter {
             return Err(misuse("cannot hijack a connection once a response has been written"));
         }
         let body = self.inflow.upgrade();
+        if exchange.connection.has_lost_body.load(std::sync::atomic::Ordering::Relaxed) {
+            return Err(misuse("cannot hijack a connection whose request's body has failed, or been dropped unread"));
+        }
         body.iter().try_for_each(|body| body.check_can_surrender())?;
         self.progress = Progress::Hijacked;
         // So that the context outlives hyper's end of the exchange.
@@ -274,6 +280,9 @@ impl ResponseWriter {
                 exchange.connection.order(Order::Abort);
             }
             return Err(error);
+        }
+        if self.lacks_chunks && stage == Stage::Open && length.is_none() {
+            exchange.connection.order(Order::ResetUnlessDone);
         }
         let head = (!self.has_begun()).then(|| self.take_head());
         self.progress = Progress::Begun { length, is_whole: stage == Stage::Complete };

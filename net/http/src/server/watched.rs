@@ -98,9 +98,11 @@ impl Write for Watched {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Watched { transport, linger, .. } = &mut *self;
+        let Watched { transport, linger, connection, .. } = &mut *self;
         if linger.is_none() {
             ready!(Pin::new(&mut *transport).poll_shutdown(context))?;
+            // What is read from here on is thrown away, and the timer bounds it.
+            connection.allowance.renew(usize::MAX);
         }
         if Pin::new(linger.get_or_insert_with(|| Sleep::new(LINGER))).poll(context).is_ready() {
             return Poll::Ready(Ok(()));
