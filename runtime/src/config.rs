@@ -5,6 +5,7 @@ use std::env::{self, VarError};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Once;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -44,10 +45,23 @@ impl Kind {
             sys::avoid_copies();
         }
         let blocks = if debug.no_own_tls { Err("the debug setting noowntls=1 says so") } else { Blocks::get()? };
-        Ok(match blocks.inspect(|blocks| crate::alloc::warn_if_unwrapped(blocks)) {
+        Ok(match blocks.inspect(|blocks| warn_if_unwrapped(blocks)) {
             Ok(blocks) => (self, Some(blocks), None),
             Err(reason) => (Kind::ThreadPerGoroutine, None, Some(reason)),
         })
+    }
+}
+
+/// Says once that the program's allocator needs `PerThread`, if the check at start-up found so.
+fn warn_if_unwrapped(blocks: &Blocks) {
+    static WARNING: Once = Once::new();
+    if blocks.multiplies_heaps {
+        WARNING.call_once(|| {
+            crate::report(format_args!(
+                "the global allocator keeps a heap for each thread, and so will keep one for each goroutine: \
+                 wrap it in `gopark::alloc::PerThread::new(..)`"
+            ));
+        });
     }
 }
 

@@ -1,18 +1,19 @@
 //! Where gopark's other crates run work beside their callers. None of this parks.
 
-use crate::{Handle, sched};
+use crate::{Handle, goroutine};
 use std::io;
 
+pub use crate::report::panic_text;
 pub use crate::sys::PerProcess;
 
 /// The process-wide runtime, which no caller can drop.
 pub fn runtime() -> io::Result<Handle> {
-    sched::background().map(|sched| Handle(sched.clone()))
+    goroutine::background().map(Handle::of)
 }
 
 /// The caller's runtime, if that is a simulation.
 pub fn simulation() -> Option<Handle> {
-    Handle::current().filter(|handle| handle.0.simulation.is_some())
+    Handle::current().filter(|handle| handle.sched().director.is_some())
 }
 
 /// For work that may outlast its caller, or serve others. A simulation keeps its own, so that it follows the seed.
@@ -27,6 +28,6 @@ pub fn beside_caller() -> io::Result<Handle> {
 
 /// Writes a line to standard error, as the runtime's own reports are written.
 pub fn report(message: std::fmt::Arguments<'_>) {
-    let _may_block = sched::enter_syscall();
+    let _may_block = goroutine::stay_on_thread();
     crate::report(message);
 }

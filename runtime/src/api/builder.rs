@@ -2,9 +2,11 @@
 #![allow(unsafe_code)]
 
 use crate::config::{self, Config, DebugSwitches};
+use crate::sched::Director;
 use crate::{Kind, Runtime, stack, sys};
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 const STACK_SIZE: usize = 256 << 10;
 const MAIN_STACK_SIZE: usize = 8 << 20;
@@ -194,7 +196,7 @@ impl Builder {
     /// If an option or an environment variable is bad, or the system has no thread or descriptor to spare.
     pub fn build(self) -> io::Result<Runtime> {
         // A new thread takes after the one that starts it, and a goroutine is none.
-        crate::with_os_thread(|| self.start())
+        crate::with_os_thread(|| self.start(None))
     }
 
     /// Builds a runtime in which each goroutine keeps a thread, as [`Runtime::thread_per_goroutine`] does.
@@ -205,11 +207,12 @@ impl Builder {
         Builder { kind: Kind::ThreadPerGoroutine, ..self }.build()
     }
 
-    pub(crate) fn start_simulation(self, seed: u64) -> io::Result<Runtime> {
-        Builder { seed: Some(seed), procs: Some(1), ..self }.build_thread_per_goroutine()
+    pub(crate) fn start_simulation(self, seed: u64, director: Arc<dyn Director>) -> io::Result<Runtime> {
+        let builder = Builder { seed: Some(seed), procs: Some(1), kind: Kind::ThreadPerGoroutine, ..self };
+        crate::with_os_thread(|| builder.start(Some(director)))
     }
 
-    fn start(self) -> io::Result<Runtime> {
+    fn start(self, director: Option<Arc<dyn Director>>) -> io::Result<Runtime> {
         if self.max_threads == 0 {
             return Err(config::invalid("max_threads is 0, but must be at least 1".into()));
         }
@@ -243,11 +246,11 @@ impl Builder {
         if self.raise_open_file_limit {
             sys::raise_open_file_limit();
         }
-        let runtime = Runtime::start(config)?;
+        let runtime = Runtime::start(config, director)?;
         // A goroutine that keeps its thread has no use for a ring.
         if self.io_uring && kind != Kind::ThreadPerGoroutine {
             #[cfg(all(feature = "io-uring", target_os = "linux"))]
-            runtime.handle().0.poller.start_ring()?;
+            runtime.handle().sched().poller.start_ring()?;
         }
         Ok(runtime)
     }

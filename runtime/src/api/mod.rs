@@ -1,10 +1,6 @@
-//! What users call to make a runtime and start goroutines on it.
+//! What users call to make a runtime.
 
+pub mod alloc;
 pub mod background;
-pub(crate) mod block_on;
 pub(crate) mod builder;
-pub(crate) mod current;
-pub(crate) mod defer;
-pub(crate) mod join;
 pub(crate) mod runtime;
-pub(crate) mod spawn;

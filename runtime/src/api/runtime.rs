@@ -1,11 +1,12 @@
-//! `Runtime` and `Handle`.
+//! `Runtime`.
 #![allow(unsafe_code)]
 
-use super::join::{self, JoinHandle};
 use crate::config::Config;
-use crate::sched::{self, Options, Sched, Stats, SysmonThread};
+use crate::goroutine::join::{self, JoinHandle};
+use crate::sched::{Director, Options, Sched};
 use crate::shim::Lock;
-use crate::{Builder, Kind};
+use crate::shutdown::{self, SysmonThread};
+use crate::{Builder, Handle, Kind, Stats, debug, goroutine, monitor};
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -76,9 +77,10 @@ impl Runtime {
         Builder::new()
     }
 
-    pub(super) fn start(config: Config) -> io::Result<Runtime> {
-        let (sched, sysmon) = Sched::start(config, crate::debug::REPORTS)?;
-        Ok(Runtime { handle: Handle(sched), sysmon: Lock::new(Some(sysmon)) })
+    pub(super) fn start(config: Config, director: Option<Arc<dyn Director>>) -> io::Result<Runtime> {
+        let sched = Sched::new(config, goroutine::panic::run_task, director)?;
+        let sysmon = monitor::start(&sched, debug::REPORTS)?;
+        Ok(Runtime { handle: Handle::of(&sched), sysmon: Lock::new(Some(sysmon)) })
     }
 
     /// Runs `main` as a goroutine, and parks until it has ended. Other goroutines go on afterwards.
@@ -90,18 +92,19 @@ impl Runtime {
         let quiet_main = || panic::catch_unwind(AssertUnwindSafe(main));
         // SAFETY: `join` returns only when `main` and its captures are gone. It cannot be abandoned
         // meanwhile, since `self` is borrowed, and if the caller is, its stack stays.
-        let joined = unsafe { join::spawn(&self.handle.0, Location::caller(), self.main_options(), quiet_main) }.join();
+        let joined =
+            unsafe { join::spawn(self.handle.sched(), Location::caller(), self.main_options(), quiet_main) }.join();
         joined.and_then(|result| result).unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 
     /// Starts a goroutine like that of [`Runtime::run`], and does not wait for it.
     #[track_caller]
     pub(crate) fn go_main<T: Send + 'static>(&self, main: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-        join::spawn_static(&self.handle.0, Location::caller(), self.main_options(), main)
+        join::spawn_static(self.handle.sched(), Location::caller(), self.main_options(), main)
     }
 
     fn main_options(&self) -> Option<Box<Options>> {
-        let stack_size = Some(self.handle.0.config.main_stack_size);
+        let stack_size = Some(self.handle.sched().config.main_stack_size);
         Some(Box::new(Options { name: Some("main".into()), stack_size, own_thread: false }))
     }
 
@@ -125,7 +128,7 @@ impl Runtime {
     /// # std::io::Result::Ok(())
     /// ```
     pub fn fallback_reason(&self) -> Option<&'static str> {
-        self.handle.0.config.fallback_reason
+        self.handle.sched().config.fallback_reason
     }
 
     /// A handle that can be cloned and sent to other threads.
@@ -150,7 +153,7 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         let sysmon = self.sysmon.lock().take();
-        self.handle.0.shut_down(sysmon.expect("a runtime is dropped once"));
+        shutdown::shut_down(self.handle.sched(), sysmon.expect("a runtime is dropped once"));
     }
 }
 
@@ -160,59 +163,6 @@ impl fmt::Debug for Runtime {
     }
 }
 
-/// A way to start goroutines on a [`Runtime`] from anywhere. It does not keep the runtime running.
-///
-/// ```
-/// let runtime = gopark::Runtime::new()?;
-/// let handle = runtime.handle();
-/// let sum = std::thread::spawn(move || handle.go(|| 2 + 2).join().unwrap());
-/// assert_eq!(sum.join().unwrap(), 4);
-/// # std::io::Result::Ok(())
-/// ```
-#[derive(Clone)]
-pub struct Handle(pub(crate) Arc<Sched>);
-
-impl Handle {
-    /// The runtime of the calling goroutine, or `None` on a plain thread.
-    pub fn current() -> Option<Handle> {
-        sched::with_current_sched(|sched| sched.cloned().map(Handle))
-    }
-
-    /// Starts a goroutine. If the runtime has been dropped it never runs, and `join` gives `Err`.
-    /// Never parks.
-    #[track_caller]
-    pub fn go<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-        join::spawn_static(&self.0, Location::caller(), None, f)
-    }
-
-    /// How the runtime's goroutines get their thread-locals.
-    pub fn kind(&self) -> Kind {
-        self.0.config.kind
-    }
-
-    /// The runtime's counters. It takes no lock.
-    pub fn stats(&self) -> Stats {
-        self.0.stats()
-    }
-
-    /// Replaces the [trace](Builder::trace) file with the events so far, and returns its path. Recording
-    /// goes on. Parks only afterwards, as [`blocking`](crate::blocking) does.
-    ///
-    /// # Errors
-    /// If the runtime is not traced or has been dropped, or the file cannot be written.
-    pub fn write_trace(&self) -> io::Result<PathBuf> {
-        crate::blocking(|| self.0.write_trace())
-    }
-}
-
-impl fmt::Debug for Handle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Handle").field(&self.stats()).finish()
-    }
-}
-
 // A panic cannot leave a runtime half changed, so `catch_unwind(|| runtime.run(..))` needs no wrapper.
-impl panic::RefUnwindSafe for Handle {}
-impl panic::UnwindSafe for Handle {}
 impl panic::RefUnwindSafe for Runtime {}
 impl panic::UnwindSafe for Runtime {}

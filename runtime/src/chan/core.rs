@@ -13,9 +13,8 @@
 #![allow(unsafe_code)]
 
 use crate::clock::{self, Moment};
-use crate::sched;
 use crate::shim::{Lock, MutexGuard};
-use crate::wait::{Claimed, Node, Wait, WaitList, WaitReason};
+use crate::wait::{self, Claimed, Node, Wait, WaitList, WaitReason};
 use std::any::Any;
 use std::cell::{Cell, UnsafeCell};
 use std::collections::VecDeque;
@@ -233,7 +232,7 @@ impl<T> Core<T> {
     /// Sends or receives through `cell`. Returns false if `deadline` comes first.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn exchange(&self, side: Side, cell: &Cell<Option<T>>, deadline: Moment) -> bool {
-        sched::checkpoint();
+        wait::checkpoint();
         let reason = if side == Side::Send { WaitReason::ChanSend } else { WaitReason::ChanReceive };
         let mut has_waited = false;
         loop {

@@ -13,9 +13,9 @@
 use super::core::{Core, Done, Parcel, Side};
 use super::{Chan, CloseGuard, Receiver, Sender};
 use crate::clock::Moment;
-use crate::sched;
+use crate::random::random;
 use crate::shim::{Lock, MutexGuard};
-use crate::wait::{Node, Wait, WaitReason};
+use crate::wait::{self, Node, Wait, WaitReason};
 use std::borrow::Borrow;
 use std::cell::Cell;
 use std::ptr;
@@ -209,9 +209,9 @@ pub(super) fn select<'a, H: AsMut<[Hold<'a>]>>(
     may_wait: bool,
 ) {
     if may_wait {
-        sched::checkpoint();
+        wait::checkpoint();
     }
-    let mut random = sched::random();
+    let mut random = random();
     for tried in 0..arms.len() {
         arms.swap(tried, random.usize(tried..arms.len()));
         if arms[tried].attempt() {

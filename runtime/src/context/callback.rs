@@ -3,10 +3,10 @@
 
 use super::Context;
 use super::tree::{Dependant, Node};
-use crate::api::spawn;
 use crate::clock::Moment;
-use crate::sched::{self, Action, Alarm};
+use crate::goroutine::{self, Handle, spawn};
 use crate::shim::Lock;
+use crate::timer::{Action, Alarm};
 use crate::wait::{Slot, Until, WaitReason, park_on};
 use std::panic::Location;
 use std::sync::Arc;
@@ -38,8 +38,8 @@ impl Callback {
     pub(super) fn run(&self) {
         if let Some(function) = self.take() {
             // Cancelling promises not to park, so any wait in here blocks the thread.
-            let _stays_on_thread = sched::enter_syscall();
-            crate::panic::contain(function);
+            let _stays_on_thread = goroutine::stay_on_thread();
+            crate::goroutine::panic::contain(function);
         }
     }
 }
@@ -101,7 +101,7 @@ impl Context {
             && let Some(waiting) = &mut *registration.callback.0.lock()
         {
             let node = node.clone();
-            waiting.alarm = Some(Alarm::anywhere(node.deadline, Box::new(move || node.end(node.expiry()))));
+            waiting.alarm = Some(goroutine::go_anywhere_at(node.deadline, Box::new(move || node.end(node.expiry()))));
         }
         OnDone(Some(registration))
     }
@@ -122,8 +122,8 @@ impl Context {
     #[track_caller]
     #[doc(alias = "AfterFunc")]
     pub fn after_func(&self, f: impl FnOnce() + Send + 'static) -> OnDone {
-        let (sched, site) = (spawn::with_runtime(Arc::clone), Location::caller());
-        self.on_done(move || spawn::detached(&sched, site, f, drop))
+        let (runtime, site) = (Handle::expect_current(), Location::caller());
+        self.on_done(move || spawn::detached(runtime.sched(), site, f, drop))
     }
 
     /// Closes `socket` when the context ends, which ends the calls that are parked on it.

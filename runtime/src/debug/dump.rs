@@ -1,9 +1,10 @@
 //! The dump of every goroutine.
 
 use super::frames::Frames;
-use crate::Handle;
-use crate::sched::{self, Sched, Status, Subject};
+use crate::observe::{self, Subject, census};
+use crate::sched::{self, Sched, Status};
 use crate::wait::WaitReason;
+use crate::{Handle, goroutine};
 use std::collections::HashMap;
 use std::panic::Location;
 use std::path::PathBuf;
@@ -33,11 +34,13 @@ pub fn dump() -> String {
 }
 
 fn dump_all() -> String {
-    let describe = |sched: &Arc<Sched>| match sched::background_if_started().filter(|known| Arc::ptr_eq(known, sched)) {
-        Some(_) => (sched.stats().goroutines > 0).then(|| format!("gopark's background {}", Dump::of(sched))),
+    let describe = |sched: &Arc<Sched>| match goroutine::background_if_started()
+        .filter(|known| Arc::ptr_eq(known, sched))
+    {
+        Some(_) => (observe::stats(sched).goroutines > 0).then(|| format!("gopark's background {}", Dump::of(sched))),
         None => Some(Dump::of(sched).to_string()),
     };
-    let dumps: Vec<_> = sched::runtimes().iter().filter_map(describe).collect();
+    let dumps: Vec<_> = census::runtimes().iter().filter_map(describe).collect();
     if dumps.is_empty() { "no gopark runtime is running\n".to_owned() } else { dumps.join("\n") }
 }
 
@@ -52,7 +55,7 @@ pub(super) fn answer_sigquit(sched: &Arc<Sched>) {
             Err(error) => crate::report(format_args!("{error}")),
         };
         // Elsewhere, since the caller is sysmon and the file is large.
-        let traced = Handle(sched.clone());
+        let traced = Handle::of(sched);
         match crate::background::runtime() {
             Ok(background) => drop(background.go(move || tell(traced.write_trace()))),
             Err(error) => crate::report(format_args!("no thread to write the trace: {error}")),
@@ -73,7 +76,7 @@ pub(super) fn report_deadlock() {
     static REPORT: Once = Once::new();
     REPORT.call_once(|| {
         print("fatal error: all goroutines are asleep - deadlock!", &dump_all());
-        sched::runtimes().iter().for_each(|sched| sched.finish_trace());
+        census::runtimes().iter().for_each(|sched| sched.finish_trace());
         process::exit(DEADLOCK_STATUS);
     });
 }
@@ -99,7 +102,7 @@ pub(crate) struct Dump(Vec<(Likeness, Vec<Member>)>);
 impl Dump {
     pub(crate) fn of(sched: &Sched) -> Dump {
         let mut groups = HashMap::<Likeness, Vec<Member>>::new();
-        sched.inspect().for_each(|subject| {
+        observe::inspect(sched).for_each(|subject| {
             let (identity, mut frames) = (subject.identity(), Frames::default());
             if let Some(stack) = subject.stack() {
                 subject.look_from_stack(&mut |_| frames = Frames::capture(&stack));

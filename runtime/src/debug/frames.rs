@@ -7,17 +7,18 @@ use std::fmt::{self, Write};
 const MOST_FRAMES: usize = 100;
 
 /// Frames of the switch and of catching panics, which every goroutine has and nobody is looking for.
-const PLUMBING: [&str; 14] = [
+const PLUMBING: [&str; 15] = [
     "backtrace::",
     "corosensei::",
     "stack_call_trampoline",
     "stack_init_trampoline",
     "gopark_runtime::debug::",
-    "gopark_runtime::panic::",
+    "gopark_runtime::goroutine::panic::",
+    "gopark_runtime::observe::",
     "gopark_runtime::sched::",
     "gopark_runtime::sys::",
     "gopark_runtime::wait::",
-    "gopark_runtime::api::join::spawn",
+    "gopark_runtime::goroutine::join::spawn",
     "core::ops::function::",
     "core::panic::unwind_safe::",
     "std::panic",

@@ -11,7 +11,7 @@ pub(crate) use dump::Dump;
 pub use dump::dump;
 pub(crate) use fault::explain_fault;
 
-use crate::sched::Reports;
+use crate::monitor::Reports;
 
 pub(crate) const REPORTS: Reports =
     Reports { sigquit: dump::answer_sigquit, deadlock: dump::report_deadlock, stuck: dump::report_stuck };

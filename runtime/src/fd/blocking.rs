@@ -1,7 +1,8 @@
 //! System calls that have no `EAGAIN` to give, such as those on a regular file.
 
 use super::{Direction, PollFd};
-use crate::{sched, sys};
+use crate::goroutine;
+use crate::sys;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
@@ -11,7 +12,7 @@ impl<T: AsFd> PollFd<T> {
     /// turn and heeds no deadline. Whoever uses this closes with [`PollFd::close_without_waiting`]. Parks.
     #[inline]
     pub fn blocking<R>(&self, call: impl FnOnce(&T) -> io::Result<R>) -> io::Result<R> {
-        let syscall = sched::enter_syscall();
+        let syscall = goroutine::stay_on_thread();
         let result = self.0.attempt(call);
         drop(syscall);
         self.0.checkpoint();
@@ -22,7 +23,7 @@ impl<T: AsFd> PollFd<T> {
 /// [`blocking`](crate::blocking) for use inside a closure given to [`PollFd`], where nothing may park.
 /// If the P is taken meanwhile, the goroutine gets another at its next call that parks.
 pub fn may_block<R>(call: impl FnOnce() -> R) -> R {
-    let _syscall = sched::enter_syscall();
+    let _syscall = goroutine::stay_on_thread();
     call()
 }
 

@@ -7,7 +7,8 @@
 #![allow(unsafe_code)]
 
 use super::{Inner, PollFd};
-use crate::{sched, sys};
+use crate::sys;
+use crate::wait;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -63,7 +64,7 @@ impl<T: AsFd> PollFd<T> {
         let closer = fd.gate.shut().ok_or_else(closed)?;
         fd.desc.evict();
         let result = fd.release(closer.take(), |_item| Ok(()), |_| Ok(()));
-        sched::checkpoint();
+        wait::checkpoint();
         result
     }
 

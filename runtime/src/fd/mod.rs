@@ -11,7 +11,7 @@ mod gate;
 mod operation;
 mod poll;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
-mod ring;
+mod uring;
 
 #[cfg(all(test, loom))]
 mod loom_tests;
@@ -24,14 +24,15 @@ pub use explain::explain;
 pub use foreign::closed_error;
 pub use formatted::write_formatted;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
-pub use ring::has_ring;
+pub use uring::has_ring;
 
 use crate::clock::{self, Moment};
+use crate::goroutine;
 use crate::netpoll::{PollDesc, Poller};
-use crate::sched;
 use crate::shim::Lock;
 use crate::sync::RawMutex;
 use crate::sys::Selector;
+use crate::wait;
 use gate::Gate;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
@@ -151,7 +152,7 @@ impl<T: AsFd> PollFd<T> {
 impl<T: AsFd> Inner<T> {
     #[inline]
     fn checkpoint(&self) {
-        if self.is_reluctant.load(Relaxed) { sched::reluctant_checkpoint() } else { sched::checkpoint() }
+        if self.is_reluctant.load(Relaxed) { wait::reluctant_checkpoint() } else { wait::checkpoint() }
     }
 
     fn check_open(&self) -> io::Result<()> {
@@ -182,7 +183,7 @@ impl<T: AsFd> Inner<T> {
     /// Makes sure that the caller's poller is watching this descriptor.
     #[inline]
     fn register(&self) -> io::Result<()> {
-        Poller::with_current(|poller| {
+        goroutine::with_poller(|poller| {
             let is_known = self.latest_poller.load(Acquire).cast_const() == Arc::as_ptr(poller);
             if is_known { Ok(()) } else { self.register_with(poller) }
         })
@@ -194,7 +195,8 @@ impl<T: AsFd> Inner<T> {
             if !pollers.iter().any(|known| Arc::ptr_eq(known, poller)) {
                 poller.register(item.as_fd(), self.desc)?;
                 // Whoever waits through another poller is as well served by one that is never closed.
-                if sched::background_if_started().is_some_and(|background| Arc::ptr_eq(&background.poller, poller)) {
+                if goroutine::background_if_started().is_some_and(|background| Arc::ptr_eq(&background.poller, poller))
+                {
                     pollers.drain(..).for_each(|earlier| earlier.deregister(Some(item.as_fd())));
                 }
                 pollers.retain(|known| !known.is_closed());

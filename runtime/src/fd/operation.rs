@@ -3,8 +3,7 @@
 use super::{Direction, Inner, PollFd, close};
 use crate::clock::Moment;
 use crate::netpoll::Wakeup;
-use crate::sched;
-use crate::wait::WaitReason;
+use crate::wait::{self, WaitReason};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
@@ -84,7 +83,7 @@ impl<T: AsFd> PollFd<T> {
             desc.withdraw(direction);
             lock.unlock();
         };
-        sched::on_abandon(pass_turn_on, || turn.check_deadline().and_then(|()| body(&turn)))
+        wait::on_abandon(pass_turn_on, || turn.check_deadline().and_then(|()| body(&turn)))
     }
 }
 

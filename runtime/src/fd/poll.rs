@@ -5,7 +5,7 @@
 
 use super::operation::timed_out;
 use super::{Direction, PollFd};
-use crate::sys;
+use crate::{goroutine, sys};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::ptr;
@@ -66,7 +66,9 @@ impl<T: AsFd> PollFd<T> {
             }
             fd.register()?;
             // A deadline that was changed before the waker was in place woke nobody.
-            if futures.wait(context.waker(), deadline) && fd.desc.deadline(direction) >= deadline {
+            if futures.wait(context.waker(), deadline, goroutine::go_anywhere_at)
+                && fd.desc.deadline(direction) >= deadline
+            {
                 return Poll::Pending;
             }
         }

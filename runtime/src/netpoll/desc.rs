@@ -44,7 +44,7 @@ pub(crate) fn futures_are_waiting() -> bool {
 pub(crate) fn wake_all_futures() {
     let all = if futures_are_waiting() { ALL.lock().unwrap_or_else(PoisonError::into_inner).clone() } else { return };
     let polled = all.into_iter().filter(|desc| desc.has_futures.load(Relaxed));
-    polled.flat_map(|desc| &desc.futures).for_each(|futures| crate::panic::contain(|| futures.interrupt()));
+    polled.flat_map(|desc| &desc.futures).for_each(|futures| crate::report::swallow_panic(|| futures.interrupt()));
 }
 
 /// Which half of a descriptor a call uses.

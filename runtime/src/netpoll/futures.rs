@@ -6,8 +6,8 @@
 //! lock that covers the wakers, so an edge that sees it finds the waker too.
 
 use crate::clock::Moment;
-use crate::sched::Alarm;
 use crate::shim::{AtomicBool, AtomicU64, Lock};
+use crate::timer::{Action, Alarm};
 use crate::wait::Waiter;
 use std::mem;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -64,7 +64,12 @@ impl Futures {
     }
 
     /// Keeps `waker` for the next edge, or for `deadline`. Returns false if there has been an edge already.
-    pub(crate) fn wait(&'static self, waker: &Waker, deadline: Moment) -> bool {
+    pub(crate) fn wait(
+        &'static self,
+        waker: &Waker,
+        deadline: Moment,
+        set_alarm: impl FnOnce(Moment, Action) -> Alarm,
+    ) -> bool {
         let waker = waker.clone();
         let mut state = self.state.lock();
         if self.word.fetch_update(AcqRel, Acquire, |word| (word & EXHAUSTED != 0).then_some(word | AWAITED)).is_err() {
@@ -84,7 +89,7 @@ impl Futures {
         // moves on with each request costs nothing.
         if deadline < state.alarm.as_ref().map_or(Moment::NEVER, |(when, _)| *when) {
             state.cancel_alarm();
-            state.alarm = Some((deadline, Alarm::anywhere(deadline, Box::new(|| self.interrupt()))));
+            state.alarm = Some((deadline, set_alarm(deadline, Box::new(|| self.interrupt()))));
         }
         drop(state);
         thinned_out.into_iter().for_each(Waker::wake);

@@ -2,19 +2,19 @@
 //!
 //! It is not a thread. Ms call [`Poller::netpoll`] from `find_runnable`, one idle M blocks in
 //! [`Poller::netpoll_until`], and sysmon polls when they are all too busy. Plain threads, which have no
-//! scheduler, are served by the poller of the [background runtime](sched::background).
+//! scheduler, are served by the poller of the background runtime.
 
 mod desc;
 mod futures;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
-mod ring;
+mod uring;
 mod watch;
 
 pub use desc::Direction;
 pub(crate) use desc::{PollDesc, Wakeup};
 pub(crate) use desc::{futures_are_waiting, wake_all_futures};
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
-pub(crate) use ring::Ring;
+pub(crate) use uring::Ring;
 pub(crate) use watch::{watched, watched_commit};
 
 use crate::clock::Moment;
@@ -26,7 +26,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock};
 
 #[derive(Debug)]
 pub(crate) struct Poller {
@@ -47,15 +47,6 @@ impl Poller {
             generation: sys::generation(),
             #[cfg(all(feature = "io-uring", target_os = "linux"))]
             ring: Default::default(),
-        })
-    }
-
-    /// Calls `f` with the poller that serves the caller's waits.
-    #[inline]
-    pub(crate) fn with_current<T>(f: impl FnOnce(&Arc<Poller>) -> io::Result<T>) -> io::Result<T> {
-        sched::with_current_sched(|current| match current {
-            Some(current) if sched::can_park() => f(&current.poller),
-            _ => f(&sched::background()?.poller),
         })
     }
 
@@ -126,7 +117,7 @@ impl Poller {
         events.iter().for_each(PollDesc::prefetch);
         for event in events.iter() {
             #[cfg(all(feature = "io-uring", target_os = "linux"))]
-            if event.token == ring::TOKEN {
+            if event.token == uring::TOKEN {
                 self.ring().into_iter().for_each(|ring| ring.reap(ready));
                 continue;
             }

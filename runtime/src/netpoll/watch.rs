@@ -4,8 +4,7 @@
 //! whole process says which slots are traced, and for whom. Its lock is held across each change to one,
 //! which makes the states before and after exact.
 
-use crate::sched::Tracer;
-use crate::trace::{Cause, Event, SlotState};
+use crate::trace::{Cause, Event, SlotState, Tracer};
 use crate::wait::Slot;
 use std::collections::BTreeMap;
 use std::os::fd::RawFd;

@@ -1,12 +1,13 @@
 //! Where an M looks for its next goroutine, and how it waits when there is none.
 
+use super::Sched;
 use super::g::{self, G};
 use super::idle::Rest;
-use super::m::Message;
+use super::m::{M, Message};
+use super::p::runq::CAPACITY;
 use super::p::{HeldP, P};
-use super::runq::CAPACITY;
 use super::worker::Worker;
-use crate::clock::Moment;
+use crate::clock::{Moment, VirtualClock};
 use crate::trace::{Event, MState, Source};
 use std::mem;
 use std::time::Duration;
@@ -20,10 +21,21 @@ const POLL_INTERVAL: Duration = Duration::from_micros(200);
 /// Two goroutines that wake each other would keep `runnext` for ever, and nothing interrupts them.
 const RUNNEXT_LIMIT: u32 = 16;
 
+/// What takes the place of the search below, of sysmon and of real time, in a simulation.
+pub(crate) trait Director: Send + Sync {
+    fn clock(&self) -> &VirtualClock;
+    fn search(&self, worker: &mut Worker<'_>, p: &mut P) -> Option<G>;
+    fn before_run(&self, m: &M);
+    /// Whether a goroutine gives way at this call that may park.
+    fn wants_switch(&self, sched: &Sched) -> bool;
+    /// Whether no goroutine will run again.
+    fn is_over(&self) -> bool;
+}
+
 impl Worker<'_> {
     /// Returns a goroutine and a P to run it with, or `None` once the runtime has been dropped.
     #[inline]
-    pub(super) fn find_runnable(&mut self, mut held: Option<HeldP>) -> Option<(HeldP, G)> {
+    pub(crate) fn find_runnable(&mut self, mut held: Option<HeldP>) -> Option<(HeldP, G)> {
         loop {
             if let Some(mut p) = held {
                 if !self.sched.life.is_stopping()
@@ -41,8 +53,8 @@ impl Worker<'_> {
     /// The places where work is sought, in Go's order.
     #[inline]
     fn search(&mut self, p: &mut P) -> Option<G> {
-        if let Some(simulation) = &self.sched.simulation {
-            return self.draw(simulation, p);
+        if let Some(director) = &self.sched.director {
+            return director.search(self, p);
         }
         self.keep_up(p);
         let fresh = match self.global_tick(p) {
@@ -160,7 +172,7 @@ impl Worker<'_> {
         self.sched.runq_get(p, Source::Netpoll)
     }
 
-    pub(super) fn netpoll(&mut self, p: &mut P) {
+    pub(crate) fn netpoll(&mut self, p: &mut P) {
         self.sched.poller.netpoll(&mut self.events, &mut self.ready);
         self.sched.record(|| Event::Netpoll { has_blocked: false, ready: self.ready.len() });
         self.accept_polled(p);
@@ -213,7 +225,7 @@ impl Worker<'_> {
     }
 
     /// Takes up an idle P, for which this M has been counted as a spinner.
-    pub(super) fn spin_with(&mut self, p: HeldP) -> HeldP {
+    pub(crate) fn spin_with(&mut self, p: HeldP) -> HeldP {
         self.spinning = true;
         self.sched.record(|| Event::AcquireP { p: p.id });
         self.sched.record(|| Event::MState(MState::Spinning));

@@ -26,7 +26,7 @@ use crate::clock::Moment;
 use crate::shim::{AtomicBool, AtomicUsize, Lock, fence};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-pub(super) struct Idle<P, M> {
+pub(crate) struct Idle<P, M> {
     spinners: AtomicUsize,
     // These three change only under the lock. They are atomic so that they can be read without it.
     idle_ps: AtomicUsize,
@@ -45,7 +45,7 @@ struct Lists<P, M> {
 
 /// What the caller of [`Idle::wake`] now owes.
 #[must_use]
-pub(super) enum Wake<P, M> {
+pub(crate) enum Wake<P, M> {
     Nobody,
     /// Wake this M with this P. It is already counted as a spinner.
     Sleeper(M, P),
@@ -79,23 +79,23 @@ impl<P, M> Idle<P, M> {
     }
 
     #[inline]
-    pub(super) fn spinners(&self) -> usize {
+    pub(crate) fn spinners(&self) -> usize {
         self.spinners.load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn idle_ps(&self) -> usize {
+    pub(crate) fn idle_ps(&self) -> usize {
         self.idle_ps.load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn has_poller(&self) -> bool {
+    pub(crate) fn has_poller(&self) -> bool {
         self.has_poller.load(Relaxed)
     }
 
     /// Whether an idle P has been asked to search, and no M has come for it yet.
     #[inline]
-    pub(super) fn is_short_of_ms(&self) -> bool {
+    pub(crate) fn is_short_of_ms(&self) -> bool {
         self.m_wanted.load(Relaxed)
     }
 
@@ -214,20 +214,20 @@ impl<P, M> Idle<P, M> {
     }
 
     /// Whether a spinner is wanted, and only a new thread can be it.
-    pub(super) fn wants_thread(&self) -> bool {
+    pub(crate) fn wants_thread(&self) -> bool {
         let lists = self.lists.lock();
         self.m_wanted.load(Relaxed) && !lists.ps.is_empty() && !self.has_poller()
     }
 
-    pub(super) fn has_resting_m(&self) -> bool {
+    pub(crate) fn has_resting_m(&self) -> bool {
         self.sleepers() > 0 || self.has_poller()
     }
 
-    pub(super) fn all_ps_are_idle(&self, procs: usize) -> bool {
+    pub(crate) fn all_ps_are_idle(&self, procs: usize) -> bool {
         self.lists.lock().ps.len() == procs
     }
 
-    pub(super) fn any_p(&self, test: impl Fn(&P) -> bool) -> bool {
+    pub(crate) fn any_p(&self, test: impl Fn(&P) -> bool) -> bool {
         self.lists.lock().ps.iter().any(test)
     }
 
@@ -235,12 +235,12 @@ impl<P, M> Idle<P, M> {
         self.lists.lock().ps.iter_mut().for_each(visit);
     }
 
-    pub(super) fn sleepers(&self) -> usize {
+    pub(crate) fn sleepers(&self) -> usize {
         self.lists.lock().sleepers.len()
     }
 
     /// From now on no P is given out and no M rests. Returns the sleepers, which the caller must wake.
-    pub(super) fn close(&self) -> Vec<M> {
+    pub(crate) fn close(&self) -> Vec<M> {
         let mut lists = self.lists.lock();
         lists.closed = true;
         std::mem::take(&mut lists.sleepers)

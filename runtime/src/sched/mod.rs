@@ -24,72 +24,45 @@
 //!
 //! The racy protocols each have a file, a write-up and a loom test: [`runq`], [`idle`] and [`loan`].
 
-mod abandon;
-mod alarm;
-mod background;
-mod carrier;
-mod census;
+mod bell;
 mod find_runnable;
-mod g;
-mod g_pool;
+pub(crate) mod g;
 mod idle;
-mod inspect;
-mod loan;
-mod m;
-mod os_thread;
-mod p;
+pub(crate) mod m;
+pub(crate) mod p;
 mod park;
 mod queues;
-mod random;
 mod ready;
-mod retake;
-mod runq;
-mod scavenge;
-mod schedtrace;
-mod shutdown;
-mod simulation;
+mod record;
 mod spawn;
-mod stacks;
-mod stats;
 mod steal;
 mod syscall;
-mod sysmon;
-mod task;
-mod timer_heap;
-mod timers;
-mod tracer;
-mod watch_deadlock;
-mod watch_threads;
-mod worker;
+pub(crate) mod worker;
+mod world;
 
 #[cfg(all(test, loom))]
 mod loom_tests;
 
-pub(crate) use abandon::{FirstHook, Hook, Lifeline, on_abandon};
-pub(crate) use alarm::{Action, Alarm};
-pub(crate) use background::{background, background_if_started};
-pub(crate) use census::{count_dormant, runtimes};
+pub(crate) use find_runnable::Director;
+pub(crate) use g::hooks::{FirstHook, Hook, Lifeline, on_abandon};
+pub(crate) use g::locals::Locals;
+pub(crate) use g::task::Task;
 pub(crate) use g::{G, Goroutine, Status};
-pub(crate) use inspect::Subject;
+pub(crate) use m::os_thread::{as_os_thread, is_os_thread};
 pub(crate) use m::{with_current_g, with_current_sched};
-pub(crate) use os_thread::{as_os_thread, is_os_thread};
+pub(crate) use p::runq::Word;
+pub(crate) use p::timers::SlotTimer;
 pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched, reluctant_checkpoint};
-pub(crate) use random::random;
 pub(crate) use ready::goready;
-pub(crate) use runq::Word;
-pub(crate) use simulation::{Ending, Simulation};
 pub(crate) use spawn::{Options, Spawn};
-pub use stats::Stats;
-pub(crate) use syscall::{enter_syscall, enter_syscall_block, exit_syscall};
-pub(crate) use sysmon::SysmonThread;
-pub(crate) use task::Task;
-pub(crate) use timers::SlotTimer;
-pub(crate) use tracer::Tracer;
+pub(crate) use syscall::{Syscall, enter_syscall, enter_syscall_block, exit_syscall};
 
 use crate::clock::Moment;
 use crate::config::Config;
 use crate::netpoll::Poller;
+use crate::report::Panics;
 use crate::stack::StackPool;
+use crate::trace::Tracer;
 use crossbeam_queue::SegQueue;
 use crossbeam_utils::CachePadded;
 use std::io;
@@ -101,60 +74,59 @@ pub(crate) struct Sched {
     pub(crate) config: Config,
     pub(crate) poller: Arc<Poller>,
     pub(crate) tracer: Option<Arc<Tracer>>,
-    pub(crate) simulation: Option<Box<Simulation>>,
-    pub(crate) panics: crate::panic::Panics,
-    ps: Box<[CachePadded<p::SharedP>]>,
+    /// There in a simulation alone.
+    pub(crate) director: Option<Arc<dyn Director>>,
+    /// What a goroutine does with its task: it also catches a panic, and drops its locals.
+    run_task: fn(Task),
+    pub(crate) panics: Panics,
+    pub(crate) ps: Box<[CachePadded<p::SharedP>]>,
     /// The global run queue: overflow, and goroutines readied by a thread with no P.
-    global: SegQueue<G>,
-    idle: CachePadded<idle::Idle<p::HeldP, Arc<m::M>>>,
-    threads: m::ThreadCount,
-    sysmon: sysmon::Bell,
-    gs: g_pool::GPool,
-    stacks: StackPool,
-    stackless: stacks::Stackless,
-    life: shutdown::Life,
-    inspection: inspect::Inspection,
+    pub(crate) global: SegQueue<G>,
+    pub(crate) idle: CachePadded<idle::Idle<p::HeldP, Arc<m::M>>>,
+    pub(crate) threads: m::ThreadCount,
+    pub(crate) sysmon: bell::Bell,
+    pub(crate) gs: g::pool::GPool,
+    pub(crate) stacks: StackPool,
+    stackless: g::stacks::Stackless,
+    pub(crate) life: world::Life,
+    pub(crate) inspection: g::freeze::Inspection,
     /// The time that parks are stamped with.
     coarse_clock: AtomicU32,
-    reports: Reports,
-}
-
-/// What sysmon calls when it has something to report. The layer above knows how to write a dump.
-pub(crate) struct Reports {
-    pub(crate) sigquit: fn(&Arc<Sched>),
-    /// Ends the process.
-    pub(crate) deadlock: fn(),
-    /// No goroutine can run for want of a thread, for the reason given.
-    pub(crate) stuck: fn(&Sched, &str),
 }
 
 impl Sched {
-    /// Starts a runtime: its Ps, all idle, sysmon and the first M.
-    pub(crate) fn start(config: Config, reports: Reports) -> io::Result<(Arc<Sched>, SysmonThread)> {
+    /// A runtime whose Ps are all idle, and that has no thread yet.
+    pub(crate) fn new(
+        config: Config,
+        run_task: fn(Task),
+        director: Option<Arc<dyn Director>>,
+    ) -> io::Result<Arc<Sched>> {
         let (shared, held): (Vec<_>, Vec<_>) = (0..config.procs).map(p::new).unzip();
-        let simulation = config.seed.map(Simulation::new).map(Box::new);
         let sched = Arc::new(Sched {
-            tracer: Tracer::new(&config, simulation.as_ref().map(|simulation| simulation.clock.clone()))?,
-            simulation,
+            tracer: Tracer::new(&config, director.as_ref().map(|director| director.clock().clone()), record::acting_m)?,
+            director,
+            run_task,
             poller: Arc::new(Poller::new()?),
-            panics: Default::default(),
+            panics: Panics::default(),
             ps: shared.into_iter().map(CachePadded::new).collect(),
             global: SegQueue::new(),
             idle: CachePadded::new(idle::Idle::new(held.into_iter().rev().collect())),
             threads: m::ThreadCount::default(),
-            sysmon: sysmon::Bell::default(),
-            gs: g_pool::GPool::default(),
+            sysmon: bell::Bell::default(),
+            gs: g::pool::GPool::default(),
             stacks: StackPool::new(!config.debug.no_guard_markers, config.blocks),
-            stackless: stacks::Stackless::default(),
-            life: shutdown::Life::default(),
-            inspection: inspect::Inspection::default(),
+            stackless: g::stacks::Stackless::default(),
+            life: world::Life::default(),
+            inspection: g::freeze::Inspection::default(),
             coarse_clock: AtomicU32::new(0),
-            reports,
             config,
         });
         sched.set_coarse_clock(Moment::now());
-        let sysmon = SysmonThread::start(sched.clone())?;
-        census::enrol(&sched);
-        Ok((sched, sysmon))
+        Ok(sched)
+    }
+
+    /// How many times a goroutine has been started or resumed.
+    pub(crate) fn runs(&self) -> u64 {
+        self.ps.iter().map(|p| p.runs.get()).sum()
     }
 }

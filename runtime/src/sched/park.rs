@@ -114,7 +114,7 @@ pub(crate) fn reluctant_checkpoint() {
 #[inline(never)]
 fn give_way() {
     if let Some(m) = CurrentM::get().filter(|m| !m.in_syscall())
-        && m.sched.simulation.as_ref().is_none_or(|simulation| simulation.wants_switch(&m.sched))
+        && m.sched.director.as_ref().is_none_or(|director| director.wants_switch(&m.sched))
     {
         switch_out(m, Request::GiveWay);
     }

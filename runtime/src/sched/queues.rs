@@ -2,9 +2,8 @@
 //! queues exactly as they were.
 
 use super::p::P;
-use super::tracer::Trace;
 use super::{G, Sched};
-use crate::trace::{Event, Queue, Source, Why};
+use crate::trace::{Event, Queue, Source, Trace, Why};
 
 /// Ways in.
 impl Sched {
@@ -16,7 +15,7 @@ impl Sched {
         }
         // In one piece, or a trace that has dropped its start could lose track of the displaced one.
         self.traced(move |trace| {
-            trace.enqueue(&g, None, Queue::Runnext(p.id), why);
+            trace.enqueue(|| g.identity(), None, Queue::Runnext(p.id), why);
             if let Some(displaced) = p.runq.swap_next(g) {
                 self.put_in_ring(trace, p, displaced, None, Why::Displaced);
             }
@@ -43,7 +42,7 @@ impl Sched {
         let ring = Queue::Local(p.id);
         match p.runq.make_room() {
             Ok(tail) => {
-                trace.enqueue(&g, from, ring, why);
+                trace.enqueue(|| g.identity(), from, ring, why);
                 tail.fill(g);
             }
             Err(older_half) => {
@@ -60,7 +59,7 @@ impl Sched {
 
     #[inline]
     fn put_in_global(&self, trace: &mut Trace<'_>, g: G, from: Option<Queue>, why: Why) {
-        trace.enqueue(&g, from, Queue::Global, why);
+        trace.enqueue(|| g.identity(), from, Queue::Global, why);
         self.global.push(g);
     }
 }
@@ -92,7 +91,7 @@ impl Sched {
         if trace.is_on() {
             trace.record(|| Event::Pick { g: first.id(), p: p.id, from, source: Source::Stolen });
             p.runq.go_round(|_, g| {
-                trace.enqueue(&g, Some(from), to, Why::Stolen);
+                trace.enqueue(|| g.identity(), Some(from), to, Why::Stolen);
                 Some(g)
             });
         }
@@ -100,7 +99,7 @@ impl Sched {
     }
 
     /// Takes the goroutine at `position` in the ring, and leaves the others in their order.
-    pub(super) fn runq_draw(&self, p: &mut P, position: usize) -> Option<G> {
+    pub(crate) fn runq_draw(&self, p: &mut P, position: usize) -> Option<G> {
         self.pick(p, Queue::Local(p.id), Source::Seed, |p| {
             let mut drawn = None;
             p.runq.go_round(|at, g| if at == position { drawn.replace(g) } else { Some(g) });
@@ -123,7 +122,7 @@ impl Sched {
         }
     }
 
-    pub(super) fn refill_from_global(&self, p: &mut P, most: usize) {
+    pub(crate) fn refill_from_global(&self, p: &mut P, most: usize) {
         let mut trace = self.trace();
         for g in (0..most).map_while(|_| self.global.pop()) {
             self.put_in_ring(&mut trace, p, g, Some(Queue::Global), Why::Batch);

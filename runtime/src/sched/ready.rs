@@ -5,8 +5,8 @@ use super::idle::Wake;
 use super::m::{CurrentM, M, Message};
 use super::p::{HeldP, P};
 use super::{FirstHook, G, Sched, Spawn, Task};
-use crate::api::defer::Deferred;
-use crate::trace::{Event, Why};
+use crate::defer::Deferred;
+use crate::trace::{Event, Fault, Why};
 use crate::wait::Waiter;
 use std::panic::Location;
 use std::ptr;
@@ -57,7 +57,7 @@ impl Sched {
 
     /// Queues what the poller readied. With no P it all goes to the global queue. With one, the first
     /// stays here, one for each idle P goes to the global queue, and the rest stay here too.
-    pub(super) fn inject_glist(&self, p: Option<&mut P>, ready: &mut Vec<Waiter>) {
+    pub(crate) fn inject_glist(&self, p: Option<&mut P>, ready: &mut Vec<Waiter>) {
         let mut gs = ready.drain(..).filter_map(|waiter| self.keep_or_wake(waiter)).peekable();
         let needs_help = match p {
             Some(p) => {
@@ -76,14 +76,14 @@ impl Sched {
 
     /// Starts a spinner if a P is idle and there is none. Call it after queueing work.
     #[inline]
-    pub(super) fn wake_p(&self) {
+    pub(crate) fn wake_p(&self) {
         match self.idle.wake() {
             Wake::Nobody => {}
             wake => self.start_m(wake),
         }
     }
 
-    pub(super) fn start_m(&self, wake: Wake<HeldP, Arc<M>>) {
+    pub(crate) fn start_m(&self, wake: Wake<HeldP, Arc<M>>) {
         match wake {
             Wake::Nobody => {}
             Wake::Sleeper(m, p) => {
@@ -99,34 +99,41 @@ impl Sched {
     }
 
     /// Makes the caller's P idle.
-    pub(super) fn release_p(&self, p: HeldP, was_spinning: bool) {
+    pub(crate) fn release_p(&self, p: HeldP, was_spinning: bool) {
         self.record(|| Event::ReleaseP { p: p.id });
         self.idle.release(p, was_spinning);
     }
 
     /// Passes on a P whose M cannot go on with it. Its queue, its timers or the poller may need an M,
     /// so one is always woken to look.
-    pub(super) fn handoff_p(&self, p: HeldP) {
+    pub(crate) fn handoff_p(&self, p: HeldP) {
         self.record(|| Event::Handoff { p: p.id, m: None });
         self.release_p(p, false);
         self.wake_p();
     }
 
+    /// Ends the loan of the P numbered `id`, if it is still to `m`.
+    pub(crate) fn take_p_from(&self, id: usize, m: &M, why: Fault) -> Option<HeldP> {
+        // Or `m` could record what it does about the loss before the loss was recorded.
+        let mut trace = self.trace();
+        self.ps[id].loan.take_from(m.id).inspect(|_| trace.record(|| Event::Retake { p: id, m: m.id.get(), why }))
+    }
+
     /// Passes on the P of a goroutine that runs on. It must get one again at its next call that may park.
-    pub(super) fn handoff_p_from(&self, m: &M, p: HeldP) {
+    pub(crate) fn handoff_p_from(&self, m: &M, p: HeldP) {
         m.ask_to_yield();
         self.threads.without_p.fetch_add(1, SeqCst);
         self.handoff_p(p);
     }
 
     /// Whether any goroutine is waiting for a P.
-    pub(super) fn has_runnable(&self) -> bool {
+    pub(crate) fn has_runnable(&self) -> bool {
         !self.global.is_empty() || self.ps.iter().any(|p| p.runq.len() > 0)
     }
 
     /// Whether any of those is within a spinner's reach, which all are unless stealing is off.
     pub(super) fn has_work_for_spinner(&self) -> bool {
         let in_a_ring = || self.ps.iter().enumerate().any(|(id, p)| p.runq.len() > 0 && self.may_rob(id));
-        (!self.global.is_empty() || in_a_ring()) && self.simulation.as_ref().is_none_or(|it| !it.is_over())
+        (!self.global.is_empty() || in_a_ring()) && self.director.as_ref().is_none_or(|it| !it.is_over())
     }
 }

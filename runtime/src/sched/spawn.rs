@@ -1,6 +1,6 @@
 //! Starting a goroutine: Go's `newproc`. It gets a G now, and a stack when it first runs.
 
-use super::abandon::FirstHook;
+use super::g::hooks::FirstHook;
 use super::m::CurrentM;
 use super::p::P;
 use super::{G, Sched, Task};

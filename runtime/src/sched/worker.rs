@@ -1,7 +1,7 @@
 //! What an M does all its life: find a goroutine, run it, and do as it asks.
 
-use super::carrier::{self, Carrier};
 use super::g::Status;
+use super::m::carrier::{self, Carrier};
 use super::m::{M, Message};
 use super::p::{HeldP, P};
 use super::park::Request;
@@ -15,8 +15,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread;
 
 /// The state of an M that only its own scheduler loop touches.
-pub(super) struct Worker<'a> {
-    pub(super) sched: &'a Sched,
+pub(crate) struct Worker<'a> {
+    pub(crate) sched: &'a Sched,
     pub(super) m: &'a Arc<M>,
     pub(super) spinning: bool,
     pub(super) random: fastrand::Rng,
@@ -41,13 +41,13 @@ enum Next {
 }
 
 /// The body of an M's thread.
-pub(super) fn run_m(m: Arc<M>, signal_stack: SignalStack) {
+pub(crate) fn run_m(m: Arc<M>, signal_stack: SignalStack) {
     let must_keep_memory = serve(&m, signal_stack);
     drop(m);
     if must_keep_memory {
         sys::vanish();
         // The system cannot end a thread and keep its memory.
-        super::count_dormant(1);
+        crate::wait::count_dormant(1);
         loop {
             thread::park();
         }
@@ -68,7 +68,7 @@ fn serve(m: &Arc<M>, mut signal_stack: SignalStack) -> bool {
         is_reserved: false,
         is_spent: false,
     };
-    let clock = m.sched.simulation.as_ref().map(|simulation| simulation.clock.adopt());
+    let clock = m.sched.director.as_ref().map(|director| director.clock().adopt());
     signal_stack.serve(|| m.adopt_thread(|| worker.schedule()));
     drop(clock);
     // A carrier that is left belongs to an abandoned goroutine.
@@ -123,8 +123,8 @@ impl Worker<'_> {
         self.sched.inspection.undisturbed(&*g, || g.set_status(Status::Running));
         self.sched.ps[p.id].runs.add(1);
         self.m.must_yield.store(false, Relaxed);
-        if let Some(simulation) = &self.sched.simulation {
-            simulation.before_run(self.m);
+        if let Some(director) = &self.sched.director {
+            director.before_run(self.m);
         }
         self.sched.record(|| Event::Run { g: g.id(), p: p.id });
         self.m.lend(p);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{hint, thread};
 
 pub(super) fn delay() {
-    match crate::sched::random().u32(..4096) {
+    match crate::random::random().u32(..4096) {
         0 => thread::sleep(Duration::from_micros(50)),
         1..8 => thread::yield_now(),
         spins @ 8..128 => (0..spins).for_each(|_| hint::spin_loop()),

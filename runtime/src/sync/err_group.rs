@@ -1,8 +1,8 @@
 //! `ErrGroup`.
 
 use super::{Permit, Semaphore, WaitGroup};
-use crate::api::spawn;
 use crate::context::{Cancel, Context};
+use crate::goroutine::spawn;
 use crate::shim::Lock;
 use std::any::Any;
 use std::panic::{self, Location};
@@ -120,7 +120,7 @@ impl<E: Send + 'static> ErrGroup<E> {
         self.0.running.wait();
         self.0.cancel.iter().for_each(Cancel::cancel);
         let panics = mem::take(&mut *self.0.panics.lock());
-        panics.iter().for_each(|payload| crate::panic::mark_seen(&**payload));
+        panics.iter().for_each(|payload| crate::goroutine::panic::mark_seen(&**payload));
         if let Some(payload) = panics.into_iter().next() {
             panic::resume_unwind(payload);
         }

@@ -9,9 +9,8 @@
 //! unlocker either sees it and looks in the line, or has unlocked first, and the waiter tries again.
 
 use crate::clock::Moment;
-use crate::sched;
 use crate::shim::{AtomicBool, AtomicU32, const_fn};
-use crate::wait::{Monitor, Place, WaitReason};
+use crate::wait::{self, Monitor, Place, WaitReason};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
@@ -58,7 +57,7 @@ impl RawMutex {
     /// Parks.
     #[inline]
     pub(crate) fn lock(&self, reason: WaitReason) {
-        sched::checkpoint();
+        wait::checkpoint();
         self.lock_until(reason, Moment::NEVER);
     }
 
@@ -95,7 +94,7 @@ impl RawMutex {
     }
 
     fn spin(&self) {
-        for _ in 0..if sched::can_spin() { SPINS } else { 0 } {
+        for _ in 0..if wait::can_spin() { SPINS } else { 0 } {
             if self.state.load(Relaxed) & LOCKED == 0 {
                 return;
             }

@@ -7,9 +7,8 @@
 use super::RawMutex;
 use super::permits::Permits;
 use crate::clock::Moment;
-use crate::sched;
 use crate::shim::const_fn;
-use crate::wait::WaitReason;
+use crate::wait::{self, WaitReason};
 use std::cell::UnsafeCell;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -58,7 +57,7 @@ impl<T: ?Sized> RwLock<T> {
     #[doc(alias = "RLock")]
     #[inline]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
-        sched::checkpoint();
+        wait::checkpoint();
         self.raw.permits.acquire(1, WaitReason::RwLock, Moment::NEVER);
         RwLockReadGuard(self)
     }
@@ -67,7 +66,7 @@ impl<T: ?Sized> RwLock<T> {
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
         let raw = &self.raw;
         raw.writers.lock(WaitReason::RwLock);
-        sched::on_abandon(
+        wait::on_abandon(
             || raw.writers.unlock(),
             || raw.permits.acquire(Permits::MAX, WaitReason::RwLock, Moment::NEVER),
         );

@@ -2,12 +2,11 @@
 #![allow(unsafe_code)]
 
 use super::WaitGroup;
-use crate::api::join::{self, JoinHandle, LARGEST_MOVED_CLOSURE};
-use crate::api::spawn::with_runtime;
-use crate::sched::{self, Sched};
+use crate::goroutine::Handle;
+use crate::goroutine::join::{self, JoinHandle, LARGEST_MOVED_CLOSURE};
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe, Location};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::{fmt, thread};
 
 /// Calls `f`, and parks until every goroutine that it started through the [`Scope`] has ended. They
@@ -30,17 +29,15 @@ use std::{fmt, thread};
 /// waited for a second is reported, and ends the process under [`exit_on_panic`](crate::Builder::exit_on_panic).
 #[track_caller]
 pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
-    let scope = Scope {
-        sched: sched::with_current_sched(|sched| sched.cloned()),
-        running: WaitGroup::new(),
-        loss: OnceLock::new(),
-        lifetimes: PhantomData,
-    };
+    let scope =
+        Scope { runtime: Handle::current(), running: WaitGroup::new(), loss: OnceLock::new(), lifetimes: PhantomData };
     let result = panic::catch_unwind(AssertUnwindSafe(|| f(&scope)));
     match &result {
         Ok(_) => scope.running.wait(),
         Err(payload) => {
-            crate::panic::hold_up(&**payload, "the goroutines of its scope", |limit| scope.running.wait_timeout(limit));
+            crate::goroutine::panic::hold_up(&**payload, "the goroutines of its scope", |limit| {
+                scope.running.wait_timeout(limit)
+            });
         }
     }
     let value = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
@@ -52,7 +49,7 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
 
 /// Starts goroutines that may borrow what outlives a call of [`scope`].
 pub struct Scope<'scope, 'env: 'scope> {
-    sched: Option<Arc<Sched>>,
+    runtime: Option<Handle>,
     running: WaitGroup,
     /// What went wrong with the first goroutine whose failure nobody has seen.
     loss: OnceLock<&'static str>,
@@ -75,16 +72,16 @@ impl<'scope> Scope<'scope, '_> {
 
     #[track_caller]
     fn spawn<T: Send + 'scope, F: FnOnce() -> T + Send + 'scope>(&'scope self, f: F) -> ScopedJoinHandle<'scope, T> {
-        let sched = match &self.sched {
-            Some(sched) => sched,
-            None => &with_runtime(Arc::clone),
+        let runtime = match &self.runtime {
+            Some(runtime) => runtime,
+            None => &Handle::expect_current(),
         };
         self.running.add(1);
         let (ticket, loss) = (Ticket(self.running.clone()), &self.loss);
         let job = Job { f, outcome: Outcome { result: None, is_seen: false, loss, _ticket: ticket } };
         let run = move || job.run();
         // SAFETY: `scope` waits for the ticket, which is dropped after `f` and after its result.
-        ScopedJoinHandle(unsafe { join::spawn(sched, Location::caller(), None, run) })
+        ScopedJoinHandle(unsafe { join::spawn(runtime.sched(), Location::caller(), None, run) })
     }
 }
 
@@ -104,7 +101,7 @@ struct Job<'scope, T, F> {
 
 impl<'scope, T, F: FnOnce() -> T> Job<'scope, T, F> {
     fn run(mut self) -> Outcome<'scope, T> {
-        self.outcome.result = Some(crate::panic::catch(self.f));
+        self.outcome.result = Some(crate::goroutine::panic::catch(self.f));
         self.outcome
     }
 }
@@ -121,7 +118,7 @@ impl<T> Drop for Outcome<'_, T> {
     fn drop(&mut self) {
         let loss = match &self.result {
             Some(Err(payload)) => {
-                crate::panic::mark_seen(&**payload);
+                crate::goroutine::panic::mark_seen(&**payload);
                 "a scoped goroutine panicked"
             }
             None if !self.is_seen => "a scoped goroutine never started: its runtime has been dropped",
@@ -143,7 +140,7 @@ impl<T> ScopedJoinHandle<'_, T> {
         let mut outcome = self.0.join()?;
         outcome.is_seen = true;
         let result = outcome.result.take().expect("an outcome is joined once");
-        result.inspect_err(|payload| crate::panic::mark_seen(&**payload))
+        result.inspect_err(|payload| crate::goroutine::panic::mark_seen(&**payload))
     }
 
     /// Whether `join` would return at once. Never parks.

@@ -3,8 +3,7 @@
 use super::permits::Permits;
 use crate::clock::Moment;
 use crate::context::{self, Context};
-use crate::sched;
-use crate::wait::{Until, WaitReason};
+use crate::wait::{self, Until, WaitReason};
 use std::fmt;
 use std::sync::Arc;
 
@@ -85,7 +84,7 @@ impl Semaphore {
     fn acquire_until(&self, count: usize, until: impl Until) -> Option<Permit> {
         let size = self.0.size;
         assert!(count <= size, "asked for {count} permits of a semaphore that has {size} in all");
-        sched::checkpoint();
+        wait::checkpoint();
         self.0.permits.acquire(count, WaitReason::Semaphore, until).then(|| self.permit(count))
     }
 

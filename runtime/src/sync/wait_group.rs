@@ -1,9 +1,8 @@
 //! `WaitGroup`.
 
-use crate::api::spawn;
 use crate::clock::Moment;
-use crate::sched;
-use crate::wait::{Monitor, WaitReason};
+use crate::goroutine::spawn;
+use crate::wait::{self, Monitor, WaitReason};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -93,7 +92,7 @@ impl WaitGroup {
     }
 
     fn wait_until(&self, deadline: Moment) -> bool {
-        sched::checkpoint();
+        wait::checkpoint();
         let waiters = self.0.waiters.lock();
         self.0.count.load(Acquire) == 0 || waiters.wait((), WaitReason::WaitGroup, deadline).is_some()
     }

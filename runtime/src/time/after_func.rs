@@ -1,9 +1,9 @@
 //! A timer that starts a goroutine.
 
-use crate::api::spawn::with_runtime;
 use crate::clock::Moment;
-use crate::sched::{Action, Alarm, Sched};
+use crate::goroutine::Handle;
 use crate::shim::Lock;
+use crate::timer::{Action, Alarm};
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ use std::time::Duration;
 #[doc(alias = "AfterFunc")]
 pub fn after_func(duration: Duration, f: impl FnOnce() + Send + 'static) -> AfterFunc {
     let timer = AfterFunc {
-        sched: with_runtime(Arc::clone),
+        runtime: Handle::expect_current(),
         site: Location::caller(),
         function: Arc::new(Lock::new(Some(Box::new(f)))),
         alarm: Lock::new(None),
@@ -39,7 +39,7 @@ pub fn after_func(duration: Duration, f: impl FnOnce() + Send + 'static) -> Afte
 
 /// The timer of [`after_func`]. Dropping it does not stop it.
 pub struct AfterFunc {
-    sched: Arc<Sched>,
+    runtime: Handle,
     site: &'static Location<'static>,
     function: Arc<Lock<Option<Action>>>,
     /// `None` while it is stopped. An alarm that has rung stays here, so that no other is ever set.
@@ -64,7 +64,7 @@ impl AfterFunc {
                 let function = function.lock().take();
                 function.into_iter().for_each(|function| function());
             };
-            *alarm = Some(Alarm::on_runtime(&self.sched, Moment::after(duration), self.site, Box::new(run)));
+            *alarm = Some(self.runtime.go_at(Moment::after(duration), self.site, Box::new(run)));
         }
         was_pending
     }

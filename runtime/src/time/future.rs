@@ -1,7 +1,8 @@
 //! Sleeping from a future.
 
 use crate::clock::Moment;
-use crate::sched::Alarm;
+use crate::goroutine::go_anywhere_at;
+use crate::timer::Alarm;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
@@ -48,7 +49,7 @@ impl Future for Sleep {
         if !is_armed && self.deadline != Moment::NEVER {
             self.disarm();
             let waker = context.waker().clone();
-            self.armed = Some((Alarm::anywhere(self.deadline, Box::new(|| waker.wake())), context.waker().clone()));
+            self.armed = Some((go_anywhere_at(self.deadline, Box::new(|| waker.wake())), context.waker().clone()));
         }
         Poll::Pending
     }

@@ -10,8 +10,7 @@ pub use std::time::{Duration, Instant};
 pub use timer::{Ticker, Timer, after, tick};
 
 use crate::clock::{self, Moment};
-use crate::sched;
-use crate::wait::{Slot, WaitReason, park_on};
+use crate::wait::{self, Slot, WaitReason, park_on};
 
 /// The current time on the clock that timers and deadlines use. It is virtual under [`sim`](crate::sim).
 pub fn now() -> Instant {
@@ -40,7 +39,7 @@ pub fn until(later: Instant) -> Duration {
 /// ```
 pub fn sleep(duration: Duration) {
     if duration.is_zero() {
-        sched::checkpoint();
+        wait::checkpoint();
     } else {
         park_on(&Slot::prepared(), WaitReason::Sleep, Moment::after(duration));
     }

@@ -1,6 +1,6 @@
 //! Traces as data: the events, the buffer that holds them, and the two kinds of file.
 //!
-//! Nothing here knows the scheduler, which records through `sched::tracer`.
+//! Nothing here knows the scheduler, which records through a [`Tracer`].
 
 mod chrome;
 mod event;
@@ -8,7 +8,9 @@ mod file;
 mod json;
 mod log;
 mod page;
+mod tracer;
 
 pub(crate) use event::{Actor, Cause, Event, Fault, MState, Queue, SlotState, Source, Why};
-pub(crate) use file::TraceFile;
-pub(crate) use log::Log;
+use file::TraceFile;
+use log::Log;
+pub(crate) use tracer::{Trace, Tracer};

@@ -6,12 +6,15 @@
 //!
 //! Everything that waits is built from these, so no lock or socket knows which kind it serves.
 
+mod dormant;
 mod list;
 mod monitor;
 mod slot;
 mod waiter;
 mod waker;
 
+pub(crate) use crate::sched::{can_spin, checkpoint, on_abandon, reluctant_checkpoint};
+pub(crate) use dormant::{count_dormant, dormant_threads};
 pub(crate) use list::{Claimed, Crowd, Node, Wait, WaitList};
 pub(crate) use monitor::{Monitor, MonitorGuard, Place};
 pub(crate) use slot::Slot;
@@ -60,4 +63,12 @@ wait_reasons! {
     IoTurn => "IO turn",
     /// For system calls on a closing descriptor to return.
     Close => "close",
+}
+
+impl WaitReason {
+    /// Whether a wait with no deadline can end without any thread of this process acting.
+    pub(crate) fn can_end_by_itself(self) -> bool {
+        // Sleeping for ever is a choice.
+        matches!(self, WaitReason::Io | WaitReason::FileIo | WaitReason::Sleep)
+    }
 }

@@ -62,7 +62,7 @@ impl BlockedThread {
         // SAFETY: the sleeper stays until it sees `woken`, and nothing touches it after that store.
         let thread = unsafe {
             if (*self.0).is_dormant {
-                sched::count_dormant(-1);
+                crate::wait::count_dormant(-1);
             }
             let thread = (*self.0).thread.clone();
             (*self.0).woken.store(true, Release);
@@ -135,7 +135,7 @@ fn block_thread_on(slot: &Slot, reason: WaitReason, deadline: Moment) {
     }
     sched::enter_syscall_block();
     if sleeper.is_dormant {
-        sched::count_dormant(1);
+        crate::wait::count_dormant(1);
     }
     while let Some(remaining) = deadline.remaining() {
         if sleeper.is_woken() {

@@ -1,6 +1,6 @@
 //! The P claim: one holder at a time, who sees all that the last one did.
 
-use crate::sched::loan::Loan;
+use crate::sched::p::loan::Loan;
 use crate::shim::model::{Plain, check, spawn};
 use std::num::NonZeroUsize;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! The ring, shrunk to four slots: each entry comes out exactly once, and whole.
 #![allow(unsafe_code)]
 
-use crate::sched::runq::{self, CAPACITY, Owner, Victim, Word};
+use crate::sched::p::runq::{self, CAPACITY, Owner, Victim, Word};
 use crate::shim::model::{Plain, check, spawn};
 use std::sync::Arc;
 use std::{iter, ptr};

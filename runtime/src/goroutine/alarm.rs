@@ -1,0 +1,44 @@
+//! Starting a goroutine at a given time.
+
+use super::{Handle, background};
+use crate::clock::Moment;
+use crate::sched;
+use crate::timer::{Action, Alarm};
+use std::mem;
+use std::panic::Location;
+use std::sync::{Mutex, PoisonError};
+
+impl Handle {
+    /// Starts a goroutine at `when`, unless this runtime has been dropped by then.
+    pub(crate) fn go_at(&self, when: Moment, site: &'static Location<'static>, action: Action) -> Alarm {
+        let alarm = Alarm::new(when, site, None, action);
+        self.sched().set_alarm(&alarm);
+        alarm
+    }
+}
+
+/// Starts a goroutine at `when`: on the caller's runtime if there is one and it lasts, and else in the background.
+#[track_caller]
+pub(crate) fn go_anywhere_at(when: Moment, action: Action) -> Alarm {
+    let alarm = Alarm::new(when, Location::caller(), Some(arm_in_background), action);
+    if !sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.set_alarm(&alarm))) {
+        arm_in_background(&alarm);
+    }
+    alarm
+}
+
+fn arm_in_background(alarm: &Alarm) {
+    /// Those that were set while the background runtime could not start.
+    static UNARMED: Mutex<Vec<Alarm>> = Mutex::new(Vec::new());
+    let unarmed = || UNARMED.lock().unwrap_or_else(PoisonError::into_inner);
+    match background() {
+        Ok(background) => {
+            let earlier = mem::take(&mut *unarmed());
+            earlier.iter().chain([alarm]).for_each(|alarm| _ = background.set_alarm(alarm));
+        }
+        Err(error) => {
+            unarmed().push(alarm.clone());
+            crate::report(format_args!("a deadline will be late: no thread to wait for it: {error}"));
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Goroutines as their users see them: starting and joining them, their panics and their locals.
+//!
+//! What parks knows the scheduler through this and [`wait`](crate::wait) alone.
+
+mod alarm;
+mod background;
+pub(crate) mod block_on;
+pub(crate) mod current;
+mod handle;
+pub(crate) mod join;
+pub(crate) mod local;
+pub(crate) mod panic;
+pub(crate) mod spawn;
+
+pub(crate) use alarm::go_anywhere_at;
+pub(crate) use background::{background, background_if_started, with_poller};
+pub(crate) use current::stay_on_thread;
+pub use handle::Handle;

@@ -1,0 +1,59 @@
+//! What the Ms need to know of a runtime's end. `shutdown` brings it about.
+
+use super::Sched;
+use super::p::counters::PCounters;
+use crate::wait::count_dormant;
+use once_cell::sync::OnceCell;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+
+#[derive(Default)]
+pub(crate) struct Life {
+    pub(crate) is_stopping: AtomicBool,
+    pub(crate) is_stopped: crossbeam_utils::CachePadded<RwLock<bool>>,
+    pub(crate) retired_ms: AtomicUsize,
+    /// Whether a goroutine that had started was abandoned, once that is known.
+    pub(crate) keeps_stacks: OnceCell<bool>,
+    /// For the threads with no P, under the lock of their G cache.
+    pub(crate) counters: crossbeam_utils::CachePadded<PCounters>,
+}
+
+/// Held by a thread with no P while it changes a goroutine's status. The world cannot stop meanwhile.
+pub(crate) struct World<'a>(RwLockReadGuard<'a, bool>);
+
+impl World<'_> {
+    pub(crate) fn is_stopped(&self) -> bool {
+        *self.0
+    }
+}
+
+impl Life {
+    #[inline]
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Relaxed)
+    }
+
+    /// Returns once every thread that had entered has left. Later ones see the caller's earlier writes.
+    pub(crate) fn wait_for_entrants(&self) {
+        drop(self.is_stopped.write());
+    }
+
+    pub(crate) fn enter(&self) -> World<'_> {
+        World(self.is_stopped.read().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Sched {
+    /// The last thing that an M does. Returns whether its memory must stay, as it may if the M `is_pointed_into`.
+    pub(super) fn retire(&self, is_pointed_into: bool) -> bool {
+        self.life.retired_ms.fetch_add(1, SeqCst);
+        self.sysmon.ring();
+        is_pointed_into && {
+            count_dormant(1);
+            let keeps_stacks = *self.life.keeps_stacks.wait();
+            count_dormant(-1);
+            keeps_stacks
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Repeatable tests of concurrent code: the real scheduler, with a seeded order and virtual time.
+//!
+//! An hour of time-outs passes at once, and a seed that finds a bug finds it every time.
+//!
+//! ```
+//! use gopark::{Chan, select, sim, time};
+//! use std::time::Duration;
+//!
+//! for seed in 0..10 {
+//!     sim::run(seed, || {
+//!         let (start, replies) = (time::now(), Chan::<u8>::new(0));
+//!         select! {
+//!             recv(replies) -> _ => unreachable!("nobody sends"),
+//!             recv(time::after(Duration::from_secs(3600))) -> _ => {}
+//!         }
+//!         assert_eq!(time::since(start), Duration::from_secs(3600));
+//!     });
+//! }
+//! ```
+//!
+//! One goroutine runs at a time, and the seed may switch to another at any call that parks. The clock
+//! of [`time::now`](crate::time::now) stands still until all are parked, and then jumps to the next timer.
+//! Channels, `select!`, locks, timers, contexts and `net::pipe` all follow the seed and that clock.
+//!
+//! # What is outside the simulation
+//! - std's `Instant::now`, `Instant::elapsed` and `thread::sleep` use real time.
+//! - Nothing interrupts a goroutine. One that blocks on a std lock or channel stops all the others, and
+//!   one that polls in a loop stops the clock.
+//! - Plain threads and other runtimes are not waited for, so a wait for one counts as a deadlock.
+//! - Real sockets work, but not repeatably, and the clock does not wait for them.
+//! - The order of a `HashMap`, and what an earlier goroutine left in a thread-local, vary from run to run.
+
+mod director;
+
+use crate::debug::Dump;
+use crate::{Builder, Runtime};
+use director::{Ending, Simulation};
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+/// Runs `main` as a goroutine of a new simulation, and returns its result. Parks only afterwards, as
+/// [`blocking`](crate::blocking) does.
+///
+/// When `main` has returned, the other goroutines run on for a while with the clock stopped. Those that
+/// do not end are abandoned.
+///
+/// `GOPARK_TRACE` traces it. [`Builder::simulate`] takes a builder's options.
+///
+/// # Panics
+/// If `main` does, with its payload, and the seed is printed. On a deadlock, with a
+/// [dump](crate::debug::dump) and the seed. If another goroutine does and nobody joins it, with its message and the
+/// seed. And if the runtime cannot be built.
+#[track_caller]
+pub fn run<T: Send + 'static>(seed: u64, main: impl FnOnce() -> T + Send + 'static) -> T {
+    Runtime::builder().simulate(seed, main).expect("cannot start a simulation")
+}
+
+impl Builder {
+    /// As [`sim::run`](run), with this builder's options. A simulation always has one P.
+    ///
+    /// # Errors
+    /// As for [`Builder::build`].
+    ///
+    /// # Panics
+    /// As [`sim::run`](run) does.
+    #[track_caller]
+    pub fn simulate<T: Send + 'static>(self, seed: u64, main: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+        let simulation = Arc::new(Simulation::new(seed));
+        let runtime = self.start_simulation(seed, simulation.clone())?;
+        let sched = runtime.handle().sched().clone();
+        let (mains_sched, mains_simulation) = (sched.clone(), simulation.clone());
+        let main = runtime.go_main(move || {
+            let result = panic::catch_unwind(AssertUnwindSafe(main));
+            // Their destructors may wait for other goroutines, or for the clock.
+            crate::goroutine::panic::drop_locals();
+            mains_simulation.wind_down(&mains_sched);
+            result
+        });
+        let deadlock = crate::blocking(|| {
+            let deadlock = (simulation.wait() == Ending::Deadlock).then(|| {
+                let _clock = simulation.clock.adopt();
+                Dump::of(&sched).to_string()
+            });
+            drop(runtime);
+            deadlock
+        });
+        let unjoined: String = sched.panics.unseen().iter().map(|report| format!("\n{report}")).collect();
+        if let Some(dump) = deadlock {
+            panic!("all goroutines are asleep - deadlock! The seed was {seed}.{unjoined}\n\n{dump}");
+        }
+        let value = main.join().and_then(|result| result).unwrap_or_else(|payload| {
+            // Not `report`: the test harness should keep this with the panic's message.
+            eprintln!("gopark: the simulation that panicked had the seed {seed}");
+            panic::resume_unwind(payload)
+        });
+        assert!(unjoined.is_empty(), "a goroutine panicked, and nobody joined it. The seed was {seed}.{unjoined}");
+        Ok(value)
+    }
+}
