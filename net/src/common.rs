@@ -198,9 +198,6 @@ use socket2::SockRef;
 use std::io::{self, IoSlice};
 use std::os::fd::AsFd;
 
-/// The most slices that one system call takes.
-const IOV_MAX: usize = 1024;
-
 #[inline(never)] // It reads errno.
 pub(crate) fn adopt<S: AsFd>(socket: S) -> PollFd<S> {
     let options = SockRef::from(&socket);
@@ -231,18 +228,5 @@ pub(crate) fn send<S: AsFd>(fd: &PollFd<S>, buf: &[u8]) -> io::Result<usize> {
 }
 
 pub(crate) fn send_vectored<S: AsFd>(fd: &PollFd<S>, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-    let bufs = &bufs[bufs.iter().take_while(|buf| buf.is_empty()).count()..];
-    let bufs = &bufs[..bufs.len().min(IOV_MAX)];
-    fd.write_whole(bufs.iter().map(|buf| buf.len()).sum(), |socket, sent| {
-        if sent == 0 {
-            return sys::send_vectored(socket, bufs);
-        }
-        let mut unsent = &mut bufs.to_vec()[..];
-        IoSlice::advance_slices(&mut unsent, sent);
-        sys::send_vectored(socket, unsent)
-    })
-}
-
-pub(crate) fn timed_out() -> io::Error {
-    io::Error::new(io::ErrorKind::TimedOut, "i/o timeout")
+    fd.write_whole_vectored(bufs, |socket, unsent| sys::send_vectored(socket, unsent))
 }

@@ -88,7 +88,7 @@ pub trait Conn: Any + Send + Sync {
 /// The error that [`is_closed`](crate::is_closed) recognises, for your own [`Conn`] or
 /// [`Listener`](crate::Listener) to give after `close`.
 pub fn closed_error() -> io::Error {
-    gopark_runtime::fd::closed_error()
+    gopark_runtime::fd::closed()
 }
 
 /// A handle to any [`Conn`]. Clones share the connection, and dropping the last one drops it.

@@ -4,7 +4,7 @@ use crate::address::{self, Family, Network, invalid};
 use crate::connect::Connect;
 use crate::setup::Setup;
 use crate::{Addr, AnyConn, Resolver, TcpStream, UdpSocket, UnixDatagram, UnixSocketAddr, UnixStream};
-use crate::{common, resolve, sys};
+use crate::{resolve, sys};
 use gopark_runtime::context::{self, Context};
 use gopark_runtime::{Chan, GoBuilder, background, fd, time};
 use socket2::{Domain, Type};
@@ -237,7 +237,7 @@ pub(crate) fn within<T>(
             && context.err() != Some(context::Error::DeadlineExceeded)
     };
     dial(limited.as_ref().map_or(context, |(limited, _)| limited))
-        .map_err(|error| if is_our_timeout(&error) { common::timed_out() } else { error })
+        .map_err(|error| if is_our_timeout(&error) { gopark_runtime::fd::timed_out() } else { error })
 }
 
 pub(crate) fn explained<T>(network: &str, address: &str, dialed: io::Result<T>) -> io::Result<T> {

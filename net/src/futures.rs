@@ -11,9 +11,6 @@ use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-/// The most slices that one system call takes.
-const IOV_MAX: usize = 1024;
-
 /// `AsyncRead` and `AsyncWrite` for a stream socket, or a reference to one. `$read` reads into one buffer.
 macro_rules! async_stream {
     ($stream:ty, $read:ident) => {
@@ -80,8 +77,7 @@ fn read_tcp(fd: &PollFd<std::net::TcpStream>, context: &mut Context<'_>, buf: &m
 }
 
 fn write_vectored(fd: &PollFd<impl AsFd>, context: &mut Context<'_>, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
-    let bufs = &bufs[bufs.iter().take_while(|buf| buf.is_empty()).count()..];
-    let bufs = &bufs[..bufs.len().min(IOV_MAX)];
+    let bufs = gopark_runtime::fd::for_one_call(bufs);
     fd.poll(Direction::Write, context, |stream| sys::send_vectored(stream, bufs))
 }
 

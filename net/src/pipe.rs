@@ -5,7 +5,7 @@
 //! at a time. Each waits on its own one-slot channel, which is rung after every change that could
 //! concern it, so a change between its look and its wait leaves a token there.
 
-use crate::{Addr, closed_error, common};
+use crate::{Addr, closed_error};
 use gopark_runtime::sync::Mutex;
 use gopark_runtime::{Chan, time};
 use std::collections::VecDeque;
@@ -64,7 +64,7 @@ struct Flow {
 /// The reader or the writer of a flow.
 struct Side {
     turn: Mutex<()>,
-    bell: Chan<()>,
+    wake_ups: Chan<()>,
     deadline: Mutex<Option<Instant>>,
     /// Not behind a lock, because a drop sets it and must not park.
     has_left: AtomicBool,
@@ -126,7 +126,7 @@ impl Read for &Pipe {
             self.0.check(&flow.reader)?;
             if is_over || buf.is_empty() || !buffer.is_empty() {
                 let count = buffer.read(buf);
-                flow.writer.ring();
+                flow.writer.wake();
                 return count;
             }
             drop(buffer);
@@ -174,7 +174,7 @@ impl End {
             return (0, Err(error));
         }
         buffer.extend(chunk);
-        flow.reader.ring();
+        flow.reader.wake();
         while buffer.len() > flow.capacity {
             if let Err(error) = self.check_writable() {
                 let excess = buffer.len() - flow.capacity;
@@ -194,7 +194,11 @@ impl End {
 
     fn check(&self, side: &Side) -> io::Result<()> {
         self.check_open()?;
-        if side.deadline.lock().is_some_and(|at| at <= time::now()) { Err(common::timed_out()) } else { Ok(()) }
+        if side.deadline.lock().is_some_and(|at| at <= time::now()) {
+            Err(gopark_runtime::fd::timed_out())
+        } else {
+            Ok(())
+        }
     }
 
     fn check_writable(&self) -> io::Result<()> {
@@ -226,31 +230,36 @@ impl Flow {
 
     fn end_for(&self, side: &Side) {
         side.has_left.store(true, SeqCst);
-        self.reader.ring();
-        self.writer.ring();
+        self.reader.wake();
+        self.writer.wake();
     }
 }
 
 impl Side {
     fn new() -> Side {
-        Side { turn: Mutex::new(()), bell: Chan::new(1), deadline: Mutex::new(None), has_left: AtomicBool::new(false) }
+        Side {
+            turn: Mutex::new(()),
+            wake_ups: Chan::new(1),
+            deadline: Mutex::new(None),
+            has_left: AtomicBool::new(false),
+        }
     }
 
-    fn ring(&self) {
-        let _ = self.bell.try_send(());
+    fn wake(&self) {
+        let _ = self.wake_ups.try_send(());
     }
 
-    /// Parks until the bell rings or the deadline passes.
+    /// Parks until it is woken or the deadline passes.
     fn wait(&self) {
         let deadline = *self.deadline.lock();
         match deadline {
-            Some(at) => _ = self.bell.recv_timeout(at.saturating_duration_since(time::now())),
-            None => _ = self.bell.recv(),
+            Some(at) => _ = self.wake_ups.recv_timeout(at.saturating_duration_since(time::now())),
+            None => _ = self.wake_ups.recv(),
         }
     }
 
     fn set_deadline(&self, at: Option<Instant>) {
         *self.deadline.lock() = at;
-        self.ring();
+        self.wake();
     }
 }

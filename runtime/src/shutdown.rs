@@ -38,8 +38,8 @@ pub(crate) enum Progress {
 }
 
 pub(crate) fn shut_down(sched: &Sched, sysmon: SysmonThread) {
-    sched.life.is_stopping.store(true, Relaxed);
-    sched.sysmon.ring();
+    sched.world.is_stopping.store(true, Relaxed);
+    sched.sysmon.wake();
     let is_one_of_them = CurrentM::get().is_some_and(|m| ptr::eq(&*m.sched, sched)) || sys::is_leaving();
     if sysmon.is_about_to_end(is_one_of_them) && sysmon.thread.join().is_err() {
         crate::fatal(format_args!("sysmon panicked"));
@@ -86,7 +86,7 @@ pub(crate) fn carry_out(sched: &Arc<Sched>, ms: Vec<(Arc<M>, JoinHandle<()>)>, r
     unstarted.extend(release_alarms(sched));
     if survivors(sched).1 {
         // Now, in case a destructor never returns.
-        sched.life.keeps_stacks.get_or_init(|| true);
+        sched.world.keeps_stacks.get_or_init(|| true);
     }
     // The owner may be gone, if it was itself abandoned.
     let _ = report.send(Progress::WorldStopped);
@@ -103,12 +103,12 @@ pub(crate) fn carry_out(sched: &Arc<Sched>, ms: Vec<(Arc<M>, JoinHandle<()>)>, r
         sched.stacks.empty(Some(DESTRUCTOR_PATIENCE));
     }
     let _ = report.send(Progress::Settled { some_are_running });
-    while sched.life.retired_ms.load(SeqCst) < sched.threads.started.load(SeqCst) && !survivors(sched).1 {
+    while sched.world.retired_ms.load(SeqCst) < sched.threads.started.load(SeqCst) && !survivors(sched).1 {
         thread::park();
     }
     // From here nothing waits for a goroutine, so the owner may wait for the rest.
     drop(report);
-    if *sched.life.keeps_stacks.get_or_init(|| survivors(sched).1) {
+    if *sched.world.keeps_stacks.get_or_init(|| survivors(sched).1) {
         // Channels and locks may still name the abandoned goroutines.
         mem::forget(sched.clone());
         return sched.stacks.empty(Some(DESTRUCTOR_PATIENCE));
@@ -142,7 +142,7 @@ fn collect_ps(sched: &Sched, ms: &[(Arc<M>, JoinHandle<()>)]) {
 /// Returns the closures of the goroutines that never started.
 fn stop_world(sched: &Sched) -> Vec<Task> {
     let mut unstarted = Vec::new();
-    let mut is_stopped = sched.life.is_stopped.write().unwrap_or_else(PoisonError::into_inner);
+    let mut is_stopped = sched.world.is_stopped.write().unwrap_or_else(PoisonError::into_inner);
     *is_stopped = true;
     sched.gs.for_each(|g| {
         if !matches!(g.status(), Status::Dead | Status::Running) {

@@ -41,7 +41,7 @@ pub(super) struct Descriptor {
     pub(super) no_wait: Feature,
     pub(super) no_signal: Feature,
     #[cfg(all(feature = "io-uring", target_os = "linux"))]
-    pub(super) storage: std::sync::OnceLock<super::ring::Storage>,
+    pub(super) storage: std::sync::OnceLock<super::uring::Storage>,
 }
 
 impl Descriptor {

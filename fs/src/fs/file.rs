@@ -15,7 +15,7 @@ use std::{fmt, fs};
 #[cfg(not(all(feature = "io-uring", target_os = "linux")))]
 use super::regular as stored;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
-use super::ring as stored;
+use super::uring as stored;
 
 /// An open file, pipe or device. Reading, writing and seeking park.
 ///

@@ -8,7 +8,7 @@
 //! | Deadlines | give `Unsupported` | are as a socket's |
 //! | `close` | fails later calls | also ends those that are waiting |
 //!
-//! With the `io-uring` feature and the builder's `io_uring` option, reads, writes and syncs of the first
+//! With the `io-io_uring` feature and the builder's `io_uring` option, reads, writes and syncs of the first
 //! kind park too, and hold no thread.
 //!
 //! There is no thread pool and no buffer, so a write's error comes from that write. None of this needs a
@@ -31,10 +31,10 @@ mod file;
 mod open;
 mod paths;
 mod regular;
-#[cfg(all(feature = "io-uring", target_os = "linux"))]
-mod ring;
 mod stdio;
 mod stream;
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+mod uring;
 
 pub use dir::{DirBuilder, DirEntry, ReadDir, read_dir};
 pub use file::File;

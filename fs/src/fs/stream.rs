@@ -17,8 +17,6 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
-/// The most slices that one system call takes.
-const IOV_MAX: usize = 1024;
 /// How long a write to stdout or stderr waits for room before it parks.
 const LINGER: Duration = Duration::from_millis(50);
 const NO_WAIT: Flags = Flags { no_wait: true, no_signal: false };
@@ -29,18 +27,8 @@ pub(super) fn read(fd: &PollFd<Descriptor>, bufs: &mut [IoSliceMut<'_>]) -> io::
 
 /// Writes all of `bufs` in one turn, unless an error or the deadline cuts it short.
 pub(super) fn write(fd: &PollFd<Descriptor>, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-    let bufs = &bufs[bufs.iter().take_while(|buf| buf.is_empty()).count()..];
-    let bufs = &bufs[..bufs.len().min(IOV_MAX)];
-    let result = fd.write_whole(bufs.iter().map(|buf| buf.len()).sum(), |open, written| match bufs {
-        [] => Ok(0),
-        [buf] => open.write_or_linger(&[IoSlice::new(&buf[written..])]),
-        _ if written == 0 => open.write_or_linger(bufs),
-        _ => {
-            let mut unwritten = &mut bufs.to_vec()[..];
-            IoSlice::advance_slices(&mut unwritten, written);
-            open.write_or_linger(unwritten)
-        }
-    });
+    let result =
+        fd.write_whole_vectored(bufs, |open, rest| if rest.is_empty() { Ok(0) } else { open.write_or_linger(rest) });
     result.map_err(|error| fd.explain(error))
 }
 

@@ -13,13 +13,13 @@
 //! # std::io::Result::Ok(())
 //! ```
 
-mod claims;
+mod subscribers;
 
-use claims::Claim;
 use gopark_runtime::chan::{Core, Iter, Receivable};
 use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::{Chan, Receiver, background};
 use std::{error, fmt, io, ops};
+use subscribers::Subscriber;
 
 /// A signal that a program can subscribe to, or send to a child. It displays as its C name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -87,11 +87,11 @@ impl error::Error for Signal {}
 /// is still waiting may be merged. An empty list is an error.
 #[doc(alias = "Notify")]
 pub fn notify(signals: &[Signal]) -> io::Result<Subscription> {
-    let (claim, mut arrivals) = Claim::new(signals)?;
+    let (subscriber, mut arrivals) = Subscriber::new(signals)?;
     let chan = Chan::new(0);
     let sender = chan.sender();
     background::runtime()?.go(move || arrivals.try_for_each(|signal| sender.send(signal)));
-    Ok(Subscription { receiver: chan.receiver(), chan, _claim: claim })
+    Ok(Subscription { receiver: chan.receiver(), chan, _subscriber: subscriber })
 }
 
 /// A child of `parent` that also ends when one of `signals` arrives, with that [`Signal`] as its cause.
@@ -109,15 +109,15 @@ pub fn notify(signals: &[Signal]) -> io::Result<Subscription> {
 /// ```
 #[doc(alias = "NotifyContext")]
 pub fn notify_context(parent: &Context, signals: &[Signal]) -> io::Result<(Context, Cancel)> {
-    let (claim, mut arrivals) = Claim::new(signals)?;
+    let (subscriber, mut arrivals) = Subscriber::new(signals)?;
     // Two contexts, because the caller and the signal each need a `Cancel`.
     let (signalled, by_signal) = parent.with_cancel();
     let (context, cancel) = signalled.with_cancel();
-    let holds_claim = context.on_done(move || drop(claim));
+    let holds_subscriber = context.on_done(move || drop(subscriber));
     background::runtime()?.go(move || {
         if let Some(signal) = arrivals.next() {
             // First, so that whoever sees the context end finds the signal's old action back.
-            drop(holds_claim);
+            drop(holds_subscriber);
             by_signal.cancel_with(signal);
         }
     });
@@ -131,7 +131,7 @@ pub fn notify_context(parent: &Context, signals: &[Signal]) -> io::Result<(Conte
 pub struct Subscription {
     chan: Chan<Signal>,
     receiver: Receiver<Signal>,
-    _claim: Claim,
+    _subscriber: Subscriber,
 }
 
 impl Subscription {

@@ -48,7 +48,7 @@ impl State {
 
 /// From now on, `signal` is noted and a byte is written to `bell`, which is non-blocking and never closed.
 /// Calls of this and of [`release`] must take turns.
-pub(crate) fn claim(signal: c_int, bell: &'static io::PipeWriter) {
+pub(crate) fn catch(signal: c_int, bell: &'static io::PipeWriter) {
     let (state, current) = (&STATES[signal as usize], action_of(signal));
     BELL.store(std::os::fd::AsRawFd::as_raw_fd(bell), SeqCst);
     state.is_pending.store(false, SeqCst);
@@ -62,7 +62,7 @@ pub(crate) fn claim(signal: c_int, bell: &'static io::PipeWriter) {
     }
 }
 
-/// Undoes [`claim`]. The handler stays if another has been put over it, or to stand in for the default action.
+/// Undoes [`catch`]. The handler stays if another has been put over it, or to stand in for the default action.
 pub(crate) fn release(signal: c_int) {
     let state = &STATES[signal as usize];
     state.subscriber.store(0, SeqCst);

@@ -14,7 +14,7 @@
 //! Every byte in transit is in the inbox or the outbox, not on a caller's stack, so a call may give up
 //! at any wait and the next one carries on.
 
-use super::mode::{Mode, Turn, Wakers, parked};
+use super::mode::{Mode, PollableMutex, Wakers, parked};
 use super::session::{Inbox, Session, Step};
 use crate::AnyConn;
 use gopark_runtime::context::{Context, OnDone};
@@ -36,10 +36,10 @@ const RECEIPTS_PER_POLL: usize = 16;
 pub(super) struct Engine {
     pub(super) conn: AnyConn,
     session: Mutex<Session>,
-    handshaking: Turn<Limit>,
+    handshaking: PollableMutex<Limit>,
     handshake_timeout: Option<Duration>,
-    inbox: Turn<Inbox>,
-    outbox: Turn<Outbox>,
+    inbox: PollableMutex<Inbox>,
+    outbox: PollableMutex<Outbox>,
     is_established: AtomicBool,
     /// Tasks that wait in the handshake. Someone else may finish it, and use up the edge that they expect.
     handshakers: Wakers,
@@ -69,9 +69,9 @@ impl Engine {
             conn,
             handshake_timeout,
             session: Mutex::new(Session::new(tls)),
-            handshaking: Turn::default(),
-            inbox: Turn::default(),
-            outbox: Turn::default(),
+            handshaking: PollableMutex::default(),
+            inbox: PollableMutex::default(),
+            outbox: PollableMutex::default(),
             is_established: AtomicBool::new(false),
             handshakers: Wakers::default(),
         }

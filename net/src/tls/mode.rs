@@ -90,21 +90,21 @@ impl Wakers {
 
 /// A lock that a goroutine may hold while it is parked, and that a future may wait for.
 #[derive(Default)]
-pub(super) struct Turn<T> {
+pub(super) struct PollableMutex<T> {
     value: Mutex<T>,
     waiting: Wakers,
 }
 
 /// Fields drop in order, so the lock is free by the time that the tasks are woken.
-pub(super) struct TurnGuard<'a, T> {
+pub(super) struct PollableGuard<'a, T> {
     value: MutexGuard<'a, T>,
     _wake: WakeOnDrop<'a>,
 }
 
 struct WakeOnDrop<'a>(&'a Wakers);
 
-impl<T> Turn<T> {
-    pub(super) fn take(&self, mode: Mode<'_>) -> Poll<TurnGuard<'_, T>> {
+impl<T> PollableMutex<T> {
+    pub(super) fn take(&self, mode: Mode<'_>) -> Poll<PollableGuard<'_, T>> {
         let Mode::Polling(waker) = mode else { return Poll::Ready(self.guard(self.value.lock())) };
         let guard = self.try_take().or_else(|| {
             self.waiting.add(waker);
@@ -114,16 +114,16 @@ impl<T> Turn<T> {
         guard.map_or(Poll::Pending, Poll::Ready)
     }
 
-    pub(super) fn try_take(&self) -> Option<TurnGuard<'_, T>> {
+    pub(super) fn try_take(&self) -> Option<PollableGuard<'_, T>> {
         self.value.try_lock().map(|value| self.guard(value))
     }
 
-    fn guard<'a>(&'a self, value: MutexGuard<'a, T>) -> TurnGuard<'a, T> {
-        TurnGuard { value, _wake: WakeOnDrop(&self.waiting) }
+    fn guard<'a>(&'a self, value: MutexGuard<'a, T>) -> PollableGuard<'a, T> {
+        PollableGuard { value, _wake: WakeOnDrop(&self.waiting) }
     }
 }
 
-impl<T> Deref for TurnGuard<'_, T> {
+impl<T> Deref for PollableGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -131,7 +131,7 @@ impl<T> Deref for TurnGuard<'_, T> {
     }
 }
 
-impl<T> DerefMut for TurnGuard<'_, T> {
+impl<T> DerefMut for PollableGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.value
     }

@@ -156,7 +156,7 @@ impl Session {
         if self.is_closed {
             Err(closed_error())
         } else if deadline.is_some_and(|deadline| deadline <= time::now()) {
-            Err(io::Error::new(ErrorKind::TimedOut, "i/o timeout"))
+            Err(gopark_runtime::fd::timed_out())
         } else {
             Ok(())
         }

@@ -1,7 +1,7 @@
 //! `UnixDatagram`.
 
 use super::{none_if_full, until_there_is_room};
-use crate::{UnixSocketAddr, common, sys};
+use crate::{UnixSocketAddr, sys};
 use gopark_runtime::fd::{Direction, PollFd};
 use gopark_runtime::{blocking, time};
 use std::io;
@@ -95,7 +95,7 @@ impl UnixDatagram {
                 result => classify(result),
             })?;
             let is_late = sent.is_none() && limit.is_some_and(|limit| limit <= time::now());
-            if is_late { Err(common::timed_out()) } else { Ok(sent) }
+            if is_late { Err(gopark_runtime::fd::timed_out()) } else { Ok(sent) }
         })
     }
 

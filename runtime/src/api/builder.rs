@@ -218,7 +218,7 @@ impl Builder {
         }
         let stack_size = stack::checked_size(self.stack_size)?;
         let mut debug = DebugSwitches::new(&self.debug)?;
-        // A simulation draws from the ring alone.
+        // A simulation draws from the io_uring alone.
         debug.no_runnext |= self.seed.is_some();
         debug.tls_check &= self.kind == Kind::SharedThreadLocals;
         let (kind, blocks, fallback_reason) = self.kind.or_fallback(&debug)?;
@@ -247,10 +247,9 @@ impl Builder {
             sys::raise_open_file_limit();
         }
         let runtime = Runtime::start(config, director)?;
-        // A goroutine that keeps its thread has no use for a ring.
+        // A goroutine that keeps its thread has no use for an io_uring.
         if self.io_uring && kind != Kind::ThreadPerGoroutine {
-            #[cfg(all(feature = "io-uring", target_os = "linux"))]
-            runtime.handle().sched().poller.start_ring()?;
+            runtime.handle().sched().poller.start_uring()?;
         }
         Ok(runtime)
     }

@@ -29,7 +29,8 @@ impl fmt::Display for Closed {
 impl error::Error for Closed {}
 
 #[cold]
-pub(super) fn closed() -> io::Error {
+/// The error that [`is_closed`] recognises.
+pub fn closed() -> io::Error {
     io::Error::other(Closed)
 }
 
@@ -82,7 +83,7 @@ impl<T: AsFd> PollFd<T> {
         crate::blocking(|| match closer.in_use() {
             Some(item) => {
                 fd.deregister(item);
-                flush(item).and(sys::bury(item.as_fd()))
+                flush(item).and(sys::close_keeping_number(item.as_fd()))
             }
             None => fd.release(closer.take(), close, flush),
         })
@@ -112,7 +113,7 @@ impl<T: AsFd> AsFd for PollFd<T> {
         // Under a pass, so that a closer is sure to see it.
         if let Some(_pass) = fd.gate.enter() {
             fd.exposed.store(true, Relaxed);
-            sys::prepare_to_bury();
+            sys::open_placeholder_early();
         }
         // SAFETY: an exposed number stays taken until the last handle is dropped, and the other names no file.
         unsafe { BorrowedFd::borrow_raw(if fd.exposed.load(Relaxed) { fd.number } else { NEVER_OPEN }) }
@@ -130,7 +131,7 @@ impl<T: AsFd> Inner<T> {
         if !self.exposed.load(Relaxed) {
             return close(item);
         }
-        let result = flush(&item).and(sys::bury(item.as_fd()));
+        let result = flush(&item).and(sys::close_keeping_number(item.as_fd()));
         *self.remains.lock() = Some(item);
         result
     }

@@ -5,13 +5,13 @@
 mod blocking;
 mod close;
 mod explain;
-mod foreign;
 mod formatted;
 mod gate;
 mod operation;
 mod poll;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 mod uring;
+mod vectored;
 
 #[cfg(all(test, loom))]
 mod loom_tests;
@@ -19,12 +19,13 @@ mod loom_tests;
 pub use crate::netpoll::Direction;
 pub use crate::sys::{RaisedLimit, without_sigpipe};
 pub use blocking::{may_block, would_block};
-pub use close::is_closed;
+pub use close::{closed, is_closed};
 pub use explain::explain;
-pub use foreign::closed_error;
 pub use formatted::write_formatted;
+pub use operation::timed_out;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
-pub use uring::has_ring;
+pub use uring::has_uring;
+pub use vectored::for_one_call;
 
 use crate::clock::{self, Moment};
 use crate::goroutine;

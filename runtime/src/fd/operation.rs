@@ -124,6 +124,7 @@ impl<T: AsFd> Turn<'_, T> {
 }
 
 #[cold]
-pub(super) fn timed_out() -> io::Error {
+/// The error of a deadline that has passed.
+pub fn timed_out() -> io::Error {
     io::Error::new(ErrorKind::TimedOut, "i/o timeout")
 }

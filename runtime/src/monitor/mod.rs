@@ -158,7 +158,7 @@ impl Sysmon {
 
     /// All else that sysmon does depends on real time, and would make one run differ from the next.
     fn serve_simulation(&mut self) {
-        while !self.sched.life.is_stopping() {
+        while !self.sched.world.is_stopping() {
             let now = Moment::now();
             self.report(now).min(self.supply(now)).remaining().map_or_else(thread::park, thread::park_timeout);
         }
@@ -166,7 +166,7 @@ impl Sysmon {
 
     fn run(&mut self) {
         let mut next_look = Moment::default();
-        while !self.sched.life.is_stopping() {
+        while !self.sched.world.is_stopping() {
             let now = Moment::now();
             self.sched.set_coarse_clock(now);
             let next_report = self.report(now);
@@ -276,10 +276,9 @@ impl Sysmon {
         fence(SeqCst);
         // A run since the count was read would otherwise go unnoticed by the chores.
         let is_idle = sched.idle.all_ps_are_idle(sched.ps.len()) && sched.runs() == self.runs;
-        // At the cap on threads nobody else polls, and every M may be waiting for a file that a call in the ring has.
-        #[cfg(all(feature = "io-uring", target_os = "linux"))]
+        // At the cap on threads nobody else polls, and every M may be waiting for a file that a call in the io_uring has.
         let is_idle =
-            is_idle && !(sched.idle.is_short_of_ms() && sched.poller.ring().is_some_and(|ring| ring.is_busy()));
+            is_idle && !(sched.idle.is_short_of_ms() && sched.poller.uring().is_some_and(|uring| uring.is_busy()));
         if is_idle {
             let until = until.min(self.deadlock.step(sched, &self.reports, self.runs, now));
             sched.record(|| Event::Sysmon { is_asleep: true });

@@ -34,7 +34,7 @@ pub(super) struct Watch {
     /// The thread's processor time at the first and the latest look that found the same run.
     cpu: Option<(Duration, Duration)>,
     /// When another P was last seen to be free while this one computed.
-    forgiven: Moment,
+    excused_until: Moment,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -97,13 +97,13 @@ pub(super) fn retake(sched: &Sched, id: usize, m: &M, watch: &mut Watch, now: Mo
             Activity::Asleep => Some(Fault::Asleep),
             Activity::Awake { .. } if others_are_free => {
                 // It has kept nobody waiting so far, so its time counts from now.
-                watch.forgive(now);
+                watch.count_from(now);
                 None
             }
             Activity::Awake { used } => {
                 let patience = 2 * LONGEST_RUN + PATIENCE_PER_THREAD * busy_threads(sched);
                 let allowed = if timer_overdue { TIME_TO_ANSWER } else { LONGEST_RUN };
-                (used >= allowed || age.min(now.since(watch.forgiven)) >= patience).then_some(Fault::Computing)
+                (used >= allowed || age.min(now.since(watch.excused_until)) >= patience).then_some(Fault::Computing)
             }
         }
     };
@@ -145,9 +145,9 @@ enum Activity {
 }
 
 impl Watch {
-    fn forgive(&mut self, now: Moment) {
+    fn count_from(&mut self, now: Moment) {
         self.cpu = self.cpu.map(|(_, latest)| (latest, latest));
-        self.forgiven = now;
+        self.excused_until = now;
     }
 
     fn sample(&mut self, m: &M) -> Activity {

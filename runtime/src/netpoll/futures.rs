@@ -37,7 +37,7 @@ struct State {
     first: Option<Waker>,
     others: Vec<Waker>,
     /// How many wakers were left after they were last thinned out.
-    crowd: usize,
+    survivors: usize,
     alarm: Option<(Moment, Alarm)>,
 }
 
@@ -79,8 +79,8 @@ impl Futures {
         if state.first.is_none() {
             state.first = Some(waker);
         } else if !state.first.iter().chain(&state.others).any(|known| known.will_wake(&waker)) {
-            if state.others.len() >= MANY_WAKERS + 2 * state.crowd {
-                state.crowd = state.others.len();
+            if state.others.len() >= MANY_WAKERS + 2 * state.survivors {
+                state.survivors = state.others.len();
                 thinned_out = mem::take(&mut state.others);
             }
             state.others.push(waker);
@@ -105,8 +105,8 @@ impl Futures {
     /// `wake` only collects the waiters.
     pub(super) fn set_ready(&self, wake: impl FnMut(Waiter)) {
         if self.count_edge() {
-            let State { first, others, crowd, .. } = &mut *self.state.lock();
-            *crowd = 0;
+            let State { first, others, survivors, .. } = &mut *self.state.lock();
+            *survivors = 0;
             first.take().into_iter().chain(others.drain(..)).filter_map(Waiter::from_waker).for_each(wake);
         }
     }

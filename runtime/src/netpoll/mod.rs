@@ -6,15 +6,14 @@
 
 mod desc;
 mod futures;
-#[cfg(all(feature = "io-uring", target_os = "linux"))]
+#[cfg_attr(not(all(feature = "io-uring", target_os = "linux")), path = "no_uring.rs")]
 mod uring;
 mod watch;
 
 pub use desc::Direction;
 pub(crate) use desc::{PollDesc, Wakeup};
 pub(crate) use desc::{futures_are_waiting, wake_all_futures};
-#[cfg(all(feature = "io-uring", target_os = "linux"))]
-pub(crate) use uring::Ring;
+pub(crate) use uring::Uring;
 pub(crate) use watch::{watched, watched_commit};
 
 use crate::clock::Moment;
@@ -28,6 +27,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{PoisonError, RwLock};
 
+/// What the io_uring's edges carry. No PollDesc has so low an address.
+const URING_TOKEN: u64 = 1;
+
 #[derive(Debug)]
 pub(crate) struct Poller {
     /// `None` once the runtime has been dropped. Descriptors may remember the poller for longer.
@@ -35,8 +37,7 @@ pub(crate) struct Poller {
     descriptors: AtomicUsize,
     /// Tells the process that made it from a forked child, which shares the kernel's side of it.
     generation: usize,
-    #[cfg(all(feature = "io-uring", target_os = "linux"))]
-    ring: std::sync::OnceLock<Ring>,
+    uring: std::sync::OnceLock<Uring>,
 }
 
 impl Poller {
@@ -45,9 +46,12 @@ impl Poller {
             selector: RwLock::new(Some(Selector::new()?)).into(),
             descriptors: AtomicUsize::new(0),
             generation: sys::generation(),
-            #[cfg(all(feature = "io-uring", target_os = "linux"))]
-            ring: Default::default(),
+            uring: Default::default(),
         })
+    }
+
+    pub(crate) fn uring(&self) -> Option<&Uring> {
+        self.uring.get()
     }
 
     fn with_selector<T>(&self, f: impl FnOnce(&Selector) -> T) -> Option<T> {
@@ -105,8 +109,7 @@ impl Poller {
     /// Frees the poller's descriptors. An M that is blocked in it must have been interrupted.
     pub(crate) fn close(&self) {
         self.selector.write().unwrap_or_else(PoisonError::into_inner).take();
-        #[cfg(all(feature = "io-uring", target_os = "linux"))]
-        self.ring().into_iter().for_each(Ring::close);
+        self.uring().into_iter().for_each(Uring::close);
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -116,12 +119,9 @@ impl Poller {
     fn netpoll_ready(&self, events: &Events, ready: &mut Vec<Waiter>) {
         events.iter().for_each(PollDesc::prefetch);
         for event in events.iter() {
-            #[cfg(all(feature = "io-uring", target_os = "linux"))]
-            if event.token == uring::TOKEN {
-                self.ring().into_iter().for_each(|ring| ring.reap(ready));
-                continue;
-            }
-            if let Some(desc) = PollDesc::from_event(event) {
+            if event.token == URING_TOKEN {
+                self.uring().into_iter().for_each(|uring| uring.reap(ready));
+            } else if let Some(desc) = PollDesc::from_event(event) {
                 desc.set_ready(event, |waiter| ready.push(waiter));
             }
         }

@@ -1,7 +1,7 @@
 //! A runtime's io_uring, through which a goroutine makes a file call without holding a thread.
 //!
 //! ```text
-//!  goroutine --queue--> the ring's thread --submit--> kernel --edge--> netpoll --> goroutine
+//!  goroutine --queue--> the io_uring's thread --submit--> kernel --edge--> netpoll --> goroutine
 //! ```
 //!
 //! The kernel ties a call to the thread that submitted it. It interrupts that thread to finish the
@@ -15,7 +15,7 @@
 //! The kernel is given no more calls than its completion queue holds, so that never overflows.
 #![allow(unsafe_code)]
 
-use super::Poller;
+use super::{Poller, URING_TOKEN};
 use crate::clock::Moment;
 use crate::sched;
 use crate::sys::uring::{self, BATCH, CAPACITY, Call, Completions, DECLINED, Submissions};
@@ -29,13 +29,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle, Thread};
 use std::{fmt, io, ptr};
 
-/// What the ring's edges carry. No PollDesc has so low an address.
-pub(super) const TOKEN: u64 = 1;
-
-pub(crate) struct Ring {
+pub(crate) struct Uring {
     state: Arc<Shared>,
     submitter: Thread,
-    /// How many Ms are inside [`Ring::try_here`].
+    /// How many Ms are inside [`Uring::try_here`].
     trying: CachePadded<AtomicUsize>,
 }
 
@@ -49,7 +46,7 @@ struct State {
     in_kernel: usize,
     /// How many calls the kernel has been given in all.
     calls: u64,
-    /// The poller reaps from it, until the ring is closed and its thread takes over.
+    /// The poller reaps from it, until the io_uring is closed and its thread takes over.
     completions: Option<Completions>,
     thread: Option<JoinHandle<()>>,
     /// The kernel has refused a submission, so every later call is declined.
@@ -67,7 +64,7 @@ struct Request<'a> {
 
 impl Request<'_> {
     /// # Safety
-    /// [`Ring::call`] queued `address`, and the request has not been ended. It is not used once it has.
+    /// [`Uring::call`] queued `address`, and the request has not been ended. It is not used once it has.
     unsafe fn at<'a>(address: u64) -> &'a Request<'a> {
         // SAFETY: that function keeps the request in place until it is ended.
         unsafe { &*ptr::with_exposed_provenance(address as usize) }
@@ -87,40 +84,36 @@ impl Request<'_> {
 }
 
 impl Poller {
-    /// Gives this poller a ring, unless the kernel refuses one.
-    pub(crate) fn start_ring(&self) -> io::Result<()> {
+    /// Gives this poller an io_uring, unless the kernel refuses one.
+    pub(crate) fn start_uring(&self) -> io::Result<()> {
         let state = Arc::<Shared>::default();
         let (on_thread, (report, opened)) = (state.clone(), mpsc::channel());
-        // The thread that makes a ring is tied to it too.
+        // The thread that makes an io_uring is tied to it too.
         let thread = thread::Builder::new().name("gopark-ring".into()).spawn(move || {
             if let Ok((submissions, completions)) = uring::open() {
-                report.send(completions).expect("`start_ring` waits for this");
+                report.send(completions).expect("`start_uring` waits for this");
                 on_thread.serve(submissions);
             }
         })?;
         let Ok(completions) = opened.recv() else {
-            return thread.join().map_err(|_| io::Error::other("the ring's thread panicked"));
+            return thread.join().map_err(|_| io::Error::other("the io_uring's thread panicked"));
         };
-        let registered = self.with_selector(|selector| selector.register(completions.as_fd(), TOKEN));
+        let registered = self.with_selector(|selector| selector.register(completions.as_fd(), URING_TOKEN));
         self.descriptors.fetch_add(1, Relaxed);
-        let ring = Ring { state, submitter: thread.thread().clone(), trying: CachePadded::default() };
-        *ring.state.lock() = State { completions: Some(completions), thread: Some(thread), ..State::default() };
-        self.ring.set(ring).expect("a poller has one ring");
+        let uring = Uring { state, submitter: thread.thread().clone(), trying: CachePadded::default() };
+        *uring.state.lock() = State { completions: Some(completions), thread: Some(thread), ..State::default() };
+        self.uring.set(uring).expect("a poller has one io_uring");
         registered.expect("the poller is open")
-    }
-
-    pub(crate) fn ring(&self) -> Option<&Ring> {
-        self.ring.get()
     }
 }
 
-impl Ring {
-    /// Calls `f` with the caller's ring. A caller that would keep its thread anyway has none.
+impl Uring {
+    /// Calls `f` with the caller's io_uring. A caller that would keep its thread anyway has none.
     ///
-    /// `f` may park and go on in another thread, because the ring is the runtime's and not the M's.
+    /// `f` may park and go on in another thread, because the io_uring is the runtime's and not the M's.
     #[inline]
-    pub(crate) fn with_current<T>(f: impl FnOnce(&Ring) -> Option<T>) -> Option<T> {
-        sched::with_current_sched(|current| f(current?.poller.ring().filter(|_| can_leave_thread())?))
+    pub(crate) fn with_current<T>(f: impl FnOnce(&Uring) -> Option<T>) -> Option<T> {
+        sched::with_current_sched(|current| f(current?.poller.uring().filter(|_| can_leave_thread())?))
     }
 
     /// Makes `call` and parks until it has ended. `None` means that it was declined, and nothing was done.
@@ -168,7 +161,7 @@ impl Ring {
         ready.extend(results.into_iter().filter_map(|(address, result)| unsafe { Request::end(address, result) }));
     }
 
-    /// Frees the ring and its thread: now, or else when the calls of abandoned goroutines have ended.
+    /// Frees the io_uring and its thread: now, or else when the calls of abandoned goroutines have ended.
     pub(super) fn close(&self) {
         let mut state = self.state.lock();
         state.is_closed = true;
@@ -176,7 +169,7 @@ impl Ring {
         drop(state);
         self.submitter.unpark();
         if idle_thread.is_some_and(|thread| thread.join().is_err()) {
-            crate::fatal(format_args!("the ring's thread panicked"));
+            crate::fatal(format_args!("the io_uring's thread panicked"));
         }
     }
 
@@ -184,6 +177,11 @@ impl Ring {
     pub(crate) fn is_busy(&self) -> bool {
         let state = self.state.lock();
         state.in_kernel > 0 || !state.queue.is_empty()
+    }
+
+    /// How many threads the kernel has added to the process, for all its io_urings.
+    pub(crate) fn kernel_threads() -> usize {
+        uring::worker_count()
     }
 
     pub(crate) fn calls(&self) -> u64 {
@@ -197,9 +195,9 @@ fn can_leave_thread() -> bool {
     sched::can_park() && sched::with_current_g(|g| g.is_some_and(|g| !g.is_locked()))
 }
 
-impl fmt::Debug for Ring {
+impl fmt::Debug for Uring {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ring").finish_non_exhaustive()
+        f.debug_struct("Uring").finish_non_exhaustive()
     }
 }
 
@@ -208,7 +206,7 @@ impl Shared {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The body of the ring's thread. The kernel does its part of each call here while this is parked.
+    /// The body of the io_uring's thread. The kernel does its part of each call here while this is parked.
     fn serve(&self, mut submissions: Submissions) {
         // It wakes only those whose waits already count as able to end.
         crate::wait::count_dormant(1);
@@ -226,7 +224,7 @@ impl Shared {
         self.drain();
     }
 
-    /// Waits until there are calls and room for their results. Returns false once the ring is closed.
+    /// Waits until there are calls and room for their results. Returns false once the io_uring is closed.
     fn next_batch(&self, batch: &mut Vec<u64>) -> bool {
         loop {
             let mut state = self.lock();
@@ -263,7 +261,7 @@ impl Shared {
         let (completions, mut left) = (state.completions.take(), state.in_kernel);
         let mut results: Vec<_> = state.queue.drain(..).map(|address| (address, DECLINED)).collect();
         drop(state);
-        let mut completions = completions.expect("a ring is closed once");
+        let mut completions = completions.expect("an io_uring is closed once");
         loop {
             // SAFETY: each was queued, and the kernel has done with it or will never see it.
             results.into_iter().for_each(|(address, result)| drop(unsafe { Request::end(address, result) }));

@@ -19,14 +19,14 @@ static RUNTIMES: sys::PerProcess<Mutex<Vec<Weak<Sched>>>> = sys::PerProcess::new
 
 pub(crate) fn enrol(sched: &Arc<Sched>) {
     let mut runtimes = RUNTIMES.get().lock().unwrap_or_else(PoisonError::into_inner);
-    runtimes.retain(|runtime| runtime.upgrade().is_some_and(|runtime| !runtime.life.is_stopping()));
+    runtimes.retain(|runtime| runtime.upgrade().is_some_and(|runtime| !runtime.world.is_stopping()));
     runtimes.push(Arc::downgrade(sched));
 }
 
 /// The runtimes that have not been dropped, oldest first.
 pub(crate) fn runtimes() -> Vec<Arc<Sched>> {
     let runtimes = RUNTIMES.get().lock().unwrap_or_else(PoisonError::into_inner);
-    runtimes.iter().filter_map(Weak::upgrade).filter(|runtime| !runtime.life.is_stopping()).collect()
+    runtimes.iter().filter_map(Weak::upgrade).filter(|runtime| !runtime.world.is_stopping()).collect()
 }
 
 /// A runtime with nothing to do, and nothing that will come by itself.
@@ -70,7 +70,7 @@ fn stalled(sched: &Sched) -> Option<Stalled> {
         }
     }
     // An M with no P may have marked a goroutine as waiting, and have yet to find that the wait is over.
-    sched.life.wait_for_entrants();
+    sched.world.wait_for_entrants();
     (is_idle() && sched.runs() == runs).then_some(Stalled { runs, idle_threads: threads.saturating_sub(running) })
 }
 
@@ -85,9 +85,8 @@ fn census() -> Option<Census> {
     let (changes, dormant) = dormant_threads();
     let active = sys::thread_count()?.checked_add_signed(-dormant)?;
     let runtimes = runtimes();
-    #[cfg(all(feature = "io-uring", target_os = "linux"))]
-    let active = match runtimes.iter().any(|runtime| runtime.poller.ring().is_some()) {
-        true => active.checked_sub(sys::uring::worker_count())?,
+    let active = match runtimes.iter().any(|runtime| runtime.poller.uring().is_some()) {
+        true => active.checked_sub(netpoll::Uring::kernel_threads())?,
         false => active,
     };
     // The usual answer, which spares a look at every goroutine.

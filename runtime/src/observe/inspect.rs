@@ -4,7 +4,7 @@
 //! it meanwhile. A lock for that would cost every switch. So Ms take it only while a flag is up, and
 //! the inspector, having raised the flag, waits until each M is sure to see it:
 //!
-//! - An M whose P is on loan sees it when it claims the P back, because the inspector has written to
+//! - An M whose P is on loan sees it when it takes the P back, because the inspector has written to
 //!   the loan's word since.
 //! - An M that takes an idle P, or works with none, takes a lock that the inspector has held since.
 //! - An M that has its P in hand is waited for, until it is one of the above.
@@ -29,7 +29,7 @@ pub(crate) struct Inspector<'a> {
 pub(crate) fn inspect(sched: &Sched) -> Inspector<'_> {
     let turn = sched.inspection.one_at_a_time.lock();
     sched.inspection.is_under_way.store(true, Relaxed);
-    sched.life.wait_for_entrants();
+    sched.world.wait_for_entrants();
     for (id, p) in sched.ps.iter().enumerate() {
         while !(p.loan.publish_to_borrower() || sched.idle.any_p(|idle| idle.id == id)) {
             thread::yield_now();

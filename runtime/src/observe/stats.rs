@@ -41,7 +41,7 @@ pub struct Stats {
 }
 
 pub(crate) fn stats(sched: &Sched) -> Stats {
-    let all = || sched.ps.iter().map(|p| &p.counters).chain([&*sched.life.counters]);
+    let all = || sched.ps.iter().map(|p| &p.counters).chain([&*sched.world.counters]);
     let sum = |counter: fn(&PCounters) -> &Counter| all().map(|counters| counter(counters).get()).sum::<u64>();
     let finished = sum(|counters| &counters.finished);
     let (stacks, stack_bytes) = sched.stacks.made();
@@ -61,9 +61,6 @@ pub(crate) fn stats(sched: &Sched) -> Stats {
         retakes: sched.sysmon.counters.retakes.get(),
         polls: sum(|counters| &counters.polls),
         woken_by_sysmon: sched.sysmon.counters.polled_goroutines.get(),
-        #[cfg(all(feature = "io-uring", target_os = "linux"))]
-        io_uring_calls: sched.poller.ring().map(|ring| ring.calls()),
-        #[cfg(not(all(feature = "io-uring", target_os = "linux")))]
-        io_uring_calls: None,
+        io_uring_calls: sched.poller.uring().map(|uring| uring.calls()),
     }
 }

@@ -19,14 +19,14 @@ pub(crate) struct Bell {
 }
 
 impl Bell {
-    pub(crate) fn ring(&self) {
+    pub(crate) fn wake(&self) {
         self.thread.wait().unpark();
     }
 
     /// Has sysmon call `errand`, which is short and is not user code.
     pub(crate) fn ask(&self, errand: impl FnOnce() + Send + 'static) {
         self.errands.push(Box::new(errand));
-        self.ring();
+        self.wake();
     }
 }
 
@@ -36,7 +36,7 @@ impl Sched {
         fence(SeqCst);
         if self.sysmon.is_asleep.load(Relaxed) && self.sysmon.is_asleep.swap(false, Relaxed) {
             self.set_coarse_clock(Moment::now());
-            self.sysmon.ring();
+            self.sysmon.wake();
         }
     }
 }

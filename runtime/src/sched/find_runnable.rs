@@ -38,7 +38,7 @@ impl Worker<'_> {
     pub(crate) fn find_runnable(&mut self, mut held: Option<HeldP>) -> Option<(HeldP, G)> {
         loop {
             if let Some(mut p) = held {
-                if !self.sched.life.is_stopping()
+                if !self.sched.world.is_stopping()
                     && let Some(g) = self.search(&mut p)
                 {
                     self.stop_spinning();

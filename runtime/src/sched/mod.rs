@@ -88,7 +88,7 @@ pub(crate) struct Sched {
     pub(crate) gs: g::pool::GPool,
     pub(crate) stacks: StackPool,
     stackless: g::stacks::Stackless,
-    pub(crate) life: world::Life,
+    pub(crate) world: world::World,
     pub(crate) inspection: g::freeze::Inspection,
     /// The time that parks are stamped with.
     coarse_clock: AtomicU32,
@@ -116,7 +116,7 @@ impl Sched {
             gs: g::pool::GPool::default(),
             stacks: StackPool::new(!config.debug.no_guard_markers, config.blocks),
             stackless: g::stacks::Stackless::default(),
-            life: world::Life::default(),
+            world: world::World::default(),
             inspection: g::freeze::Inspection::default(),
             coarse_clock: AtomicU32::new(0),
             config,

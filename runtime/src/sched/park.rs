@@ -103,7 +103,7 @@ pub(crate) fn reluctant_checkpoint() {
     const GRACE: Duration = Duration::from_millis(100);
     let is_due = |m: CurrentM| {
         m.must_yield.load(Relaxed)
-            && (m.sched.life.is_stopping() || (Moment(m.asked_at.load(Relaxed)) + GRACE).has_passed())
+            && (m.sched.world.is_stopping() || (Moment(m.asked_at.load(Relaxed)) + GRACE).has_passed())
     };
     if CurrentM::get().is_some_and(is_due) {
         give_way();

@@ -18,7 +18,7 @@ pub(crate) fn goready(g: G) {
     g.set_status(Status::Runnable);
     if let Some(m) = CurrentM::get()
         && ptr::eq(&*m.sched, g.sched())
-        && let Some(mut p) = m.claim()
+        && let Some(mut p) = m.take_back_p()
     {
         m.sched.runq_put_next(&mut p, g, Why::Woken);
         m.lend(p);
@@ -94,7 +94,7 @@ impl Sched {
                 self.record(|| Event::WakeM { m: None });
                 self.poller.interrupt();
             }
-            Wake::NewThread => self.sysmon.ring(),
+            Wake::NewThread => self.sysmon.wake(),
         }
     }
 

@@ -31,7 +31,7 @@ impl Sched {
         crate::sys::before_spawn();
         if let Some(m) = CurrentM::get()
             && ptr::eq(&*m.sched, self)
-            && let Some(mut p) = m.claim()
+            && let Some(mut p) = m.take_back_p()
         {
             let g = self.new_g(&mut p, spawn);
             self.runq_put_next(&mut p, g, Why::Spawn);
@@ -51,10 +51,10 @@ impl Sched {
     }
 
     fn spawn_without_p(&self, spawn: Spawn) {
-        let world = self.life.enter();
+        let world = self.world.enter();
         let mut cache = self.gs.shared_cache.lock();
         let (mut g, id) = cache.take(self);
-        self.life.counters.spawned.add(1);
+        self.world.counters.spawned.add(1);
         drop(cache);
         g.begin(id, spawn);
         if !world.is_stopped() {

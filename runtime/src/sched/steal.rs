@@ -22,7 +22,7 @@ const TIME_TO_DRAIN: Duration = Duration::from_micros(10);
 const NAP: Duration = Duration::from_micros(50);
 
 /// How a visit to the other Ps ended.
-enum Haul {
+enum Visit {
     Stolen(G),
     /// There was work, and its own P did it.
     Declined,
@@ -40,9 +40,9 @@ impl Worker<'_> {
         }
         loop {
             match self.steal_passes(p) {
-                Haul::Stolen(g) => return Some(g),
-                Haul::Declined if !sched.life.is_stopping() && !sched.inspection.is_under_way() => {}
-                Haul::Declined | Haul::Nothing => return None,
+                Visit::Stolen(g) => return Some(g),
+                Visit::Declined if !sched.world.is_stopping() && !sched.inspection.is_under_way() => {}
+                Visit::Declined | Visit::Nothing => return None,
             }
             // That P's next wake would rouse this M again, at the price of a system call to the P that
             // is working. Staying a spinner spares it that, and sleeping spares the processor.
@@ -53,48 +53,49 @@ impl Worker<'_> {
         }
     }
 
-    fn steal_passes(&mut self, p: &mut P) -> Haul {
+    fn steal_passes(&mut self, p: &mut P) -> Visit {
         let (handovers, mut has_declined) = (self.handovers(), false);
         for pass in 1..=PASSES {
             // With every other P idle, no work can turn up, so one pass is enough.
             let is_last = pass == PASSES || has_declined || self.sched.idle.idle_ps() + 1 == self.sched.ps.len();
             match self.steal_pass(p, is_last) {
-                Haul::Stolen(g) => return Haul::Stolen(g),
-                Haul::Declined => has_declined = true,
-                Haul::Nothing => {}
+                Visit::Stolen(g) => return Visit::Stolen(g),
+                Visit::Declined => has_declined = true,
+                Visit::Nothing => {}
             }
             if let Some(g) = self.global_batch(p) {
-                return Haul::Stolen(g);
+                return Visit::Stolen(g);
             } else if is_last {
                 break;
             }
             pause(PAUSE);
         }
+        // Goroutines that wake each other pass through `runnext` too fast to be seen there, but they are work too.
         let is_handing_over = self.handovers().wrapping_sub(handovers) as i64 >= PASSES as i64;
-        if has_declined || is_handing_over { Haul::Declined } else { Haul::Nothing }
+        if has_declined || is_handing_over { Visit::Declined } else { Visit::Nothing }
     }
 
     /// Visits the other Ps from a random one on. Their timers and `runnext` are the last resort.
-    fn steal_pass(&mut self, p: &mut P, is_last: bool) -> Haul {
+    fn steal_pass(&mut self, p: &mut P, is_last: bool) -> Visit {
         let (ps, thief) = (&self.sched.ps, p.id);
-        let (start, mut haul) = (self.random.usize(..ps.len()), Haul::Nothing);
+        let (start, mut visit) = (self.random.usize(..ps.len()), Visit::Nothing);
         for id in (start..ps.len()).chain(0..start).filter(|&id| id != thief) {
             let may_rob = self.sched.may_rob(id);
             let keeps_up = may_rob && keeps_up(&ps[id]);
             let steals = may_rob && !keeps_up;
-            let mut loot = if steals { self.sched.runq_steal(p, id) } else { None };
+            let mut stolen = if steals { self.sched.runq_steal(p, id) } else { None };
             if is_last {
-                loot = loot.or_else(|| self.timers_of(p, id));
-                loot = loot.or_else(|| if steals { self.steal_runnext(p, id) } else { None });
+                stolen = stolen.or_else(|| self.timers_of(p, id));
+                stolen = stolen.or_else(|| if steals { self.steal_runnext(p, id) } else { None });
             }
-            if let Some(g) = loot {
+            if let Some(g) = stolen {
                 ps[thief].counters.steals.add(1);
-                return Haul::Stolen(g);
+                return Visit::Stolen(g);
             } else if keeps_up {
-                haul = Haul::Declined;
+                visit = Visit::Declined;
             }
         }
-        haul
+        visit
     }
 
     /// A goroutine that readies another often parks right away, and then `runnext` is best left where it is.

@@ -44,7 +44,7 @@ impl Drop for Syscall {
 /// Gives the P away at once, because the thread is certain to block. Does nothing on a plain thread.
 pub(crate) fn enter_syscall_block() {
     if let Some(m) = CurrentM::get()
-        && let Some(p) = m.claim()
+        && let Some(p) = m.take_back_p()
     {
         m.sched.handoff_p_from(&m, p);
     }

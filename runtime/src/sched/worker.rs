@@ -108,7 +108,7 @@ impl Worker<'_> {
     fn first_p(&mut self) -> Option<HeldP> {
         let p = self.sched.idle.recheck(|| true).map(|p| self.spin_with(p));
         self.sched.threads.starting.fetch_sub(1, SeqCst);
-        self.sched.sysmon.ring();
+        self.sched.sysmon.wake();
         p
     }
 
@@ -144,7 +144,7 @@ impl Worker<'_> {
             Some(Request::Park(_)) => Event::Park { g: g.id(), reason: g.wait_reason().text() },
         });
 
-        match self.m.claim() {
+        match self.m.take_back_p() {
             Some(p) => self.serve(p, g, request),
             None => self.serve_without_p(g, request),
         }
@@ -159,7 +159,7 @@ impl Worker<'_> {
             self.sched.wake_sysmon();
             return self.serve(p, g, request);
         }
-        let world = self.sched.life.enter();
+        let world = self.sched.world.enter();
         if world.is_stopped() {
             match request {
                 Some(_) => g.abandon_started(),
@@ -249,7 +249,7 @@ impl Worker<'_> {
         }
         if self.sched.idle.wants_thread() {
             // The cap may have been in the way until now.
-            self.sched.sysmon.ring();
+            self.sched.sysmon.wake();
         }
         self.sched.record(|| Event::MState(MState::Locked));
         let message = self.m.sleep();
@@ -274,7 +274,7 @@ impl Sched {
             }
             None => {
                 let mut cache = self.gs.shared_cache.lock();
-                self.life.counters.finished.add(1);
+                self.world.counters.finished.add(1);
                 cache.give_back(g, &self.gs);
                 drop(cache);
                 self.recycle_stack(None, stack);

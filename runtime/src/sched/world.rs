@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
+/// The world stops when the runtime is dropped: from then on no goroutine is started or resumed.
 #[derive(Default)]
-pub(crate) struct Life {
+pub(crate) struct World {
     pub(crate) is_stopping: AtomicBool,
     pub(crate) is_stopped: crossbeam_utils::CachePadded<RwLock<bool>>,
     pub(crate) retired_ms: AtomicUsize,
@@ -20,15 +21,15 @@ pub(crate) struct Life {
 }
 
 /// Held by a thread with no P while it changes a goroutine's status. The world cannot stop meanwhile.
-pub(crate) struct World<'a>(RwLockReadGuard<'a, bool>);
+pub(crate) struct WorldGuard<'a>(RwLockReadGuard<'a, bool>);
 
-impl World<'_> {
+impl WorldGuard<'_> {
     pub(crate) fn is_stopped(&self) -> bool {
         *self.0
     }
 }
 
-impl Life {
+impl World {
     #[inline]
     pub(crate) fn is_stopping(&self) -> bool {
         self.is_stopping.load(Relaxed)
@@ -39,19 +40,19 @@ impl Life {
         drop(self.is_stopped.write());
     }
 
-    pub(crate) fn enter(&self) -> World<'_> {
-        World(self.is_stopped.read().unwrap_or_else(PoisonError::into_inner))
+    pub(crate) fn enter(&self) -> WorldGuard<'_> {
+        WorldGuard(self.is_stopped.read().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
 impl Sched {
     /// The last thing that an M does. Returns whether its memory must stay, as it may if the M `is_pointed_into`.
     pub(super) fn retire(&self, is_pointed_into: bool) -> bool {
-        self.life.retired_ms.fetch_add(1, SeqCst);
-        self.sysmon.ring();
+        self.world.retired_ms.fetch_add(1, SeqCst);
+        self.sysmon.wake();
         is_pointed_into && {
             count_dormant(1);
-            let keeps_stacks = *self.life.keeps_stacks.wait();
+            let keeps_stacks = *self.world.keeps_stacks.wait();
             count_dormant(-1);
             keeps_stacks
         }

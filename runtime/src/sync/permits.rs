@@ -5,7 +5,7 @@
 //! releaser adds its permits and reads the bit in one step, so it cannot miss a waiter.
 
 use crate::shim::{AtomicUsize, const_fn};
-use crate::wait::{Crowd, Monitor, MonitorGuard, Place, Until, WaitReason};
+use crate::wait::{Claims, Monitor, MonitorGuard, Place, Until, WaitReason};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 const QUEUED: usize = 1;
@@ -66,7 +66,7 @@ impl Permits {
 
     #[cold]
     fn serve(&self, mut line: MonitorGuard<'_, (), usize>) {
-        let mut served = Crowd::new();
+        let mut served = Claims::new();
         while let Some(waiter) = line.claim_first_if(|&count| count <= self.available()) {
             self.state.fetch_sub(*waiter * ONE, AcqRel);
             served.push(waiter);

@@ -12,14 +12,14 @@ fn placeholder() -> io::Result<&'static OwnedFd> {
     PLACEHOLDER.get_or_try_init(os::open_placeholder)
 }
 
-/// Opens what [`bury`] needs, ahead of a time when descriptors may have run out.
-pub(crate) fn prepare_to_bury() {
-    // `bury` tries again, and reports the failure.
+/// Opens what [`close_keeping_number`] needs, ahead of a time when descriptors may have run out.
+pub(crate) fn open_placeholder_early() {
+    // `close_keeping_number` tries again, and reports the failure.
     let _ = placeholder();
 }
 
 /// Closes the file behind `fd`, and keeps the number taken by a dead placeholder.
-pub(crate) fn bury(fd: BorrowedFd<'_>) -> io::Result<()> {
+pub(crate) fn close_keeping_number(fd: BorrowedFd<'_>) -> io::Result<()> {
     os::duplicate_over(placeholder()?.as_fd(), fd)
 }
 

@@ -44,7 +44,7 @@ mod signal;
 mod tests;
 
 pub(crate) use blocks::*;
-pub(crate) use descriptor::{bury, prepare_to_bury, would_block};
+pub(crate) use descriptor::{close_keeping_number, open_placeholder_early, would_block};
 pub(crate) use fault::{RawStderr, SignalStack, explain_faults};
 pub use fork::PerProcess;
 pub(crate) use fork::generation;

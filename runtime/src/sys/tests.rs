@@ -71,7 +71,7 @@ fn interrupts_outlast_polls_and_end_one_wait() {
 fn a_buried_file_is_closed_and_its_number_is_dead() {
     let (near, mut far) = UnixStream::pair().unwrap();
     let mut near = File::from(OwnedFd::from(near));
-    bury(near.as_fd()).unwrap();
+    close_keeping_number(near.as_fd()).unwrap();
     assert!(near.read(&mut [0]).is_err() && near.write(b"x").is_err());
     assert_eq!(far.read(&mut [0]).unwrap(), 0);
 }

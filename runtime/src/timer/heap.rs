@@ -4,6 +4,7 @@
 //! here and not with the waiters, so that sifting touches no goroutine's stack.
 
 use crate::clock::Moment;
+use slab::Slab;
 
 const ARITY: usize = 4;
 
@@ -24,13 +25,14 @@ pub(crate) struct TimerHeap<T> {
     entries: Vec<Entry>,
     /// For each record, where its entry is.
     positions: Vec<u32>,
-    records: Vec<(u64, Option<T>)>,
-    free_records: Vec<u32>,
+    /// Each timer's serial number and value.
+    records: Slab<(u64, T)>,
+    last_serial: u64,
 }
 
 impl<T> TimerHeap<T> {
     pub(crate) fn new() -> Self {
-        TimerHeap { entries: Vec::new(), positions: Vec::new(), records: Vec::new(), free_records: Vec::new() }
+        TimerHeap { entries: Vec::new(), positions: Vec::new(), records: Slab::new(), last_serial: 0 }
     }
 
     pub(crate) fn earliest(&self) -> Moment {
@@ -38,23 +40,21 @@ impl<T> TimerHeap<T> {
     }
 
     pub(crate) fn insert(&mut self, when: Moment, value: T) -> Key {
-        let record = self.free_records.pop().unwrap_or_else(|| {
-            self.records.push((0, None));
+        self.last_serial += 1;
+        let record = self.records.insert((self.last_serial, value)) as u32;
+        if record as usize == self.positions.len() {
             self.positions.push(0);
-            (self.records.len() - 1) as u32
-        });
+        }
         let entry = Entry { when, record };
         self.entries.push(entry);
         self.sift_up(self.entries.len() - 1, entry);
-        let (serial, place) = &mut self.records[record as usize];
-        *place = Some(value);
-        Key { record, serial: *serial }
+        Key { record, serial: self.last_serial }
     }
 
     /// Returns `None` if the timer has been popped or removed already.
     pub(crate) fn remove(&mut self, key: Key) -> Option<T> {
         let record = key.record as usize;
-        if self.records[record].0 == key.serial { self.remove_at(self.positions[record] as usize) } else { None }
+        if self.records.get(record)?.0 == key.serial { self.remove_at(self.positions[record] as usize) } else { None }
     }
 
     pub(crate) fn pop_due(&mut self, now: Moment) -> Option<T> {
@@ -72,10 +72,7 @@ impl<T> TimerHeap<T> {
             let bottom = self.sink_hole(position);
             self.sift_up(bottom, moved);
         }
-        self.free_records.push(removed.record);
-        let (serial, place) = &mut self.records[removed.record as usize];
-        *serial += 1;
-        place.take()
+        Some(self.records.remove(removed.record as usize).1)
     }
 
     fn place(&mut self, position: usize, entry: Entry) {

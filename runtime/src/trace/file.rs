@@ -25,7 +25,7 @@ pub(crate) struct TraceFile {
 impl TraceFile {
     /// Checks that `wanted` can be written. What it holds stays until there is a trace to replace it.
     /// If another runtime has it, this one gets `NAME.2.EXTENSION`, and so on.
-    pub(crate) fn claim(wanted: &Path) -> io::Result<TraceFile> {
+    pub(crate) fn reserve(wanted: &Path) -> io::Result<TraceFile> {
         let extension = wanted.extension().unwrap_or_default().to_string_lossy();
         let format = match extension.to_ascii_lowercase().as_str() {
             "json" => Format::Chrome,

@@ -47,7 +47,7 @@ impl Tracer {
         let Some(path) = &config.trace_file else { return Ok(None) };
         let start = clock.as_ref().map_or_else(Moment::now, VirtualClock::now);
         let recorder = Recorder { log: Log::new(config.trace_events), start, clock, runtime: None, acting_m };
-        let file = Some(TraceFile::claim(path)?).into();
+        let file = Some(TraceFile::reserve(path)?).into();
         Ok(Some(Arc::new(Tracer { recorder: recorder.into(), file, procs: config.procs, seed: config.seed })))
     }
 

@@ -183,12 +183,12 @@ impl<T> WaitList<T> {
     }
 
     /// Claims every waiter. Dropping the result wakes them in order.
-    pub(crate) fn claim_all(&mut self) -> Crowd<T> {
-        let mut crowd = Crowd::new();
+    pub(crate) fn claim_all(&mut self) -> Claims<T> {
+        let mut claims = Claims::new();
         while let Some(claimed) = self.claim_first() {
-            crowd.push(claimed);
+            claims.push(claimed);
         }
-        crowd
+        claims
     }
 }
 
@@ -222,14 +222,14 @@ impl<T> Drop for Claimed<T> {
 }
 
 /// Several claims, chained through their nodes' `next`.
-pub(crate) struct Crowd<T> {
+pub(crate) struct Claims<T> {
     first: Link<T>,
     last: Link<T>,
 }
 
-impl<T> Crowd<T> {
+impl<T> Claims<T> {
     pub(crate) fn new() -> Self {
-        Crowd { first: None, last: None }
+        Claims { first: None, last: None }
     }
 
     pub(crate) fn push(&mut self, claimed: Claimed<T>) {
@@ -243,7 +243,7 @@ impl<T> Crowd<T> {
     }
 }
 
-impl<T> Drop for Crowd<T> {
+impl<T> Drop for Claims<T> {
     fn drop(&mut self) {
         while let Some(node) = self.first {
             // SAFETY: the node is alive until its claim is dropped, on the next line.

@@ -15,7 +15,7 @@ mod waker;
 
 pub(crate) use crate::sched::{can_spin, checkpoint, on_abandon, reluctant_checkpoint};
 pub(crate) use dormant::{count_dormant, dormant_threads};
-pub(crate) use list::{Claimed, Crowd, Node, Wait, WaitList};
+pub(crate) use list::{Claimed, Claims, Node, Wait, WaitList};
 pub(crate) use monitor::{Monitor, MonitorGuard, Place};
 pub(crate) use slot::Slot;
 pub(crate) use waiter::{Until, Waiter, park_on};

@@ -1,7 +1,7 @@
 //! A line of waiters and some state behind one lock: the safe face of a [`WaitList`].
 #![allow(unsafe_code)]
 
-use super::list::Crowd;
+use super::list::Claims;
 use super::{Claimed, Node, Until, Wait, WaitList, WaitReason};
 use crate::sched;
 use crate::shim::{Lock, MutexGuard, const_fn};
@@ -90,7 +90,7 @@ impl<S, T> MonitorGuard<'_, S, T> {
         self.inner.1.claim_first_if(test)
     }
 
-    pub(crate) fn claim_all(&mut self) -> Crowd<T> {
+    pub(crate) fn claim_all(&mut self) -> Claims<T> {
         self.inner.1.claim_all()
     }
 }

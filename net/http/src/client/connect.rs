@@ -46,7 +46,7 @@ pub(super) struct Link {
     pub(super) sender: Sender,
     /// Whether its last request had a body.
     pub(super) sent_body: bool,
-    pub(super) life: Arc<Life>,
+    pub(super) state: Arc<LinkState>,
 }
 
 pub(super) enum Sender {
@@ -54,7 +54,7 @@ pub(super) enum Sender {
     Http2(http2::SendRequest<Upload>),
 }
 
-pub(super) struct Life {
+pub(super) struct LinkState {
     pub(super) allowance: Arc<Allowance>,
     pub(super) streams: Arc<Streams>,
     pub(super) runtime: Handle,
@@ -70,13 +70,13 @@ impl Link {
             origin: self.origin.clone(),
             sender: Sender::Http2(sender.clone()),
             sent_body: false,
-            life: self.life.clone(),
+            state: self.state.clone(),
         })
     }
 
     /// For the start of a request.
     pub(super) fn renew_allowance(&self) {
-        let Life { allowance, streams, .. } = &*self.life;
+        let LinkState { allowance, streams, .. } = &*self.state;
         match self.sender {
             Sender::Http1(_) => allowance.renew(2 * LARGEST_HEAD + MOST_FRAMING),
             Sender::Http2(_) => {
@@ -86,12 +86,12 @@ impl Link {
     }
 
     pub(super) fn is(&self, other: &Link) -> bool {
-        Arc::ptr_eq(&self.life, &other.life)
+        Arc::ptr_eq(&self.state, &other.state)
     }
 
     pub(super) fn is_dead(&self) -> bool {
         // hyper cannot tell that a goroutine was abandoned with its simulation.
-        self.life.driver.is_finished()
+        self.state.driver.is_finished()
             || match &self.sender {
                 Sender::Http1(sender) => sender.is_closed(),
                 Sender::Http2(sender) => sender.is_closed(),
@@ -139,8 +139,8 @@ impl Connector {
             let (sender, connection) = wait(context, handshake)?.map_err(|error| io_error(&error))?;
             (Sender::Http1(sender), tasks.start(connection))
         };
-        let life = Life { allowance, streams: tasks.streams, runtime: tasks.runtime, driver, _stop_tasks };
-        Ok(Link { origin: origin.clone(), sender, sent_body: false, life: Arc::new(life) })
+        let state = LinkState { allowance, streams: tasks.streams, runtime: tasks.runtime, driver, _stop_tasks };
+        Ok(Link { origin: origin.clone(), sender, sent_body: false, state: Arc::new(state) })
     }
 
     fn dial(&self, context: &Context, origin: &Origin) -> io::Result<AnyConn> {

@@ -117,11 +117,11 @@ pub(super) fn round_trip(client: &Client, bounds: &Bounds, call: &mut Call) -> i
         let place = match link.sender {
             Sender::Http1(_) => None,
             Sender::Http2(_) => {
-                bounds.wait(link.life.streams.enter(), || link.life.streams.last_admission())?.ok().map(Arc::new)
+                bounds.wait(link.state.streams.enter(), || link.state.streams.last_admission())?.ok().map(Arc::new)
             }
         };
         link.renew_allowance();
-        let (upload, upload_handle) = Upload::new(call.body.take(), context, &link.life, place.clone());
+        let (upload, upload_handle) = Upload::new(call.body.take(), context, &link.state, place.clone());
         let (mut request, progress) = (head.map(|()| upload), || upload_handle.last_progress());
         let outcome = match &mut link.sender {
             Sender::Http1(sender) => {
@@ -137,9 +137,9 @@ pub(super) fn round_trip(client: &Client, bounds: &Bounds, call: &mut Call) -> i
         };
         let mut failed = match outcome {
             Ok(response) => {
-                let response = response.map(|body| Arrival::new(body, link.life.allowance.clone(), place));
+                let response = response.map(|body| Arrival::new(body, link.state.allowance.clone(), place));
                 if matches!(link.sender, Sender::Http2(_)) {
-                    link.life.streams.watch(response.body());
+                    link.state.streams.watch(response.body());
                 }
                 return Ok(response.map(|body| ResponseBody::new(body, bounds, link, &client.pool, upload_handle)));
             }

@@ -4,7 +4,7 @@
 //! can free it.
 
 use super::RequestBody;
-use super::connect::Life;
+use super::connect::LinkState;
 use super::request_body::{Content, PIECE_SIZE, Stream};
 use super::streams::Place;
 use crate::lock;
@@ -103,14 +103,14 @@ impl Upload {
     pub(super) fn new(
         content: Content,
         context: &Context,
-        life: &Life,
+        state: &LinkState,
         place: Option<Arc<Place>>,
     ) -> (Upload, UploadHandle) {
         let shared = Arc::new(Shared {
             state: Mutex::new(State { content, step: Step::Idle, last_progress: None, failure: None }),
             context: context.clone(),
-            runtime: life.runtime.clone(),
-            allowance: life.allowance.clone(),
+            runtime: state.runtime.clone(),
+            allowance: state.allowance.clone(),
         });
         (Upload(shared.clone(), place), UploadHandle(Some(shared)))
     }

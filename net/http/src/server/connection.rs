@@ -25,7 +25,7 @@ const BUSY: u64 = u64::MAX;
 pub(super) struct Connection {
     orders: AtomicU8,
     /// Only the driver writes this and `requests`.
-    sightings: AtomicU8,
+    flags: AtomicU8,
     requests: AtomicUsize,
     handlers: AtomicUsize,
     pub(super) server: Arc<Server>,
@@ -90,7 +90,7 @@ impl Connection {
             stalled: AtomicUsize::new(0),
             has_lost_body: AtomicBool::new(false),
             orders: AtomicU8::new(0),
-            sightings: AtomicU8::new(Flag::Heard as u8),
+            flags: AtomicU8::new(Flag::Heard as u8),
             requests: AtomicUsize::new(0),
             handlers: AtomicUsize::new(0),
             driver: Mutex::new(None),
@@ -98,13 +98,13 @@ impl Connection {
     }
 
     pub(super) fn has(&self, flag: Flag) -> bool {
-        self.sightings.load(Relaxed) & flag as u8 != 0
+        self.flags.load(Relaxed) & flag as u8 != 0
     }
 
     /// For the driver only.
     pub(super) fn set(&self, flag: Flag, is_raised: bool) {
-        let others = self.sightings.load(Relaxed) & !(flag as u8);
-        self.sightings.store(if is_raised { others | flag as u8 } else { others }, Relaxed);
+        let others = self.flags.load(Relaxed) & !(flag as u8);
+        self.flags.store(if is_raised { others | flag as u8 } else { others }, Relaxed);
     }
 
     pub(super) fn is_ordered(&self, order: Order) -> bool {

@@ -7,7 +7,7 @@ use super::{Inflow, ResponseWriter, exchange};
 use crate::body::Failure;
 use crate::patience::Patience;
 use crate::{Body, Request, StatusCode, Version, header, normal};
-use gopark_runtime::{go, time};
+use gopark_runtime::{background, go, time};
 use hyper::body::Incoming;
 use hyper::service::Service;
 use std::any::Any;
@@ -100,6 +100,5 @@ fn has_no_single_host(request: &Request) -> bool {
 }
 
 fn panic_error(payload: &(dyn Any + Send)) -> io::Error {
-    let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
-    io::Error::other(format!("the handler panicked: {}", text.unwrap_or("(not a string)")))
+    io::Error::other(format!("the handler panicked: {}", background::panic_text(payload)))
 }

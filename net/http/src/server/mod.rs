@@ -5,12 +5,12 @@
 //! starve its own body. The two meet in an `Exchange`. Under HTTP/2 hyper adds a task for each stream.
 
 mod connection;
-mod crowd;
 mod dispatch;
 mod driver;
 mod exchange;
 mod hijack;
 mod inflow;
+mod registry;
 mod request;
 mod response;
 mod watched;
@@ -77,7 +77,7 @@ pub struct Server {
     limits: Limits,
     base_context: Context,
     on_error: Arc<dyn Fn(&io::Error) + Send + Sync>,
-    life: Arc<Life>,
+    shutdown: Arc<Shutdown>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -99,7 +99,7 @@ impl Limits {
 }
 
 /// The two steps of a shutdown, and what it waits for.
-struct Life {
+struct Shutdown {
     stopping: (Context, Cancel),
     closing: (Context, Cancel),
     /// The accept loops and the connections.
@@ -120,9 +120,9 @@ impl Server {
             max_streams: 200,
         };
         let root = Context::background();
-        let life =
-            Arc::new(Life { stopping: root.with_cancel(), closing: root.with_cancel(), tasks: WaitGroup::new() });
-        Server { handler: Arc::new(handler), limits, base_context: root, on_error: Arc::new(print_error), life }
+        let shutdown =
+            Arc::new(Shutdown { stopping: root.with_cancel(), closing: root.with_cancel(), tasks: WaitGroup::new() });
+        Server { handler: Arc::new(handler), limits, base_context: root, on_error: Arc::new(print_error), shutdown }
     }
 
     /// How long a request's head may take, from its first byte. On a new connection it runs from the
@@ -203,13 +203,13 @@ impl Server {
     /// If the caller is not a goroutine.
     pub fn serve(&self, listener: impl Listener) -> io::Result<()> {
         self.accept_until_stopped(AnyListener::new(listener))?;
-        self.life.tasks.wait();
+        self.shutdown.tasks.wait();
         Ok(())
     }
 
     fn accept_until_stopped(&self, listener: AnyListener) -> io::Result<()> {
         assert!(gopark_runtime::goroutine_id().is_some(), "an HTTP server must run on a goroutine: see `Runtime::run`");
-        let (Life { stopping: (stopping, _), tasks, .. }, server) = (&*self.life, Arc::new(self.clone()));
+        let (Shutdown { stopping: (stopping, _), tasks, .. }, server) = (&*self.shutdown, Arc::new(self.clone()));
         // While this is counted, a shutdown cannot miss a connection that has just been accepted.
         tasks.add(1);
         defer! { tasks.done() }
@@ -220,17 +220,17 @@ impl Server {
             match listener.accept() {
                 Ok((conn, peer)) => {
                     let connection = Connection::new(server.clone(), peer);
-                    crowd::join(&connection);
+                    registry::add(&connection);
                     tasks.go(move || driver::serve(connection, conn));
                     if descriptors_are_scarce() {
-                        crowd::thin();
+                        registry::close_idlest();
                     }
                     back_off = FIRST_BACK_OFF;
                 }
                 Err(_) if stopping.err().is_some() => return Ok(()),
                 Err(error) if is_temporary(&error) => {
                     if is_shortage(&error) {
-                        crowd::thin();
+                        registry::close_idlest();
                     }
                     let message = format!("cannot accept: {error}; trying again in {back_off:?}");
                     (self.on_error)(&io::Error::new(error.kind(), message));
@@ -247,18 +247,18 @@ impl Server {
     /// If `context` ends first, this does what [`Server::close`] does and returns the context's error.
     /// Hijacked connections are left alone. The server cannot be used again.
     pub fn shutdown(&self, context: &Context) -> io::Result<()> {
-        self.life.stopping.1.cancel();
+        self.shutdown.stopping.1.cancel();
         let server = self.clone();
         let closes = context.on_done(move || server.close());
-        self.life.tasks.wait();
+        self.shutdown.tasks.wait();
         if closes.stop() { Ok(()) } else { Ok(context.check()?) }
     }
 
     /// Closes the listeners and the connections at once, which ends the contexts of their requests. It
     /// does not wait for handlers, and leaves hijacked connections alone.
     pub fn close(&self) {
-        self.life.closing.1.cancel();
-        self.life.stopping.1.cancel();
+        self.shutdown.closing.1.cancel();
+        self.shutdown.stopping.1.cancel();
     }
 
     fn report(&self, subject: impl fmt::Display, peer: &Addr, error: &io::Error) {

@@ -22,7 +22,7 @@ impl Lifeline {
     #[inline]
     pub(crate) fn is_alive(&self) -> bool {
         // SAFETY: a runtime's memory lasts as long as any of its stacks.
-        self.0.is_none_or(|sched| !unsafe { sched.as_ref() }.life.is_stopping())
+        self.0.is_none_or(|sched| !unsafe { sched.as_ref() }.world.is_stopping())
     }
 }
 

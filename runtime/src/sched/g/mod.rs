@@ -179,7 +179,7 @@ impl Goroutine {
         self.sched().config.kind == Kind::ThreadPerGoroutine || self.options().is_some_and(|options| options.own_thread)
     }
 
-    /// Whether it has ended with a claim on its thread, whose state it may have changed.
+    /// Whether it has ended without giving back its thread, whose state it may have changed.
     #[inline]
     pub(super) fn has_kept_thread(&self) -> bool {
         // In the lean mode a thread that ends leaves its memory behind, which is too dear for an everyday option.

@@ -54,7 +54,7 @@ impl Sched {
         self.stackless.first_cause.get_or_init(|| error.to_string());
         self.record(|| Event::NoStack { g: g.id() });
         self.stackless.waiting.push(g);
-        self.sysmon.ring();
+        self.sysmon.wake();
     }
 
     /// Says once why goroutines are waiting. It is for sysmon, since a write can block.

@@ -1,4 +1,4 @@
-//! The P claim: one holder at a time, who sees all that the last one did.
+//! The P's loan: one holder at a time, who sees all that the last one did.
 
 use crate::sched::p::loan::Loan;
 use crate::shim::model::{Plain, check, spawn};
@@ -9,43 +9,43 @@ const FIRST_M: NonZeroUsize = NonZeroUsize::new(1).unwrap();
 const SECOND_M: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 #[test]
-fn exactly_one_of_a_claim_and_a_retake_wins() {
+fn exactly_one_of_the_m_and_sysmon_wins() {
     check(5, || {
         let (loan, p) = Loan::new(Plain::default());
         let loan = Arc::new(loan);
         let sysmon = spawn(&loan, |loan| loan.take_from(loan.borrower()?).inspect(|p| p.add(1)));
         p.add(1);
         loan.lend(p, FIRST_M);
-        let claimed = loan.take_from(FIRST_M).inspect(|p| p.add(1));
+        let taken_back = loan.take_from(FIRST_M).inspect(|p| p.add(1));
         let retaken = sysmon.join().unwrap();
-        assert_eq!(claimed.xor(retaken).expect("one winner").get(), 2);
+        assert_eq!(taken_back.xor(retaken).expect("one winner").get(), 2);
     });
 }
 
 #[test]
-fn a_retake_between_two_claims_sees_the_work_of_the_first() {
+fn a_retake_between_two_returns_sees_the_work_of_the_first() {
     check(5, || {
         let (loan, p) = Loan::new(Plain::default());
         let loan = Arc::new(loan);
         loan.lend(p, FIRST_M);
         let sysmon = spawn(&loan, |loan| loan.take_from(FIRST_M).map(|p| (p.get(), p)));
-        let mut claims = 0;
-        while claims < 2
+        let mut returns = 0;
+        while returns < 2
             && let Some(p) = loan.take_from(FIRST_M)
         {
             p.add(1);
-            claims += 1;
+            returns += 1;
             loan.lend(p, FIRST_M);
         }
         match sysmon.join().unwrap() {
-            Some((seen, _p)) => assert!(seen == claims && loan.borrower().is_none()),
+            Some((seen, _p)) => assert!(seen == returns && loan.borrower().is_none()),
             None => assert_eq!(loan.take_from(FIRST_M).expect("still lent").get(), 2),
         }
     });
 }
 
 #[test]
-fn an_m_that_lost_its_p_cannot_claim_it_from_the_next() {
+fn an_m_that_lost_its_p_cannot_take_it_from_the_next() {
     check(5, || {
         let (loan, p) = Loan::new(Plain::default());
         let loan = Arc::new(loan);

@@ -70,9 +70,9 @@ impl Owner<Job> {
 fn steal(victim: &Victim<Job>) -> Vec<usize> {
     let (mut thief, _) = runq::new();
     let first = thief.steal_from(victim).map(Job::run);
-    let loot: Vec<_> = first.into_iter().chain(drain(&mut thief)).collect();
-    assert!(loot.is_sorted() && loot.len() <= FULL / 2, "{loot:?} is not the older half");
-    loot
+    let stolen: Vec<_> = first.into_iter().chain(drain(&mut thief)).collect();
+    assert!(stolen.is_sorted() && stolen.len() <= FULL / 2, "{stolen:?} is not the older half");
+    stolen
 }
 
 #[track_caller]

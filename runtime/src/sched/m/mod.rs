@@ -29,7 +29,7 @@ pub(crate) struct M {
     pub(super) is_lent_out: AtomicBool,
     /// It has ended before its runtime, and nobody waits for its thread.
     pub(crate) has_left: AtomicBool,
-    /// The P that this M had last. Only a claim can tell whether it still has it.
+    /// The P that this M had last. Only `take_back_p` can tell whether it still has it.
     p: AtomicUsize,
     g: AtomicPtr<Goroutine>,
     /// The thread that is running its goroutine.
@@ -80,7 +80,7 @@ impl M {
 
     /// Takes back the P that was lent, unless sysmon has retaken it.
     #[inline]
-    pub(crate) fn claim(&self) -> Option<HeldP> {
+    pub(crate) fn take_back_p(&self) -> Option<HeldP> {
         self.sched.ps[self.last_p()].loan.take_from(self.id)
     }
 
@@ -209,7 +209,7 @@ impl Sched {
         m.has_left.store(true, Relaxed);
         self.threads.vacant.push(m.id);
         self.threads.started.fetch_sub(1, SeqCst);
-        self.sysmon.ring();
+        self.sysmon.wake();
     }
 
     pub(crate) fn is_below_thread_cap(&self) -> bool {

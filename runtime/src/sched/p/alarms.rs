@@ -31,11 +31,11 @@ impl Sched {
         };
         let own_m = CurrentM::get().filter(|m| ptr::eq(&*m.sched, self));
         // While an M has its P in hand, the world cannot stop.
-        if let Some((m, p)) = own_m.and_then(|m| Some((m, m.claim()?))) {
+        if let Some((m, p)) = own_m.and_then(|m| Some((m, m.take_back_p()?))) {
             arm_on(p.id);
             m.lend(p);
         } else {
-            let world = self.life.enter();
+            let world = self.world.enter();
             if world.is_stopped() {
                 return false;
             }

@@ -1,16 +1,16 @@
-//! How a P changes hands while a goroutine runs: the P claim.
+//! How a P changes hands while a goroutine runs.
 //!
 //! A P's private fields have no lock. They go with one token, [`Held`], which the scheduler has
 //! while it works. Before it runs user code, an M *lends* the token to that code, by storing its own
 //! number in the P's `borrower` word. Whoever changes that word from the M's number to nobody has
 //! the token again:
 //!
-//! - the M itself, when the goroutine parks, spawns or wakes another (a *claim*), or
+//! - the M itself, when the goroutine parks, spawns or wakes another, or
 //! - sysmon, when the goroutine has run or blocked too long (a *retake*).
 //!
 //! It is one CAS for both, so exactly one wins, and the M learns of a retake by losing.
 //!
-//! The word has to name the M. Were it a flag, an M that had lost the P could claim it back from
+//! The word has to name the M. Were it a flag, an M that had lost the P could take it back from
 //! under the M that has it now.
 //!
 //! Nothing can take a `Held`, so whoever has one runs no user code, and makes no wait that has no end.

@@ -1,12 +1,13 @@
 //! Linux's part in mapping stacks: its flags, its guard markers and its limit on mappings.
 
+use super::process::field;
 use crate::sys::check;
 use once_cell::race::OnceBool;
 use once_cell::sync::Lazy;
 use std::ffi::c_void;
+use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::{fs, io};
 
 pub(crate) const MAP_FOR_STACKS: i32 = libc::MAP_NORESERVE | libc::MAP_STACK;
 pub(crate) const MADV_DISCARD: i32 = libc::MADV_DONTNEED;
@@ -25,8 +26,7 @@ pub(crate) fn forbid_huge_pages(pages: Range<usize>) {
 /// How many `mprotect` guards the process may have. Each costs two mappings, and an eighth of the
 /// limit is left for the allocator and for threads, which would abort without one.
 pub(crate) fn most_protected_guards() -> usize {
-    static MAPPINGS: Lazy<Option<usize>> =
-        Lazy::new(|| fs::read_to_string("/proc/sys/vm/max_map_count").ok()?.trim().parse().ok());
+    static MAPPINGS: Lazy<Option<usize>> = Lazy::new(|| field("/proc/sys/vm/max_map_count", 0));
     MAPPINGS.unwrap_or(65_530) / 16 * 7
 }
 

@@ -2,9 +2,11 @@
 
 use crate::sys::page_size;
 use std::fs;
+use std::str::FromStr;
 
-/// A numeric field of a file in `/proc/self`, counted from 0 and from after the name, if there is one.
-fn field(file: &str, index: usize) -> Option<usize> {
+/// A field of a file in `/proc`, counted from 0. A name in brackets, which may itself hold one, is skipped with all
+/// that comes before it.
+pub(super) fn field<T: FromStr>(file: &str, index: usize) -> Option<T> {
     let bytes = fs::read(file).ok()?;
     let after_name = bytes.rsplit(|&byte| byte == b')').next()?;
     str::from_utf8(after_name).ok()?.split_whitespace().nth(index)?.parse().ok()
@@ -16,5 +18,5 @@ pub(crate) fn thread_count() -> Option<usize> {
 }
 
 pub(crate) fn resident_bytes() -> Option<usize> {
-    field("/proc/self/statm", 1).map(|pages| pages * page_size())
+    field("/proc/self/statm", 1).map(|pages: usize| pages * page_size())
 }

@@ -1,7 +1,7 @@
 //! How sysmon tells a thread that computes from one that sleeps.
 
+use super::process::field;
 use crate::sys::cpu_clock::CpuClock;
-use std::fs;
 use std::time::Duration;
 
 /// A way to watch one thread from another.
@@ -25,8 +25,6 @@ impl ThreadProbe {
 
     /// Whether the thread is known to be running or waiting for a processor.
     pub(crate) fn is_runnable(self) -> bool {
-        // The state follows the name, which is in brackets and may itself hold one.
-        let stat = fs::read(format!("/proc/self/task/{}/stat", self.thread_id)).unwrap_or_default();
-        stat.rsplit(|&byte| byte == b')').next().is_some_and(|rest| rest.starts_with(b" R"))
+        field(&format!("/proc/self/task/{}/stat", self.thread_id), 0) == Some('R')
     }
 }

@@ -1,6 +1,6 @@
 //! Who has subscribed to which signal, and the goroutine that tells them.
 //!
-//! The handler notes a signal and rings a bell, which is a pipe. While there are subscriptions, a goroutine of the
+//! The handler notes a signal and writes to a pipe, the bell. While there are subscriptions, a goroutine of the
 //! background runtime reads that pipe, and puts each noted signal in the inbox of each that wants it.
 
 use super::Signal;
@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{iter, mem};
 
 #[derive(Default)]
-struct Claims {
+struct Subscribers {
     inboxes: Vec<Arc<Inbox>>,
     bell: Option<(File, &'static PipeWriter)>,
     has_listener: bool,
@@ -24,24 +24,24 @@ struct Claims {
 struct Inbox {
     wanted: BTreeSet<Signal>,
     arrived: Mutex<BTreeSet<Signal>>,
-    /// Holds a token if `arrived` may have grown, and is closed when the claim ends.
+    /// Holds a token if `arrived` may have grown, and is closed when the subscription ends.
     has_news: Chan<()>,
 }
 
 /// Keeps signals from what they would do. Dropping it ends their arrivals.
 #[derive(Debug)]
-pub(super) struct Claim(Arc<Inbox>);
+pub(super) struct Subscriber(Arc<Inbox>);
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn claims() -> MutexGuard<'static, Claims> {
-    static CLAIMS: PerProcess<Mutex<Claims>> = PerProcess::new();
-    lock(CLAIMS.get())
+fn subscribers() -> MutexGuard<'static, Subscribers> {
+    static SUBSCRIBERS: PerProcess<Mutex<Subscribers>> = PerProcess::new();
+    lock(SUBSCRIBERS.get())
 }
 
-impl Claims {
+impl Subscribers {
     fn wanted(&self) -> BTreeSet<Signal> {
         self.inboxes.iter().flat_map(|inbox| &inbox.wanted).copied().collect()
     }
@@ -68,31 +68,31 @@ impl Claims {
     }
 }
 
-impl Claim {
+impl Subscriber {
     /// Also gives the signals as they come. Each step of that parks.
     #[inline(never)] // It reads errno.
-    pub(super) fn new(signals: &[Signal]) -> io::Result<(Claim, impl Iterator<Item = Signal> + use<>)> {
+    pub(super) fn new(signals: &[Signal]) -> io::Result<(Subscriber, impl Iterator<Item = Signal> + use<>)> {
         if signals.is_empty() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the list of signals is empty"));
         }
         let wanted = signals.iter().copied().collect();
         let inbox = Arc::new(Inbox { wanted, arrived: Mutex::default(), has_news: Chan::new(1) });
-        let (runtime, mut claims) = (background::runtime()?, claims());
-        let (heard, bell) = claims.bell()?;
+        let (runtime, mut subscribers) = (background::runtime()?, subscribers());
+        let (heard, bell) = subscribers.bell()?;
         // What came earlier is not for this one.
-        let had_listener = claims.has_listener;
-        claims.deliver();
-        claims.has_listener = true;
+        let had_listener = subscribers.has_listener;
+        subscribers.deliver();
+        subscribers.has_listener = true;
         if !had_listener {
             runtime.go(move || listen(&heard));
         }
-        inbox.wanted.difference(&claims.wanted()).for_each(|signal| sys::signal::claim(signal.number(), bell));
-        claims.inboxes.push(inbox.clone());
+        inbox.wanted.difference(&subscribers.wanted()).for_each(|signal| sys::signal::catch(signal.number(), bell));
+        subscribers.inboxes.push(inbox.clone());
 
-        let claim = Claim(inbox.clone());
+        let subscriber = Subscriber(inbox.clone());
         // All that are waiting are taken at once. One at a time, a flood of one would starve the others.
         let batches = iter::from_fn(move || inbox.has_news.recv().map(|()| mem::take(&mut *lock(&inbox.arrived))));
-        Ok((claim, batches.flatten()))
+        Ok((subscriber, batches.flatten()))
     }
 }
 
@@ -100,22 +100,22 @@ impl Claim {
 fn listen(mut bell: &File) {
     loop {
         let rings = bell.read(&mut [0; 256]).expect("the bell is never closed");
-        if rings == 0 || !claims().deliver() {
+        if rings == 0 || !subscribers().deliver() {
             return;
         }
     }
 }
 
-impl Drop for Claim {
+impl Drop for Subscriber {
     #[inline(never)] // It reads errno.
     fn drop(&mut self) {
-        let mut claims = claims();
+        let mut subscribers = subscribers();
         // The child of a `fork` does not have it.
-        let Some(index) = claims.inboxes.iter().position(|inbox| Arc::ptr_eq(inbox, &self.0)) else { return };
-        claims.inboxes.swap_remove(index);
-        self.0.wanted.difference(&claims.wanted()).for_each(|signal| sys::signal::release(signal.number()));
+        let Some(index) = subscribers.inboxes.iter().position(|inbox| Arc::ptr_eq(inbox, &self.0)) else { return };
+        subscribers.inboxes.swap_remove(index);
+        self.0.wanted.difference(&subscribers.wanted()).for_each(|signal| sys::signal::release(signal.number()));
         self.0.has_news.close();
-        if let Some((_, mut bell)) = claims.bell.clone().filter(|_| claims.inboxes.is_empty()) {
+        if let Some((_, mut bell)) = subscribers.bell.clone().filter(|_| subscribers.inboxes.is_empty()) {
             // If the pipe is full, the listener is awake already.
             let _ = bell.write(&[0]);
         }

@@ -14,25 +14,25 @@ const SHORTEST_IDLENESS: Duration = Duration::from_millis(250);
 const SHARE_TO_CLOSE: usize = 8;
 const PAUSE: Duration = Duration::from_millis(10);
 
-struct Crowd {
+struct Registry {
     members: Vec<Weak<Connection>>,
-    last_thinned: Option<Instant>,
+    last_closing: Option<Instant>,
 }
 
-static CROWD: Mutex<Crowd> = Mutex::new(Crowd { members: Vec::new(), last_thinned: None });
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { members: Vec::new(), last_closing: None });
 
-pub(super) fn join(connection: &Arc<Connection>) {
-    push_pruning(&mut lock(&CROWD).members, Arc::downgrade(connection), |member| member.strong_count() > 0);
+pub(super) fn add(connection: &Arc<Connection>) {
+    push_pruning(&mut lock(&REGISTRY).members, Arc::downgrade(connection), |member| member.strong_count() > 0);
 }
 
-pub(super) fn thin() {
-    let (mut crowd, real_now) = (lock(&CROWD), Instant::now());
-    if crowd.last_thinned.is_some_and(|at| real_now < at + PAUSE) {
+pub(super) fn close_idlest() {
+    let (mut registry, real_now) = (lock(&REGISTRY), Instant::now());
+    if registry.last_closing.is_some_and(|at| real_now < at + PAUSE) {
         return;
     }
-    crowd.last_thinned = Some(real_now);
-    let open: Vec<_> = crowd.members.iter().filter_map(Weak::upgrade).collect();
-    drop(crowd);
+    registry.last_closing = Some(real_now);
+    let open: Vec<_> = registry.members.iter().filter_map(Weak::upgrade).collect();
+    drop(registry);
     let now = time::now();
     let mut idle: Vec<_> = open.iter().filter_map(|connection| Some((connection.idle_since()?, connection))).collect();
     idle.retain(|(since, _)| *since + SHORTEST_IDLENESS <= now);
