@@ -157,8 +157,17 @@ pub(crate) fn procs(from_builder: Option<usize>) -> io::Result<usize> {
     };
     let from_env = variable("GOPARK_MAXPROCS")?.map(|text| checked("GOPARK_MAXPROCS", &text)).transpose()?;
     let from_builder = from_builder.map(|procs| checked("procs", &procs.to_string())).transpose()?;
-    let available = || thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_PROCS));
-    Ok(from_builder.or(from_env).unwrap_or_else(available))
+    Ok(from_builder.or(from_env).unwrap_or_else(|| default_procs().min(MOST_PROCS)))
+}
+
+/// Go's rule: a cgroup's quota is rounded up, and gives at least 2 if the affinity allows as many.
+fn default_procs() -> usize {
+    // std rounds down, but also heeds the quotas of enclosing cgroups. `num_cpus` rounds up, and reads only ours.
+    let rounded_down = thread::available_parallelism().map_or(1, usize::from);
+    match sys::allowed_processors().filter(|&allowed| allowed > rounded_down) {
+        Some(allowed) => num_cpus::get().clamp(2, rounded_down + 1).min(allowed),
+        None => rounded_down,
+    }
 }
 
 /// The file that `GOPARK_TRACE` names.
@@ -178,6 +187,12 @@ pub(crate) fn trace_events(from_builder: Option<usize>, debug: &DebugSwitches) -
 }
 
 impl DebugSwitches {
+    /// Whether a policy is off, whose absence nothing else should make up for.
+    pub(crate) fn turns_off_a_policy(&self) -> bool {
+        [self.no_runnext, self.no_steal, self.no_global_tick, self.no_busy_poll, self.no_sysmon_poll, self.no_retake]
+            .contains(&true)
+    }
+
     pub(crate) fn new(from_builder: &str) -> io::Result<DebugSwitches> {
         let mut switches = DebugSwitches::default();
         switches.set("GOPARK_DEBUG", &variable("GOPARK_DEBUG")?.unwrap_or_default())?;

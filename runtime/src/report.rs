@@ -13,6 +13,11 @@ pub(crate) fn report(message: Arguments<'_>) {
     let _ = sys::RawStderr.write_all(format!("gopark: {message}\n").as_bytes());
 }
 
+/// Like [`report`], for a thread that must not wait. Returns false, and writes nothing, if standard error is stalled.
+pub(crate) fn try_report(message: Arguments<'_>) -> bool {
+    (!sys::RawStderr::is_stalled()).then(|| report(message)).is_some()
+}
+
 /// For a broken invariant, after which nothing can be trusted.
 #[cold]
 pub(crate) fn fatal(message: Arguments<'_>) -> ! {

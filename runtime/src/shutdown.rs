@@ -45,6 +45,7 @@ pub(crate) fn shut_down(sched: &Sched, sysmon: SysmonThread) {
         crate::fatal(format_args!("sysmon panicked"));
     }
     sched.finish_trace();
+    sched.tracer.iter().for_each(netpoll::stop_watching_for);
 }
 
 /// Whether some goroutine is running, and whether one that had started has been abandoned.
@@ -79,9 +80,10 @@ impl SysmonThread {
 }
 
 /// sysmon's side. `ms` are the runtime's Ms, in the order of their ids.
-pub(crate) fn carry_out(sched: &Arc<Sched>, ms: Vec<(Arc<M>, JoinHandle<()>)>, report: mpsc::Sender<Progress>) {
+pub(crate) fn carry_out(sched: &Arc<Sched>, ms: Vec<(Arc<M>, Option<JoinHandle<()>>)>, report: mpsc::Sender<Progress>) {
     collect_ps(sched, &ms);
     let mut unstarted = stop_world(sched);
+    sched.idle.for_each_p(|p| p.selector = None);
     sched.poller.close();
     unstarted.extend(release_alarms(sched));
     if survivors(sched).1 {
@@ -113,14 +115,14 @@ pub(crate) fn carry_out(sched: &Arc<Sched>, ms: Vec<(Arc<M>, JoinHandle<()>)>, r
         mem::forget(sched.clone());
         return sched.stacks.empty(Some(DESTRUCTOR_PATIENCE));
     }
-    for (_, thread) in ms.into_iter().filter(|(m, _)| !m.has_left.load(Relaxed)) {
+    for thread in ms.into_iter().filter(|(m, _)| !m.has_left.load(Relaxed)).filter_map(|(_, thread)| thread) {
         thread.join().unwrap_or_else(|_| crate::fatal(format_args!("an M panicked")));
     }
     // SAFETY: every goroutine that had a stack has ended, and no M is left to start another.
     unsafe { sched.stacks.unmap_all() };
 }
 
-fn collect_ps(sched: &Sched, ms: &[(Arc<M>, JoinHandle<()>)]) {
+fn collect_ps(sched: &Sched, ms: &[(Arc<M>, Option<JoinHandle<()>>)]) {
     sched.idle.close().iter().for_each(|sleeper| sleeper.send(Message::Stop));
     sched.poller.interrupt();
     // A P that is neither lent nor idle is in the scheduler's hands, and soon will be one or the other.

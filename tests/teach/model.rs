@@ -90,6 +90,8 @@ impl Model {
         let line = self.queues.entry(queue.clone()).or_default();
         let position = line.iter().position(|&queued| queued == g);
         line.retain(|&queued| queued != g);
+        // The backlog is two lines.
+        let from_anywhere = from_anywhere || queue.0 == "backlog";
         self.require(position == Some(0) || from_anywhere && position.is_some(), "it was not first in that queue")
     }
 
@@ -196,7 +198,7 @@ impl Model {
             self.places.insert(displaced, held);
         }
         line.push_back(g);
-        let fits = to.0 == "global" || line.len() <= RING;
+        let fits = to.1.is_none() || line.len() <= RING;
         self.require(fits, "the ring is over full")?;
         self.shift(g, Some(&source), Place::Queued(to))
     }

@@ -136,7 +136,7 @@ impl Runtime {
         self.handle.clone()
     }
 
-    /// The runtime's counters. It takes no lock.
+    /// The runtime's counters.
     pub fn stats(&self) -> Stats {
         self.handle.stats()
     }

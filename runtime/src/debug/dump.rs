@@ -1,16 +1,16 @@
 //! The dump of every goroutine.
 
 use super::frames::Frames;
+use crate::goroutine;
 use crate::observe::{self, Subject, census};
 use crate::sched::{self, Sched, Status};
+use crate::trace::Tracer;
 use crate::wait::WaitReason;
-use crate::{Handle, goroutine};
 use std::collections::HashMap;
 use std::panic::Location;
-use std::path::PathBuf;
 use std::sync::{Arc, Once};
 use std::time::Duration;
-use std::{fmt, io, process};
+use std::{fmt, process};
 
 /// How many members of a group are named.
 const MOST_LISTED: usize = 10;
@@ -45,21 +45,14 @@ fn dump_all() -> String {
 }
 
 /// Prints the dump and writes the trace, if the runtime was built to.
-pub(super) fn answer_sigquit(sched: &Arc<Sched>) {
+pub(super) fn answer_sigquit(sched: &Sched) {
     if sched.config.dump_on_sigquit {
         print("SIGQUIT", &Dump::of(sched).to_string());
     }
-    if sched.tracer.is_some() {
-        let tell = |outcome: io::Result<PathBuf>| match outcome {
-            Ok(path) => crate::report(format_args!("wrote the trace to {path:?}")),
-            Err(error) => crate::report(format_args!("{error}")),
-        };
-        // Elsewhere, since the caller is sysmon and the file is large.
-        let traced = Handle::of(sched);
-        match crate::background::runtime() {
-            Ok(background) => drop(background.go(move || tell(traced.write_trace()))),
-            Err(error) => crate::report(format_args!("no thread to write the trace: {error}")),
-        }
+    match sched.tracer.as_deref().map(|tracer| Tracer::write(Some(tracer))) {
+        Some(Ok(path)) => crate::report(format_args!("wrote the trace to {path:?}")),
+        Some(Err(error)) => crate::report(format_args!("{error}")),
+        None => {}
     }
 }
 
@@ -89,6 +82,8 @@ struct Likeness {
     /// The panic that is held up by its wait.
     panic: Option<String>,
     frames: Frames,
+    /// Its stack is too full to be read.
+    is_unread: bool,
 }
 
 struct Member {
@@ -104,12 +99,11 @@ impl Dump {
         let mut groups = HashMap::<Likeness, Vec<Member>>::new();
         observe::inspect(sched).for_each(|subject| {
             let (identity, mut frames) = (subject.identity(), Frames::default());
-            if let Some(stack) = subject.stack() {
-                subject.look_from_stack(&mut |_| frames = Frames::capture(&stack));
-            }
+            let is_unread =
+                subject.stack().is_some_and(|stack| !subject.look_from_stack(&mut || frames = Frames::capture(&stack)));
             let (name, waited) = (identity.name.map(str::to_owned), subject.wait().map(|(_, waited)| waited));
             let panic = sched.panics.held_up(identity.id);
-            let likeness = Likeness { state: state(subject), site: identity.site, panic, frames };
+            let likeness = Likeness { state: state(subject), site: identity.site, panic, frames, is_unread };
             groups.entry(likeness).or_default().push(Member { id: identity.id, name, waited });
         });
         let mut groups: Vec<_> = groups.into_iter().collect();
@@ -149,6 +143,9 @@ impl fmt::Display for Dump {
             }
             likeness.panic.iter().try_for_each(|message| writeln!(f, "  panicked: {message}"))?;
             write!(f, "{}", likeness.frames)?;
+            if likeness.is_unread {
+                writeln!(f, "    ... (its stack is too full to be read)")?;
+            }
         }
         Ok(())
     }

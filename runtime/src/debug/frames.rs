@@ -7,9 +7,10 @@ use std::fmt::{self, Write};
 const MOST_FRAMES: usize = 100;
 
 /// Frames of the switch and of catching panics, which every goroutine has and nobody is looking for.
-const PLUMBING: [&str; 15] = [
+const PLUMBING: [&str; 16] = [
     "backtrace::",
     "corosensei::",
+    "signal_hook_registry::",
     "stack_call_trampoline",
     "stack_init_trampoline",
     "gopark_runtime::debug::",
@@ -27,7 +28,7 @@ const PLUMBING: [&str; 15] = [
 
 /// Return addresses, from the deepest call outwards.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Frames(Vec<usize>);
+pub(super) struct Frames(pub(super) Vec<usize>);
 
 impl Frames {
     /// The frames of the caller's backtrace that lie on `stack`.

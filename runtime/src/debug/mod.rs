@@ -6,6 +6,7 @@
 mod dump;
 mod fault;
 mod frames;
+mod retakes;
 
 pub(crate) use dump::Dump;
 pub use dump::dump;
@@ -13,5 +14,9 @@ pub(crate) use fault::explain_fault;
 
 use crate::monitor::Reports;
 
-pub(crate) const REPORTS: Reports =
-    Reports { sigquit: dump::answer_sigquit, deadlock: dump::report_deadlock, stuck: dump::report_stuck };
+pub(crate) const REPORTS: Reports = Reports {
+    sigquit: dump::answer_sigquit,
+    deadlock: dump::report_deadlock,
+    stuck: dump::report_stuck,
+    retake: retakes::prepare_report,
+};

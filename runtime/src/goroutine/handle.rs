@@ -3,7 +3,7 @@
 use super::join::{self, JoinHandle};
 use crate::config::Kind;
 use crate::observe::{self, Stats};
-use crate::sched::{self, Sched};
+use crate::sched::{self, Sched, SchedRef};
 use crate::trace::Tracer;
 use std::panic::{self, Location};
 use std::path::PathBuf;
@@ -20,44 +20,44 @@ use std::{fmt, io};
 /// # std::io::Result::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct Handle(Arc<Sched>);
+pub struct Handle(SchedRef);
 
 impl Handle {
     pub(crate) fn of(sched: &Arc<Sched>) -> Handle {
-        Handle(sched.clone())
+        Handle(SchedRef::new(sched))
     }
 
     #[inline]
     pub(crate) fn sched(&self) -> &Arc<Sched> {
-        &self.0
+        self.0.get()
     }
 
     /// The caller's runtime, for something that starts a goroutine.
     #[track_caller]
     pub(crate) fn expect_current() -> Handle {
-        super::spawn::with_runtime(Handle::of)
+        Handle::current().expect(super::spawn::NO_RUNTIME)
     }
 
     /// The runtime of the calling goroutine, or `None` on a plain thread.
     pub fn current() -> Option<Handle> {
-        sched::with_current_sched(|sched| sched.cloned().map(Handle))
+        sched::current_sched_ref().map(Handle)
     }
 
     /// Starts a goroutine. If the runtime has been dropped it never runs, and `join` gives `Err`.
     /// Never parks.
     #[track_caller]
     pub fn go<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-        join::spawn_static(&self.0, Location::caller(), None, f)
+        join::spawn_static(self.sched(), Location::caller(), None, f)
     }
 
     /// How the runtime's goroutines get their thread-locals.
     pub fn kind(&self) -> Kind {
-        self.0.config.kind
+        self.sched().config.kind
     }
 
-    /// The runtime's counters. It takes no lock.
+    /// The runtime's counters.
     pub fn stats(&self) -> Stats {
-        observe::stats(&self.0)
+        observe::stats(self.sched())
     }
 
     /// Replaces the [trace](crate::Builder::trace) file with the events so far, and returns its path. Recording
@@ -66,7 +66,7 @@ impl Handle {
     /// # Errors
     /// If the runtime is not traced or has been dropped, or the file cannot be written.
     pub fn write_trace(&self) -> io::Result<PathBuf> {
-        crate::blocking(|| Tracer::write(self.0.tracer.as_deref()))
+        crate::blocking(|| Tracer::write(self.sched().tracer.as_deref()))
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) fn run_task(task: Task) {
 pub(crate) fn catch<T>(f: impl FnOnce() -> T) -> thread::Result<T> {
     let result = catch_only(f);
     drop_locals();
+    sched::count_as_finished();
     result
 }
 

@@ -8,6 +8,9 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::{io, thread};
 
+pub(super) const NO_RUNTIME: &str = "there is no gopark runtime on this thread to start a goroutine on: \
+                                     call this inside `Runtime::run`, or use `Runtime::go` or `Handle::go`";
+
 /// Starts a goroutine on the caller's runtime. Never parks.
 ///
 /// A panic in `f` ends that goroutine only, and [`JoinHandle::join`] returns it.
@@ -31,10 +34,7 @@ pub fn go<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHand
 #[track_caller]
 #[inline]
 pub(crate) fn with_runtime<T>(f: impl FnOnce(&Arc<Sched>) -> T) -> T {
-    sched::with_current_sched(|sched| sched.map(f)).expect(
-        "there is no gopark runtime on this thread to start a goroutine on: \
-         call this inside `Runtime::run`, or use `Runtime::go` or `Handle::go`",
-    )
+    sched::with_current_sched(|sched| sched.map(f)).expect(NO_RUNTIME)
 }
 
 /// Starts a goroutine that has no handle, and so needs no allocation if its closures are small.

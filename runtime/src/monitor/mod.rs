@@ -3,39 +3,45 @@
 //! While any P is busy it looks around every millisecond: more often just after a retake, and less
 //! often when all has been well for a while. It
 //!
-//! 1. retakes Ps from goroutines that block or will not yield,
+//! 1. retakes Ps from goroutines that block or will not yield ([`retake`]), and notices when many do ([`congestion`]),
 //! 2. polls the network if no M has for 10 ms,
 //! 3. wakes an M for overdue timers (as in Go, it runs none itself),
-//! 4. gives the pages of unneeded stacks back, and
-//! 5. starts every M. So no M inherits a locked thread's state, nobody waits for a new thread while
-//!    holding a P, and a thread that fails to start has had no work entrusted to it.
+//! 4. starts and ends Ms ([`supply`]), and
+//! 5. gives the pages of unneeded stacks back ([`scavenge`]).
 //!
-//! While all Ps are idle it looks for a deadlock and sleeps, and the M that takes one wakes it.
+//! While all Ps are idle it looks for a [`deadlock`] and sleeps, and the M that takes one wakes it. It never waits for
+//! anything that user code can hold up: see [`reporter`].
 #![allow(unsafe_code)]
 
+mod congestion;
 mod deadlock;
+mod reporter;
 mod retake;
 mod scavenge;
 mod stuck;
+mod supply;
+
+pub(crate) use reporter::Report;
 
 use crate::clock::Moment;
 use crate::observe::{SchedTrace, census};
+use crate::sched::Sched;
 use crate::sched::m::M;
-use crate::sched::{Sched, worker};
 use crate::shutdown::{self, SysmonThread};
-use crate::sys::{self, Events, OnQuit, SignalStack};
+use crate::sys::{self, Events, OnQuit, ThreadRoom};
 use crate::trace::Event;
+use congestion::CongestionWatch;
 use deadlock::DeadlockWatch;
+use reporter::Reporter;
 use retake::{TIMER_SLACK, Verdict, Watch};
 use scavenge::Scavenger;
-use std::num::NonZeroUsize;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use std::{io, mem};
+use std::{io, mem, thread};
 use stuck::ThreadWatch;
+use supply::Supply;
 
 const SHORTEST_PERIOD: Duration = Duration::from_micros(20);
 const LONGEST_PERIOD: Duration = Duration::from_millis(1);
@@ -46,25 +52,26 @@ const ALERT_LOOKS: u32 = 10;
 const CALM_PERIOD: Duration = Duration::from_millis(5);
 const CALM_AFTER_LOOKS: u32 = 100;
 const POLL_BACKSTOP: Duration = Duration::from_millis(10);
-/// How often to try again for a thread or a stack. The system does not say when it has one to spare.
-const RETRY_PERIOD: Duration = Duration::from_millis(10);
 /// For the scheduler and thread-local destructors. An M has a goroutine's worth more, for `with_os_thread`.
 const THREAD_STACK_SIZE: usize = 1 << 20;
 
-/// What sysmon calls when it has something to report. The layer above knows how to write a dump.
+/// How sysmon's findings are reported. The layer above knows how to write a dump.
 pub(crate) struct Reports {
-    pub(crate) sigquit: fn(&Arc<Sched>),
+    pub(crate) sigquit: fn(&Sched),
     /// Ends the process.
     pub(crate) deadlock: fn(),
     /// No goroutine can run for want of a thread, for the reason given.
     pub(crate) stuck: fn(&Sched, &str),
+    /// Called on sysmon, just before the M loses its P. What it returns is called elsewhere.
+    pub(crate) retake: fn(&M) -> Option<Report>,
 }
 
 struct Sysmon {
     sched: Arc<Sched>,
     reports: Reports,
-    /// Every M, in the order of their ids.
-    ms: Vec<(Arc<M>, JoinHandle<()>)>,
+    reporter: Reporter,
+    supply: Supply,
+    congestion: CongestionWatch,
     watches: Vec<Watch>,
     looks_since_retake: u32,
     looked_again: bool,
@@ -72,7 +79,6 @@ struct Sysmon {
     /// The sum of the Ps' runs at the last look, and of their polls when that last changed.
     runs: u64,
     polls: (u64, Moment),
-    next_retry: Moment,
     scavenger: Scavenger,
     deadlock: DeadlockWatch,
     shortage: ThreadWatch,
@@ -82,8 +88,9 @@ struct Sysmon {
 }
 
 /// The C library takes a thread's thread-locals out of its stack, however large they are.
-fn thread_builder(name: String, more_stack: usize) -> thread::Builder {
-    thread::Builder::new().name(name).stack_size(THREAD_STACK_SIZE + more_stack + sys::thread_local_bytes())
+fn thread_builder(name: String, more_stack: usize) -> io::Result<(thread::Builder, ThreadRoom)> {
+    let stack_size = THREAD_STACK_SIZE + more_stack + sys::thread_local_bytes();
+    Ok((thread::Builder::new().name(name).stack_size(stack_size), ThreadRoom::reserve(stack_size)?))
 }
 
 /// Starts sysmon. Returns once the first M exists, since without one no goroutine could ever run.
@@ -91,11 +98,13 @@ pub(crate) fn start(shared: &Arc<Sched>, reports: Reports) -> io::Result<SysmonT
     let sched = shared.clone();
     let (report_start, started) = mpsc::channel();
     let (report_stop, stopped) = mpsc::channel();
-    let thread = thread_builder("gopark-sysmon".into(), THREAD_STACK_SIZE).spawn(move || {
-        sched.sysmon.thread.get_or_init(thread::current);
+    let (builder, room) = thread_builder("gopark-sysmon".into(), THREAD_STACK_SIZE)?;
+    let thread = builder.spawn(move || {
+        let _room = room;
+        sched.sysmon.attach();
         sched.tracer.iter().for_each(|tracer| tracer.meet_sysmon(Arc::as_ptr(&sched).addr()));
         let mut sysmon = Sysmon::new(sched, reports);
-        match sysmon.listen_for_quit().and_then(|on_quit| sysmon.new_m().map(|()| on_quit)) {
+        match sysmon.listen_for_quit().and_then(|on_quit| sysmon.supply.new_m(&sysmon.sched).map(|()| on_quit)) {
             Ok(on_quit) => {
                 let _ = report_start.send(Ok(()));
                 if sysmon.sched.director.is_some() {
@@ -104,7 +113,8 @@ pub(crate) fn start(shared: &Arc<Sched>, reports: Reports) -> io::Result<SysmonT
                     sysmon.run()
                 }
                 drop(on_quit);
-                shutdown::carry_out(&sysmon.sched, sysmon.ms, report_stop);
+                sysmon.reporter.finish();
+                shutdown::carry_out(&sysmon.sched, sysmon.supply.ms, report_stop);
             }
             Err(error) => drop(report_start.send(Err(error))),
         }
@@ -120,13 +130,14 @@ impl Sysmon {
             watches: vec![Watch::default(); sched.ps.len()],
             sched,
             reports,
-            ms: Vec::new(),
+            reporter: Reporter::default(),
+            supply: Supply::default(),
+            congestion: CongestionWatch::default(),
             looks_since_retake: u32::MAX,
             looked_again: false,
             calm_looks: 0,
             runs: 0,
             polls: (0, Moment::now()),
-            next_retry: Moment::default(),
             scavenger: Scavenger::new(),
             deadlock: DeadlockWatch::new(),
             shortage: ThreadWatch::new(),
@@ -151,7 +162,8 @@ impl Sysmon {
     fn report(&mut self, now: Moment) -> Moment {
         std::iter::from_fn(|| self.sched.sysmon.errands.pop()).for_each(|errand| errand());
         if self.has_had_sigquit.swap(false, Relaxed) {
-            (self.reports.sigquit)(&self.sched);
+            let (sigquit, sched) = (self.reports.sigquit, self.sched.clone());
+            self.reporter.send(Box::new(move || sigquit(&sched)));
         }
         self.sched_trace.step(&self.sched, now)
     }
@@ -160,7 +172,8 @@ impl Sysmon {
     fn serve_simulation(&mut self) {
         while !self.sched.world.is_stopping() {
             let now = Moment::now();
-            self.report(now).min(self.supply(now)).remaining().map_or_else(thread::park, thread::park_timeout);
+            let next_chore = self.report(now).min(self.supply.step(&self.sched, false, now));
+            next_chore.remaining().map_or_else(thread::park, thread::park_timeout);
         }
     }
 
@@ -171,16 +184,16 @@ impl Sysmon {
             self.sched.set_coarse_clock(now);
             let next_report = self.report(now);
             if now >= next_look {
-                let verdict = self.retake_ps(now);
                 self.poll_if_nobody_has(now);
+                let verdict = self.retake_ps(now);
+                self.congestion.step(&self.sched, now);
                 if self.sched.next_timer() + TIMER_SLACK < now {
                     self.sched.wake_p();
                 }
                 next_look = now + self.period_after(verdict, now);
             }
             let runs = self.sched.runs();
-            let next_chore = self.supply(now).min(self.scavenger.step(&self.sched, runs, now)).min(next_report);
-            let next_chore = next_chore.min(self.shortage.step(&self.sched, &self.reports, runs, now));
+            let next_chore = self.do_chores(runs, now).min(next_report);
             if mem::replace(&mut self.runs, runs) == runs && self.sleep_while_idle(next_chore, now) {
                 next_look = Moment::after(LONGEST_PERIOD);
             } else {
@@ -189,11 +202,27 @@ impl Sysmon {
         }
     }
 
+    /// Returns when there is more to do.
+    fn do_chores(&mut self, runs: u64, now: Moment) -> Moment {
+        let (sched, stuck) = (&self.sched, self.reports.stuck);
+        let next = self.supply.step(sched, self.congestion.is_flood(sched), now);
+        let next = next.min(self.supply.dismiss_surplus(sched, now)).min(self.scavenger.step(sched, runs, now));
+        next.min(self.shortage.step(sched, self.supply.refusal.as_ref(), now, |cause| {
+            let sched = sched.clone();
+            self.reporter.send(Box::new(move || stuck(&sched, &cause)));
+        }))
+    }
+
     fn retake_ps(&mut self, now: Moment) -> Verdict {
         let mut verdict = Verdict::Fine;
         for (id, (p, watch)) in self.sched.ps.iter().zip(&mut self.watches).enumerate() {
-            if let Some(borrower) = p.loan.borrower() {
-                verdict = verdict.max(retake::retake(&self.sched, id, &self.ms[borrower.get() - 1].0, watch, now));
+            let Some(borrower) = p.loan.borrower() else { continue };
+            let (sched, m, mut report) = (&self.sched, &self.supply.ms[borrower.get() - 1].0, None);
+            let retakes = sched.sysmon.counters.retakes.get();
+            let prepare_report = || report = sched.config.report_retakes.then(|| (self.reports.retake)(m)).flatten();
+            verdict = verdict.max(retake::retake(sched, (id, m), watch, &mut self.congestion, now, prepare_report));
+            if let Some(report) = report.filter(|_| sched.sysmon.counters.retakes.get() > retakes) {
+                self.reporter.send(report);
             }
         }
         verdict
@@ -201,91 +230,50 @@ impl Sysmon {
 
     fn period_after(&mut self, verdict: Verdict, now: Moment) -> Duration {
         self.looks_since_retake =
-            if verdict == Verdict::Retaken { 0 } else { self.looks_since_retake.saturating_add(1) };
+            if verdict == Verdict::RetakenFromSleeper { 0 } else { self.looks_since_retake.saturating_add(1) };
         // Never twice in a row, or a stream of short system calls would keep sysmon spinning.
         self.looked_again = verdict == Verdict::LookAgain && !self.looked_again;
         self.calm_looks = if verdict == Verdict::Fine { self.calm_looks.saturating_add(1) } else { 0 };
-        if self.calm_looks > CALM_AFTER_LOOKS {
+        if self.calm_looks > CALM_AFTER_LOOKS && !self.sched.congestion.is_on() {
             return (self.sched.next_timer() + 2 * TIMER_SLACK).since(now).clamp(LONGEST_PERIOD, CALM_PERIOD);
         }
         let doublings = if self.looked_again { 0 } else { self.looks_since_retake.saturating_sub(ALERT_LOOKS) };
         LONGEST_PERIOD.min(SHORTEST_PERIOD * (1 << doublings.min(16)))
     }
 
-    /// The backstop for when every P is too busy to poll.
+    /// The backstop for when every P is too busy to poll. In a congestion it polls at each look.
     fn poll_if_nobody_has(&mut self, now: Moment) {
         let sched = &self.sched;
         let polls = sched.ps.iter().map(|p| p.counters.polls.get()).sum();
+        let backstop = if sched.congestion.is_on() { Duration::ZERO } else { POLL_BACKSTOP };
         if polls != self.polls.0 || sched.idle.has_poller() || sched.config.debug.no_sysmon_poll {
             self.polls = (polls, now);
-        } else if now.since(self.polls.1) >= POLL_BACKSTOP && sched.poller.has_descriptors() {
+        } else if now.since(self.polls.1) >= backstop && sched.poller.has_descriptors() {
             self.polls.1 = now;
             let mut ready = Vec::new();
-            sched.poller.netpoll(&mut self.events, &mut ready);
+            sched.poller.netpoll(sched.poller.selector().as_deref(), &mut self.events, &mut ready);
             sched.record(|| Event::Netpoll { has_blocked: false, ready: ready.len() });
             sched.sysmon.counters.polled_goroutines.add(ready.len() as u64);
             sched.inject_glist(None, &mut ready);
         }
     }
 
-    /// Gets the thread or the stack that is wanted. Returns when to try again.
-    fn supply(&mut self, now: Moment) -> Moment {
-        let sched = &self.sched;
-        let needs_thread =
-            sched.threads.starting.load(SeqCst) == 0 && sched.idle.wants_thread() && sched.is_below_thread_cap();
-        let needs_stack = sched.has_stackless();
-        sched.report_stackless();
-        self.shortage.refusal = needs_thread.then(|| self.new_m()).and_then(Result::err);
-        let has_failed = self.shortage.refusal.is_some();
-        if !(needs_thread || needs_stack) {
-            return Moment::NEVER;
-        }
-        if now >= self.next_retry {
-            self.next_retry = now + RETRY_PERIOD;
-            self.sched.retry_stackless();
-        }
-        if has_failed || needs_stack { self.next_retry } else { Moment::NEVER }
-    }
-
-    fn new_m(&mut self) -> io::Result<()> {
-        let (threads, signal_stack) = (&self.sched.threads, SignalStack::new()?);
-        let vacant = threads.vacant.pop();
-        let id = vacant.unwrap_or(NonZeroUsize::MIN.saturating_add(self.ms.len()));
-        let m = Arc::new(M::new(id, self.sched.clone()));
-        let on_thread = m.clone();
-        threads.starting.fetch_add(1, SeqCst);
-        threads.started.fetch_add(1, SeqCst);
-        self.sched.record(|| Event::NewM { m: id.get() });
-        let builder = thread_builder(format!("gopark-m{id}"), self.sched.config.stack_size);
-        let thread = builder.spawn(move || worker::run_m(on_thread, signal_stack)).inspect_err(|_| {
-            threads.starting.fetch_sub(1, SeqCst);
-            threads.started.fetch_sub(1, SeqCst);
-            vacant.into_iter().for_each(|id| threads.vacant.push(id));
-        })?;
-        match vacant {
-            Some(id) => self.ms[id.get() - 1] = (m, thread),
-            None => self.ms.push((m, thread)),
-        }
-        Ok(())
-    }
-
     /// Sleeps up to `until` if all Ps are idle, and says whether it did.
     fn sleep_while_idle(&mut self, until: Moment, now: Moment) -> bool {
-        let (sched, bell) = (&self.sched, &self.sched.sysmon);
-        bell.is_asleep.store(true, Relaxed);
-        fence(SeqCst);
-        // A run since the count was read would otherwise go unnoticed by the chores.
-        let is_idle = sched.idle.all_ps_are_idle(sched.ps.len()) && sched.runs() == self.runs;
-        // At the cap on threads nobody else polls, and every M may be waiting for a file that a call in the io_uring has.
-        let is_idle =
-            is_idle && !(sched.idle.is_short_of_ms() && sched.poller.uring().is_some_and(|uring| uring.is_busy()));
-        if is_idle {
-            let until = until.min(self.deadlock.step(sched, &self.reports, self.runs, now));
-            sched.record(|| Event::Sysmon { is_asleep: true });
-            until.remaining().map_or_else(thread::park, thread::park_timeout);
-            sched.record(|| Event::Sysmon { is_asleep: false });
-        }
-        bell.is_asleep.store(false, Relaxed);
-        is_idle
+        let sched = &self.sched;
+        // At the cap on threads nobody else polls, and every M may be waiting for a file that the io_uring has.
+        let must_poll = || sched.idle.is_short_of_ms() && sched.poller.uring().is_some_and(|uring| uring.is_busy());
+        sched.sysmon.while_asleep(|| {
+            // A run since the count was read would otherwise go unnoticed by the chores.
+            let is_idle = sched.idle.all_ps_are_idle(sched.ps.len()) && sched.runs() == self.runs;
+            let may_sleep = is_idle && !must_poll() && !sched.congestion.is_on();
+            if may_sleep {
+                let until = until.min(self.deadlock.step(sched, &self.reports, self.runs, now));
+                sched.record(|| Event::Sysmon { is_asleep: true });
+                until.remaining().map_or_else(thread::park, thread::park_timeout);
+                sched.record(|| Event::Sysmon { is_asleep: false });
+            }
+            may_sleep
+        })
     }
 }

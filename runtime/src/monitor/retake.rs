@@ -4,12 +4,12 @@
 //! thread, so it is for one that does not answer. How long sysmon waits depends on what the thread
 //! is doing: asleep, it will not answer; computing, it has had its chance once it has used some
 //! processor time; and waiting for a processor, it is not at fault, and another thread would only
-//! make the wait longer.
+//! make the wait longer. In a [congestion](super::congestion) it waits less.
 
+use super::congestion::CongestionWatch;
 use crate::clock::Moment;
-use crate::observe;
 use crate::sched::Sched;
-use crate::sched::m::M;
+use crate::sched::m::{Finding, M};
 use crate::trace::{Event, Fault};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -20,10 +20,13 @@ const TIME_SLICE: Duration = Duration::from_millis(3);
 const LONGEST_RUN: Duration = Duration::from_millis(10);
 /// A timer this late is overdue.
 pub(super) const TIMER_SLACK: Duration = Duration::from_micros(200);
-/// The processor time that a goroutine gets to answer in, when a timer is overdue behind it.
+/// The processor time that a goroutine gets to answer in, when something urgent waits behind it.
 const TIME_TO_ANSWER: Duration = Duration::from_micros(500);
 /// How much longer a thread may wait for a processor, for each thread that it shares them with.
 const PATIENCE_PER_THREAD: Duration = Duration::from_micros(250);
+/// In a flood a thread would take seconds to get that processor time, so these are by the clock on the wall.
+const TIME_TO_ANSWER_IN_FLOOD: Duration = Duration::from_millis(1);
+const PATIENCE_PER_THREAD_IN_FLOOD: Duration = Duration::from_micros(20);
 
 /// What sysmon saw of one P, and since when.
 #[derive(Clone, Copy, Default)]
@@ -60,78 +63,100 @@ pub(super) enum Verdict {
     Fine,
     /// Another look soon would tell whether the thread is blocked.
     LookAgain,
-    Retaken,
+    /// It was blocked, and the next goroutine may well block too.
+    RetakenFromSleeper,
 }
 
-/// Looks at the P numbered `id`, which is lent to `m`.
-pub(super) fn retake(sched: &Sched, id: usize, m: &M, watch: &mut Watch, now: Moment) -> Verdict {
-    let p = &sched.ps[id];
+/// Who waits for a P that is lent.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Demand {
+    Nobody,
+    /// Runnable goroutines, for which no other P is free.
+    Queue,
+    /// An overdue timer, or in a congestion a goroutine that may be prompt.
+    Urgent,
+}
+
+/// Looks at the P numbered `id`, which is lent to `m`. `before_retake` is called if it is about to be taken from a
+/// goroutine that is not inside `blocking`.
+pub(super) fn retake(
+    sched: &Sched,
+    (id, m): (usize, &M),
+    watch: &mut Watch,
+    congestion: &mut CongestionWatch,
+    now: Moment,
+    before_retake: impl FnOnce(),
+) -> Verdict {
+    let (p, is_flood) = (&sched.ps[id], congestion.is_flood(sched));
     let timer_overdue = p.timers.earliest() + TIMER_SLACK < now;
+    let is_out_of_reach = sched.config.debug.no_steal && p.runq.len() > 0;
+    let others_are_free = !is_out_of_reach && sched.idle.idle_ps() + sched.idle.spinners() > 0;
+    let has_queue = p.runq.len() > 0 || !sched.global.is_empty();
+    let demand = match others_are_free {
+        false if timer_overdue || has_queue && sched.congestion.is_on() => Demand::Urgent,
+        false if has_queue => Demand::Queue,
+        // In a flood, the P that is free does not serve the backlog.
+        _ if (is_flood || !others_are_free) && sched.congestion.backlog() > 0 => Demand::Queue,
+        _ => Demand::Nobody,
+    };
     let slice_over = watch.slice.observe(p.slices.get(), now).is_some_and(|age| age >= TIME_SLICE);
-    if (slice_over || timer_overdue) && !m.must_yield.load(Relaxed) {
+    if (slice_over || timer_overdue || demand == Demand::Urgent) && !m.must_yield.load(Relaxed) {
         sched.record(|| Event::AskToYield { p: id, m: m.id.get() });
         m.ask_to_yield();
     }
 
-    let is_out_of_reach = sched.config.debug.no_steal && p.runq.len() > 0;
-    let others_are_free = !is_out_of_reach && sched.idle.idle_ps() + sched.idle.spinners() > 0;
-    let is_needed = !others_are_free && (timer_overdue || p.runq.len() > 0 || !sched.global.is_empty());
     let in_same_syscall = watch.syscall.observe(m.syscall_tick.get(), now).is_some() && m.in_syscall();
-    let Some(age) = watch.run.observe(p.runs.get(), now) else {
+    let run = (id, p.runs.get());
+    let Some(age) = watch.run.observe(run.1, now) else {
         watch.cpu = None;
-        return if is_needed && m.in_syscall() { Verdict::LookAgain } else { Verdict::Fine };
+        return if demand > Demand::Nobody && m.in_syscall() { Verdict::LookAgain } else { Verdict::Fine };
     };
-
     // No M is coming by soon from this P, so an idle one must watch the network and the timers.
     if !sched.idle.has_poller() {
         sched.wake_p();
     }
-    if !is_needed && age < LONGEST_RUN {
+    if demand == Demand::Nobody && age < LONGEST_RUN {
         return Verdict::Fine;
     }
     let is_first_sample = watch.cpu.is_none();
-    let fault = if in_same_syscall {
-        Some(Fault::Syscall)
-    } else {
-        match watch.sample(m) {
-            Activity::Asleep => Some(Fault::Asleep),
-            Activity::Awake { .. } if others_are_free => {
-                // It has kept nobody waiting so far, so its time counts from now.
-                watch.count_from(now);
-                None
-            }
-            Activity::Awake { used } => {
-                let patience = 2 * LONGEST_RUN + PATIENCE_PER_THREAD * busy_threads(sched);
-                let allowed = if timer_overdue { TIME_TO_ANSWER } else { LONGEST_RUN };
-                (used >= allowed || age.min(now.since(watch.excused_until)) >= patience).then_some(Fault::Computing)
-            }
+    let fault = match watch.sample(m, run, in_same_syscall) {
+        Activity::Asleep => Some(if in_same_syscall { Fault::Syscall } else { Fault::Asleep }),
+        Activity::Awake { .. } if others_are_free && demand == Demand::Nobody => {
+            // It has kept nobody waiting so far, so its time counts from now.
+            watch.count_from(now);
+            None
+        }
+        Activity::Awake { used } => {
+            let (allowed, patience) = allowance(sched, demand, is_flood);
+            (used >= allowed || age.min(now.since(watch.excused_until)) >= patience).then_some(Fault::Computing)
         }
     };
-    if fault.is_some_and(|fault| hand_off_for(sched, fault, id, m)) {
-        Verdict::Retaken
-    } else if is_first_sample || m.in_syscall() {
-        Verdict::LookAgain
-    } else {
-        Verdict::Fine
+    // With no M to give it to, the P is as well off where it is.
+    let can_retake = || (sched.idle.has_resting_m() || sched.is_below_thread_cap()) && !sched.config.debug.no_retake;
+    let Some(fault) = fault.filter(|_| can_retake()) else {
+        return if is_first_sample || m.in_syscall() { Verdict::LookAgain } else { Verdict::Fine };
+    };
+    if !m.in_syscall() {
+        before_retake();
     }
+    let Some(held) = sched.take_p_from(id, m, fault) else { return Verdict::Fine };
+    sched.sysmon.counters.retakes.add(1);
+    if sched.congestion.is_on() {
+        sched.congestion.learn(&held, m.habit_in((id, p.runs.get())));
+    }
+    congestion.note_retake(sched, fault == Fault::Computing, demand == Demand::Urgent, now);
+    sched.handoff_p_from(m, held);
+    if fault == Fault::Computing { Verdict::LookAgain } else { Verdict::RetakenFromSleeper }
 }
 
-fn hand_off_for(sched: &Sched, fault: Fault, id: usize, m: &M) -> bool {
-    // With no M to give it to, the P is as well off where it is.
-    if !(sched.idle.has_resting_m() || sched.is_below_thread_cap()) || sched.config.debug.no_retake {
-        return false;
-    }
-    let culprit = m.record().filter(|_| sched.config.report_retakes && !m.in_syscall());
-    let Some(held) = sched.take_p_from(id, m, fault) else { return false };
-    sched.sysmon.counters.retakes.add(1);
-    sched.handoff_p_from(m, held);
-    if let Some(record) = culprit {
-        let mut name = None;
-        observe::inspect(sched).visit(record, |subject| name = Some(subject.identity().to_string()));
-        let advice = "it blocked its thread outside `blocking`, or computed without a call that parks";
-        name.inspect(|name| crate::report(format_args!("{name}, lost its P: {advice}")));
-    }
-    true
+/// How much processor time a goroutine may use, and how long it may take in all, before it loses its P.
+fn allowance(sched: &Sched, demand: Demand, is_flood: bool) -> (Duration, Duration) {
+    let patience = match (is_flood, demand) {
+        (true, Demand::Urgent) => TIME_TO_ANSWER_IN_FLOOD,
+        (true, _) => LONGEST_RUN + PATIENCE_PER_THREAD_IN_FLOOD * busy_threads(sched),
+        (false, _) => 2 * LONGEST_RUN + PATIENCE_PER_THREAD * busy_threads(sched),
+    };
+    (if demand == Demand::Urgent { TIME_TO_ANSWER } else { LONGEST_RUN }, patience)
 }
 
 fn busy_threads(sched: &Sched) -> u32 {
@@ -150,17 +175,16 @@ impl Watch {
         self.excused_until = now;
     }
 
-    fn sample(&mut self, m: &M) -> Activity {
-        let probe = m.probe.lock().ok().and_then(|probe| *probe).expect("an M sets its probe before it takes a P");
+    /// Also leaves the M what it needs to tell the goroutine's habit.
+    fn sample(&mut self, m: &M, run: (usize, u64), is_in_syscall: bool) -> Activity {
+        let probe = m.probe();
         let now = probe.cpu_time();
         let (first, previous) = self.cpu.map_or((now, None), |(first, previous)| (first, Some(previous)));
         self.cpu = Some((first, now));
         // A thread that naps in a loop uses a little time between looks, but far less than one that computes.
         let is_quiet = previous.is_some_and(|previous| now.saturating_sub(previous) < Duration::from_micros(40));
-        if is_quiet && !probe.is_runnable() {
-            Activity::Asleep
-        } else {
-            Activity::Awake { used: now.saturating_sub(first) }
-        }
+        let has_blocked = is_in_syscall || is_quiet && !probe.is_runnable();
+        *m.finding.lock() = Some(Finding { run, cpu_time: first, has_blocked });
+        if has_blocked { Activity::Asleep } else { Activity::Awake { used: now.saturating_sub(first) } }
     }
 }

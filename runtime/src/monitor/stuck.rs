@@ -1,6 +1,5 @@
 //! Noticing that every M is held up, and that no other can be had.
 
-use super::Reports;
 use crate::clock::Moment;
 use crate::observe::census;
 use crate::sched::Sched;
@@ -10,8 +9,6 @@ use std::time::Duration;
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct ThreadWatch {
-    /// Why the system gave no thread when it was last asked.
-    pub(super) refusal: Option<io::Error>,
     /// The count of runs when the shortage was seen, and when to report it if that has not moved.
     suspicion: Option<(u64, Moment)>,
     /// It doubles with each report, since a program may mean to live at its cap.
@@ -20,36 +17,41 @@ pub(super) struct ThreadWatch {
 
 impl ThreadWatch {
     pub(super) fn new() -> ThreadWatch {
-        ThreadWatch { refusal: None, suspicion: None, patience: FIRST_PATIENCE }
+        ThreadWatch { suspicion: None, patience: FIRST_PATIENCE }
     }
 
-    /// Returns when to call again.
-    pub(super) fn step(&mut self, sched: &Sched, reports: &Reports, runs: u64, now: Moment) -> Moment {
-        if sched.is_below_thread_cap() && self.refusal.is_none() || sched.idle.has_resting_m() {
+    /// `refusal` is why the system gave no thread when it was last asked. Returns when to call again.
+    pub(super) fn step(
+        &mut self,
+        sched: &Sched,
+        refusal: Option<&io::Error>,
+        now: Moment,
+        report: impl FnOnce(String),
+    ) -> Moment {
+        if sched.is_below_thread_cap() && refusal.is_none() || sched.idle.has_resting_m() {
             self.suspicion = None;
             return Moment::NEVER;
         }
+        let runs = sched.runs();
+        // With no M to poll, nothing shows whether a socket is ready.
+        let work_waits = || sched.has_runnable() || sched.next_timer().has_passed() || census::expects_io(sched);
         match self.suspicion {
             Some((seen, due)) if seen == runs && now < due => return due,
-            Some((seen, _)) if seen == runs => self.report_if_work_waits(sched, reports),
+            Some((seen, _)) if seen == runs && work_waits() => {
+                report(self.cause(sched, refusal));
+                self.patience *= 2;
+            }
             _ => {}
         }
         self.suspicion.insert((runs, now + self.patience)).1
     }
 
-    fn report_if_work_waits(&mut self, sched: &Sched, reports: &Reports) {
-        // With no M to poll, nothing shows whether a socket is ready.
-        if !(sched.has_runnable() || sched.next_timer().has_passed() || census::expects_io(sched)) {
-            return;
-        }
-        let limit = match &self.refusal {
+    fn cause(&self, sched: &Sched, refusal: Option<&io::Error>) -> String {
+        let limit = match refusal {
             Some(error) => format!("the system gives no more ({error})"),
             None => format!("max_threads is {}", sched.config.max_threads),
         };
         let seconds = self.patience.as_secs();
-        let cause =
-            format!("no goroutine has started or resumed for {seconds} s: every thread is held up, and {limit}");
-        (reports.stuck)(sched, &cause);
-        self.patience *= 2;
+        format!("no goroutine has started or resumed for {seconds} s: every thread is held up, and {limit}")
     }
 }

@@ -14,7 +14,7 @@ pub use desc::Direction;
 pub(crate) use desc::{PollDesc, Wakeup};
 pub(crate) use desc::{futures_are_waiting, wake_all_futures};
 pub(crate) use uring::Uring;
-pub(crate) use watch::{watched, watched_commit};
+pub(crate) use watch::{stop_watching_for, watched, watched_commit};
 
 use crate::clock::Moment;
 use crate::sched;
@@ -25,7 +25,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock};
 
 /// What the io_uring's edges carry. No PollDesc has so low an address.
 const URING_TOKEN: u64 = 1;
@@ -33,7 +33,7 @@ const URING_TOKEN: u64 = 1;
 #[derive(Debug)]
 pub(crate) struct Poller {
     /// `None` once the runtime has been dropped. Descriptors may remember the poller for longer.
-    selector: CachePadded<RwLock<Option<Selector>>>,
+    selector: CachePadded<RwLock<Option<Arc<Selector>>>>,
     descriptors: AtomicUsize,
     /// Tells the process that made it from a forked child, which shares the kernel's side of it.
     generation: usize,
@@ -43,7 +43,7 @@ pub(crate) struct Poller {
 impl Poller {
     pub(crate) fn new() -> io::Result<Poller> {
         Ok(Poller {
-            selector: RwLock::new(Some(Selector::new()?)).into(),
+            selector: RwLock::new(Some(Arc::new(Selector::new()?))).into(),
             descriptors: AtomicUsize::new(0),
             generation: sys::generation(),
             uring: Default::default(),
@@ -55,7 +55,12 @@ impl Poller {
     }
 
     fn with_selector<T>(&self, f: impl FnOnce(&Selector) -> T) -> Option<T> {
-        self.selector.read().unwrap_or_else(PoisonError::into_inner).as_ref().map(f)
+        self.selector.read().unwrap_or_else(PoisonError::into_inner).as_deref().map(f)
+    }
+
+    /// What [`Poller::netpoll`] needs. The poller's descriptors stay open until it is dropped.
+    pub(crate) fn selector(&self) -> Option<Arc<Selector>> {
+        self.selector.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Whether a poll could find anything.
@@ -88,8 +93,9 @@ impl Poller {
     }
 
     /// Adds to `ready` the waiters whose descriptors have had an edge. Does not block.
-    pub(crate) fn netpoll(&self, events: &mut Events, ready: &mut Vec<Waiter>) {
-        if self.with_selector(|selector| selector.poll(events)).is_some() {
+    pub(crate) fn netpoll(&self, selector: Option<&Selector>, events: &mut Events, ready: &mut Vec<Waiter>) {
+        if let Some(selector) = selector {
+            selector.poll(events);
             self.netpoll_ready(events, ready);
         }
     }

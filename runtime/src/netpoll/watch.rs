@@ -43,8 +43,8 @@ impl Watch {
 
 /// Sends the transitions of a PollDesc's `rg` and `wg` to `tracer`, until [`stop`].
 pub(super) fn start(slots: [&'static Slot; 2], fd: RawFd, tracer: &Arc<Tracer>) {
-    ANY_IS_WATCHED.store(true, Relaxed);
     let mut watches = watches();
+    ANY_IS_WATCHED.store(true, Relaxed);
     let known = watches.get(&key(slots[0]));
     if known.is_some_and(|watch| watch.tracers.iter().any(|known| ptr::eq(known.as_ptr(), &**tracer))) {
         return;
@@ -64,6 +64,16 @@ pub(super) fn stop(slots: [&Slot; 2]) {
     {
         watch.record(&Event::PollClose { desc: watch.desc });
     }
+}
+
+/// Call when `tracer` has finished, so that the process pays nothing for it afterwards.
+pub(crate) fn stop_watching_for(tracer: &Arc<Tracer>) {
+    let mut watches = watches();
+    watches.retain(|_, watch| {
+        watch.tracers.retain(|known| !ptr::eq(known.as_ptr(), &**tracer));
+        !watch.tracers.is_empty()
+    });
+    ANY_IS_WATCHED.store(!watches.is_empty(), Relaxed);
 }
 
 /// Calls `change` on any slot, and records the transition if that is a traced PollDesc's.

@@ -14,6 +14,7 @@ use crate::report::Identity;
 use crate::sched::{Goroutine, Sched, Status};
 use crate::shim::MutexGuard;
 use crate::wait::WaitReason;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 use std::{ptr, thread};
@@ -27,7 +28,15 @@ pub(crate) struct Inspector<'a> {
 }
 
 pub(crate) fn inspect(sched: &Sched) -> Inspector<'_> {
-    let turn = sched.inspection.one_at_a_time.lock();
+    begin(sched, sched.inspection.one_at_a_time.lock())
+}
+
+/// For sysmon, which does not wait for the end of a dump.
+pub(crate) fn try_inspect(sched: &Sched) -> Option<Inspector<'_>> {
+    sched.inspection.one_at_a_time.try_lock().map(|turn| begin(sched, turn))
+}
+
+fn begin<'a>(sched: &'a Sched, turn: MutexGuard<'a, ()>) -> Inspector<'a> {
     sched.inspection.is_under_way.store(true, Relaxed);
     sched.world.wait_for_entrants();
     for (id, p) in sched.ps.iter().enumerate() {
@@ -82,17 +91,26 @@ impl Subject<'_> {
     }
 
     /// Calls `look` on this thread's stack, but as if from the goroutine's deepest frame, so that a
-    /// backtrace walks through it. `look` gets an address in that frame. Does nothing unless it is suspended.
-    pub(crate) fn look_from_stack(&self, look: &mut (dyn FnMut(usize) + Send)) {
+    /// backtrace walks through it. Says whether it could: the goroutine is suspended, and its stack is not full.
+    pub(crate) fn look_from_stack(&self, look: &mut (dyn FnMut() + Send)) -> bool {
         // The visit puts a few small frames on that stack, which must not be what overflows it.
-        let last_park = self.record.stack_hint.load(Relaxed);
-        if self.stack().is_some_and(|stack| !(stack.start..stack.start + ROOM_FOR_A_LOOK).contains(&last_park)) {
+        let has_room =
+            self.stack().is_some() && self.unused_stack().is_none_or(|unused| unused.len() >= ROOM_FOR_A_LOOK);
+        if has_room {
             // SAFETY: it has switched out, and no M can resume it while it is a subject.
             unsafe { self.record.look_from_stack(look) };
         }
+        has_room
     }
 
-    pub(crate) fn stack(&self) -> Option<std::ops::Range<usize>> {
+    /// The part of its stack that is below its frames. `None` unless it is suspended there, and not on a stack that
+    /// the program has made.
+    pub(crate) fn unused_stack(&self) -> Option<Range<usize>> {
+        let (stack, end) = self.stack().zip(self.record.stack_pointer())?;
+        stack.contains(&end).then_some(stack.start..end)
+    }
+
+    pub(crate) fn stack(&self) -> Option<Range<usize>> {
         matches!(self.status, Status::Waiting | Status::Runnable).then(|| self.record.stack())
     }
 }

@@ -5,7 +5,7 @@ mod inspect;
 mod schedtrace;
 mod stats;
 
-pub(crate) use inspect::{Subject, inspect};
+pub(crate) use inspect::{Subject, inspect, try_inspect};
 pub(crate) use schedtrace::SchedTrace;
 pub use stats::Stats;
 pub(crate) use stats::stats;

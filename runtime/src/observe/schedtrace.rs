@@ -22,7 +22,10 @@ impl SchedTrace {
         let Some(period) = sched.config.debug.sched_trace else { return Moment::NEVER };
         if now >= self.next_line {
             self.next_line = now + period;
-            let _ = RawStderr.write_all(line(sched, now.since(self.start).as_millis()).as_bytes());
+            // sysmon must not wait, and the next line will say as much.
+            if !RawStderr::is_stalled() {
+                let _ = RawStderr.write_all(line(sched, now.since(self.start).as_millis()).as_bytes());
+            }
         }
         self.next_line
     }
@@ -40,7 +43,7 @@ fn line(sched: &Sched, millis: u128) -> String {
         sched.idle.spinners(),
         u8::from(sched.idle.is_short_of_ms()),
         sched.idle.sleepers(),
-        sched.global.len(),
+        sched.global.len() + sched.congestion.backlog(),
         each_p(|p| p.runq.len() as u64),
         each_p(|p| p.slices.get()),
     )

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Goroutines that have been spawned and have not ended.
+    /// Goroutines that have been spawned and have not ended. One that has been joined is never counted.
     pub goroutines: usize,
     /// The number of Ps.
     pub procs: usize,
@@ -20,7 +20,7 @@ pub struct Stats {
     pub threads: usize,
     /// Ms that are inside a goroutine which has lost its P, because it blocks or computes.
     pub threads_without_proc: usize,
-    /// The length of the global run queue.
+    /// The length of the global run queue, with the backlog that there is under overload.
     pub global_queue: usize,
     /// The lengths of the Ps' run queues, added up.
     pub local_queues: usize,
@@ -55,7 +55,7 @@ pub(crate) fn stats(sched: &Sched) -> Stats {
         procs: sched.ps.len(),
         idle_procs: sched.idle.idle_ps(),
         threads: sched.threads.started.load(Relaxed),
-        global_queue: sched.global.len(),
+        global_queue: sched.global.len() + sched.congestion.backlog(),
         local_queues: sched.ps.iter().map(|p| p.runq.len()).sum(),
         steals: sum(|counters| &counters.steals),
         retakes: sched.sysmon.counters.retakes.get(),

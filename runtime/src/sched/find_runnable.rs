@@ -33,7 +33,7 @@ pub(crate) trait Director: Send + Sync {
 }
 
 impl Worker<'_> {
-    /// Returns a goroutine and a P to run it with, or `None` once the runtime has been dropped.
+    /// Returns a goroutine and a P to run it with, or `None` if this M is to end.
     #[inline]
     pub(crate) fn find_runnable(&mut self, mut held: Option<HeldP>) -> Option<(HeldP, G)> {
         loop {
@@ -50,12 +50,20 @@ impl Worker<'_> {
         }
     }
 
-    /// The places where work is sought, in Go's order.
     #[inline]
     fn search(&mut self, p: &mut P) -> Option<G> {
         if let Some(director) = &self.sched.director {
-            return director.search(self, p);
+            director.search(self, p)
+        } else if self.sched.congestion.is_on() {
+            self.search_congested(p)
+        } else {
+            self.search_in_order(p)
         }
+    }
+
+    /// The places where work is sought, in Go's order.
+    #[inline(always)]
+    pub(super) fn search_in_order(&mut self, p: &mut P) -> Option<G> {
         self.keep_up(p);
         let fresh = match self.global_tick(p) {
             Some(g) => g,
@@ -173,7 +181,7 @@ impl Worker<'_> {
     }
 
     pub(crate) fn netpoll(&mut self, p: &mut P) {
-        self.sched.poller.netpoll(&mut self.events, &mut self.ready);
+        self.sched.poller.netpoll(p.selector.as_deref(), &mut self.events, &mut self.ready);
         self.sched.record(|| Event::Netpoll { has_blocked: false, ready: self.ready.len() });
         self.accept_polled(p);
     }
@@ -187,7 +195,7 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn stop_spinning(&mut self) {
+    pub(super) fn stop_spinning(&mut self) {
         if mem::take(&mut self.spinning) {
             self.sched.record(|| Event::MState(MState::Working));
             self.sched.start_m(self.sched.idle.stop_spinning(|| self.sched.has_work_for_spinner()));
@@ -214,7 +222,9 @@ impl Worker<'_> {
                         sched.poller.interrupt();
                     }
                     sched.record(|| Event::MState(MState::Sleeping));
-                    let Message::Spin(p) = self.m.sleep() else { return None };
+                    let message = self.m.sleep();
+                    self.is_spent = matches!(message, Message::Leave);
+                    let Message::Spin(p) = message else { return None };
                     break self.spin_with(p);
                 }
                 Rest::Exit => return None,

@@ -125,6 +125,19 @@ impl<P, M> Idle<P, M> {
         if self.has_poller() { Wake::Poller } else { Wake::NewThread }
     }
 
+    /// After [`Idle::wake`], for more work than one M should take: a sleeper, if fewer than `wanted` are spinning.
+    pub(super) fn wake_another(&self, wanted: usize) -> Wake<P, M> {
+        // The poller keeps the last idle P.
+        let is_needed = || self.idle_ps() > usize::from(self.has_poller()) && self.spinners() < wanted;
+        match is_needed().then(|| self.lists.lock()) {
+            Some(mut lists) if is_needed() => match lists.sleepers.pop() {
+                Some(sleeper) => Wake::Sleeper(sleeper, self.pop_for_spinner(&mut lists).expect("a P is idle")),
+                None => Wake::Nobody,
+            },
+            _ => Wake::Nobody,
+        }
+    }
+
     fn pop(&self, lists: &mut Lists<P, M>) -> Option<P> {
         let p = if lists.closed { None } else { lists.ps.pop() };
         self.idle_ps.store(lists.ps.len(), Relaxed);
@@ -231,12 +244,19 @@ impl<P, M> Idle<P, M> {
         self.lists.lock().ps.iter().any(test)
     }
 
-    pub(super) fn for_each_p(&self, visit: impl FnMut(&mut P)) {
+    pub(crate) fn for_each_p(&self, visit: impl FnMut(&mut P)) {
         self.lists.lock().ps.iter_mut().for_each(visit);
     }
 
     pub(crate) fn sleepers(&self) -> usize {
         self.lists.lock().sleepers.len()
+    }
+
+    /// Takes up to `count` of the Ms that have slept longest, but leaves `kept`. The caller must wake them.
+    pub(crate) fn dismiss(&self, count: usize, kept: usize) -> Vec<M> {
+        let mut lists = self.lists.lock();
+        let count = count.min(lists.sleepers.len().saturating_sub(kept));
+        lists.sleepers.drain(..count).collect()
     }
 
     /// From now on no P is given out and no M rests. Returns the sleepers, which the caller must wake.

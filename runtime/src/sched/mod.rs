@@ -3,13 +3,14 @@
 //! - A **G** is a goroutine ([`g`]).
 //! - An **M** is an OS thread ([`m`]).
 //! - A **P** is the right to run goroutines, with a queue of them and a heap of timers ([`p`]). An
-//!   M needs a P to start or resume a G, so the number of Ps is the parallelism.
+//!   M needs a P to start or resume a G.
 //!
 //! Each M runs [`worker`]'s loop on its own stack: [`find_runnable`], run that G until it calls
 //! [`gopark`], and again. A waker passes the G to [`goready`], which queues it ([`ready`]).
 //!
-//! One thing differs from Go. Nothing can stop Rust code in mid-flight, so [`sysmon`] takes the P
-//! from a goroutine that will not give way, and leaves it the M ([`retake`], [`loan`]).
+//! The largest difference from Go is that nothing can stop Rust code in mid-flight. So sysmon, which is in `monitor`,
+//! takes the P from a goroutine that will not give way, and leaves it the M ([`p::loan`]). When many do that,
+//! [`congestion`] lets the others go first. `docs/lessons/differences.md` lists the smaller differences.
 //!
 //! | A call that...              | stops the G | holds the M | holds the P                  |
 //! |-----------------------------|-------------|-------------|------------------------------|
@@ -19,12 +20,13 @@
 //! | blocks unannounced          | yes         | yes         | until sysmon sees it asleep  |
 //! | computes                    | no          | yes         | until its time slice is over |
 //!
-//! Every move between run queues is in [`queues`]. [`tracer`] records them and each other decision, and
-//! a [`simulation`] replaces the order of `find_runnable` with a seeded one.
+//! Every move between run queues is in [`queues`], and [`record`] traces them and each other decision.
 //!
-//! The racy protocols each have a file, a write-up and a loom test: [`runq`], [`idle`] and [`loan`].
+//! The racy protocols each have a file, a write-up and a loom test: [`p::runq`], [`p::loan`], [`idle`], [`bell`],
+//! [`world`] and [`g::freeze`].
 
 mod bell;
+pub(crate) mod congestion;
 mod find_runnable;
 pub(crate) mod g;
 mod idle;
@@ -49,12 +51,12 @@ pub(crate) use g::locals::Locals;
 pub(crate) use g::task::Task;
 pub(crate) use g::{G, Goroutine, Status};
 pub(crate) use m::os_thread::{as_os_thread, is_os_thread};
-pub(crate) use m::{with_current_g, with_current_sched};
+pub(crate) use m::{SchedRef, current_sched_ref, with_current_g, with_current_sched};
 pub(crate) use p::runq::Word;
 pub(crate) use p::timers::SlotTimer;
 pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched, reluctant_checkpoint};
 pub(crate) use ready::goready;
-pub(crate) use spawn::{Options, Spawn};
+pub(crate) use spawn::{Options, Spawn, count_as_finished};
 pub(crate) use syscall::{Syscall, enter_syscall, enter_syscall_block, exit_syscall};
 
 use crate::clock::Moment;
@@ -82,6 +84,7 @@ pub(crate) struct Sched {
     pub(crate) ps: Box<[CachePadded<p::SharedP>]>,
     /// The global run queue: overflow, and goroutines readied by a thread with no P.
     pub(crate) global: SegQueue<G>,
+    pub(crate) congestion: congestion::Congestion,
     pub(crate) idle: CachePadded<idle::Idle<p::HeldP, Arc<m::M>>>,
     pub(crate) threads: m::ThreadCount,
     pub(crate) sysmon: bell::Bell,
@@ -101,15 +104,17 @@ impl Sched {
         run_task: fn(Task),
         director: Option<Arc<dyn Director>>,
     ) -> io::Result<Arc<Sched>> {
-        let (shared, held): (Vec<_>, Vec<_>) = (0..config.procs).map(p::new).unzip();
+        let poller = Arc::new(Poller::new()?);
+        let (shared, held): (Vec<_>, Vec<_>) = (0..config.procs).map(|id| p::new(id, poller.selector())).unzip();
         let sched = Arc::new(Sched {
             tracer: Tracer::new(&config, director.as_ref().map(|director| director.clock().clone()), record::acting_m)?,
             director,
             run_task,
-            poller: Arc::new(Poller::new()?),
+            poller,
             panics: Panics::default(),
             ps: shared.into_iter().map(CachePadded::new).collect(),
             global: SegQueue::new(),
+            congestion: congestion::Congestion::default(),
             idle: CachePadded::new(idle::Idle::new(held.into_iter().rev().collect())),
             threads: m::ThreadCount::default(),
             sysmon: bell::Bell::default(),

@@ -57,7 +57,6 @@ pub(crate) fn gopark<F: FnOnce(G) -> Result<(), G> + Copy + Send>(reason: WaitRe
     // SAFETY: `Commit::run` passes the frame below.
     let call = |frame: *const Frame<()>, g| (unsafe { (*frame.cast::<Frame<F>>()).closure })(g);
     let frame = &Frame { call, closure: commit };
-    g.stack_hint.store(ptr::from_ref(frame).addr(), Relaxed);
     // SAFETY: `g` is the current goroutine.
     unsafe { g.suspend(Request::Park(Commit(ptr::from_ref(frame).cast()))) };
 }

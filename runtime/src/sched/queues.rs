@@ -58,7 +58,7 @@ impl Sched {
     }
 
     #[inline]
-    fn put_in_global(&self, trace: &mut Trace<'_>, g: G, from: Option<Queue>, why: Why) {
+    pub(super) fn put_in_global(&self, trace: &mut Trace<'_>, g: G, from: Option<Queue>, why: Why) {
         trace.enqueue(|| g.identity(), from, Queue::Global, why);
         self.global.push(g);
     }

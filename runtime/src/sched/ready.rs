@@ -16,16 +16,21 @@ use std::sync::atomic::Ordering::SeqCst;
 /// Makes a parked goroutine runnable: next on the caller's P if it has one, and globally if not.
 pub(crate) fn goready(g: G) {
     g.set_status(Status::Runnable);
-    if let Some(m) = CurrentM::get()
-        && ptr::eq(&*m.sched, g.sched())
+    let own_m = CurrentM::get().filter(|m| ptr::eq(&*m.sched, g.sched()));
+    if let Some(m) = own_m
         && let Some(mut p) = m.take_back_p()
     {
+        g.is_prompt.set(m.sched.congestion.is_on());
         m.sched.runq_put_next(&mut p, g, Why::Woken);
         m.lend(p);
         m.sched.wake_p();
     } else {
-        // Once queued, `g` may end and its runtime be dropped.
-        let sched = g.share_sched();
+        // Once queued, `g` may end and its runtime be dropped. An M keeps its own runtime alive.
+        let sched = match &own_m {
+            Some(m) => &m.sched,
+            None => &g.share_sched(),
+        };
+        g.is_prompt.set(true);
         sched.global_put(g, Why::Woken);
         sched.wake_p();
     }
@@ -38,6 +43,7 @@ impl Sched {
         match waiter {
             Waiter::Goroutine(g) if ptr::eq(g.sched(), self) => {
                 g.set_status(Status::Runnable);
+                g.is_prompt.set(true);
                 Some(g)
             }
             Waiter::Future(waker) => {
@@ -58,19 +64,33 @@ impl Sched {
     /// Queues what the poller readied. With no P it all goes to the global queue. With one, the first
     /// stays here, one for each idle P goes to the global queue, and the rest stay here too.
     pub(crate) fn inject_glist(&self, p: Option<&mut P>, ready: &mut Vec<Waiter>) {
-        let mut gs = ready.drain(..).filter_map(|waiter| self.keep_or_wake(waiter)).peekable();
-        let needs_help = match p {
-            Some(p) => {
-                gs.next().into_iter().for_each(|g| self.runq_put(p, g, Why::Netpoll));
-                let has_more = gs.peek().is_some();
-                gs.by_ref().take(self.idle.idle_ps()).for_each(|g| self.global_put(g, Why::Netpoll));
-                gs.for_each(|g| self.runq_put(p, g, Why::Netpoll));
-                has_more || p.runq.len() > 1
-            }
-            None => gs.map(|g| self.global_put(g, Why::Netpoll)).count() > 0,
+        let mut gs = ready.drain(..).filter_map(|waiter| self.keep_or_wake(waiter));
+        let Some(p) = p else {
+            let count = gs.map(|g| self.global_put(g, Why::Netpoll)).count();
+            return self.wake_ps(count);
         };
-        if needs_help {
+        match gs.next() {
+            // In a congestion the ring may be full of goroutines that have yet to show their habits.
+            Some(first) if self.congestion.is_on() => self.runq_put_next(p, first, Why::Netpoll),
+            Some(first) => self.runq_put(p, first, Why::Netpoll),
+            None => {}
+        }
+        let shared = gs.by_ref().take(self.idle.idle_ps()).map(|g| self.global_put(g, Why::Netpoll)).count();
+        gs.for_each(|g| self.runq_put(p, g, Why::Netpoll));
+        self.wake_ps(shared.max(usize::from(self.ps[p.id].runq.len() > 1)));
+    }
+
+    /// Wakes an M for each of `count` goroutines that have been queued, while there are idle Ps and sleeping Ms.
+    /// One spinner would wake the next, but each would wait for the one before to get a processor.
+    fn wake_ps(&self, count: usize) {
+        if count > 0 {
             self.wake_p();
+        }
+        for _ in 1..count {
+            match self.idle.wake_another(count) {
+                Wake::Nobody => break,
+                wake => self.start_m(wake),
+            }
         }
     }
 
@@ -106,7 +126,8 @@ impl Sched {
 
     /// Passes on a P whose M cannot go on with it. Its queue, its timers or the poller may need an M,
     /// so one is always woken to look.
-    pub(crate) fn handoff_p(&self, p: HeldP) {
+    pub(super) fn handoff_p(&self, mut p: HeldP) {
+        self.congestion.end_run(&mut p);
         self.record(|| Event::Handoff { p: p.id, m: None });
         self.release_p(p, false);
         self.wake_p();
@@ -120,7 +141,9 @@ impl Sched {
     }
 
     /// Passes on the P of a goroutine that runs on. It must get one again at its next call that may park.
-    pub(crate) fn handoff_p_from(&self, m: &M, p: HeldP) {
+    pub(crate) fn handoff_p_from(&self, m: &M, mut p: HeldP) {
+        // The run has been a long one, so the next pick starts with the timers and the network.
+        (p.until_timers, p.until_poll) = (0, 0);
         m.ask_to_yield();
         self.threads.without_p.fetch_add(1, SeqCst);
         self.handoff_p(p);
@@ -128,12 +151,13 @@ impl Sched {
 
     /// Whether any goroutine is waiting for a P.
     pub(crate) fn has_runnable(&self) -> bool {
-        !self.global.is_empty() || self.ps.iter().any(|p| p.runq.len() > 0)
+        !self.global.is_empty() || self.ps.iter().any(|p| p.runq.len() > 0) || self.congestion.backlog() > 0
     }
 
     /// Whether any of those is within a spinner's reach, which all are unless stealing is off.
     pub(super) fn has_work_for_spinner(&self) -> bool {
         let in_a_ring = || self.ps.iter().enumerate().any(|(id, p)| p.runq.len() > 0 && self.may_rob(id));
-        (!self.global.is_empty() || in_a_ring()) && self.director.as_ref().is_none_or(|it| !it.is_over())
+        (!self.global.is_empty() || in_a_ring() || self.congestion.can_admit())
+            && self.director.as_ref().is_none_or(|it| !it.is_over())
     }
 }

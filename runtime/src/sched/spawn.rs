@@ -3,7 +3,7 @@
 use super::g::hooks::FirstHook;
 use super::m::CurrentM;
 use super::p::P;
-use super::{G, Sched, Task};
+use super::{G, Goroutine, Sched, Task};
 use crate::trace::Why;
 use std::cell::Cell;
 use std::panic::Location;
@@ -50,6 +50,19 @@ impl Sched {
         g
     }
 
+    /// Takes `g` off the count of goroutines, unless that has been done.
+    #[inline]
+    pub(super) fn count_finished(&self, p: Option<&P>, g: &Goroutine) {
+        match p {
+            _ if !g.is_counted.replace(false) => {}
+            Some(p) => self.ps[p.id].counters.finished.add(1),
+            None => {
+                let _one_writer = self.gs.shared_cache.lock();
+                self.world.counters.finished.add(1);
+            }
+        }
+    }
+
     fn spawn_without_p(&self, spawn: Spawn) {
         let world = self.world.enter();
         let mut cache = self.gs.shared_cache.lock();
@@ -66,6 +79,15 @@ impl Sched {
         let _stays_on_thread = super::enter_syscall();
         unstarted.into_iter().for_each(discard_unless_nested);
     }
+}
+
+/// For a goroutine that is about to tell others that it has ended, so that they never find it still counted.
+#[inline]
+pub(crate) fn count_as_finished() {
+    let Some(m) = CurrentM::get() else { return };
+    let p = m.take_back_p();
+    m.g().into_iter().for_each(|g| m.sched.count_finished(p.as_deref(), g));
+    p.into_iter().for_each(|p| m.lend(p));
 }
 
 /// A guard that starts its goroutine again when it is dropped would recurse for ever, so in the end one is leaked.

@@ -4,7 +4,7 @@
 //! neighbours in contention. So a thief leaves alone a few goroutines that their own P will reach in
 //! the next microseconds anyway.
 
-use super::p::{P, SharedP};
+use super::p::P;
 use super::worker::Worker;
 use super::{G, Sched};
 use crate::clock::Moment;
@@ -18,8 +18,11 @@ const PAUSE: Duration = Duration::from_micros(3);
 /// A queue of up to this many is left to its P, if that gets through it in `TIME_TO_DRAIN`.
 const SHORT_QUEUE: usize = 8;
 const TIME_TO_DRAIN: Duration = Duration::from_micros(10);
-/// How long a spinner sleeps beside a P that keeps up with its own work.
+/// How long a spinner sleeps beside a P that keeps up with its own work, and how often before it gives up its own.
 const NAP: Duration = Duration::from_micros(50);
+const MOST_NAPS: usize = 100;
+/// How many short queues one pass watches. It waits once for them all, however many Ps there are.
+const MOST_WATCHED: usize = 8;
 
 /// How a visit to the other Ps ended.
 enum Visit {
@@ -38,7 +41,7 @@ impl Worker<'_> {
         if !mem::replace(&mut self.spinning, true) {
             sched.record(|| Event::MState(MState::Spinning));
         }
-        loop {
+        for _ in 0..MOST_NAPS {
             match self.steal_passes(p) {
                 Visit::Stolen(g) => return Some(g),
                 Visit::Declined if !sched.world.is_stopping() && !sched.inspection.is_under_way() => {}
@@ -51,6 +54,7 @@ impl Worker<'_> {
                 return Some(g);
             }
         }
+        None
     }
 
     fn steal_passes(&mut self, p: &mut P) -> Visit {
@@ -77,36 +81,34 @@ impl Worker<'_> {
 
     /// Visits the other Ps from a random one on. Their timers and `runnext` are the last resort.
     fn steal_pass(&mut self, p: &mut P, is_last: bool) -> Visit {
-        let (ps, thief) = (&self.sched.ps, p.id);
-        let (start, mut visit) = (self.random.usize(..ps.len()), Visit::Nothing);
-        for id in (start..ps.len()).chain(0..start).filter(|&id| id != thief) {
-            let may_rob = self.sched.may_rob(id);
-            let keeps_up = may_rob && keeps_up(&ps[id]);
-            let steals = may_rob && !keeps_up;
-            let mut stolen = if steals { self.sched.runq_steal(p, id) } else { None };
-            if is_last {
-                stolen = stolen.or_else(|| self.timers_of(p, id));
-                stolen = stolen.or_else(|| if steals { self.steal_runnext(p, id) } else { None });
-            }
-            if let Some(g) = stolen {
-                ps[thief].counters.steals.add(1);
-                return Visit::Stolen(g);
-            } else if keeps_up {
-                visit = Visit::Declined;
-            }
-        }
-        visit
-    }
+        let (sched, thief) = (self.sched, p.id);
+        let start = self.random.usize(..sched.ps.len());
+        let victims = (start..sched.ps.len()).chain(0..start).filter(move |&id| id != thief);
+        let robbable = victims.clone().filter(|&id| sched.may_rob(id));
+        let is_long = |&id: &usize| sched.ps[id].runq.ring_len() > SHORT_QUEUE;
+        let mut stolen = robbable.clone().filter(is_long).find_map(|id| sched.runq_steal(p, id));
 
-    /// A goroutine that readies another often parks right away, and then `runnext` is best left where it is.
-    fn steal_runnext(&self, p: &mut P, id: usize) -> Option<G> {
-        let victim = &self.sched.ps[id];
-        if !victim.runq.has_runnext() {
-            return None;
+        let mut keeps_up = false;
+        if stolen.is_none() {
+            let short = robbable.clone().filter(|&id| sched.ps[id].runq.ring_len() > 0);
+            stolen = watch(short, |id| sched.ps[id].runq.mark(), TIME_TO_DRAIN).find_map(|(id, mark)| {
+                let has_drained = sched.ps[id].runq.has_passed(mark);
+                keeps_up |= has_drained;
+                if has_drained { None } else { sched.runq_steal(p, id) }
+            });
         }
-        let runs = victim.runs.get();
-        pause(PAUSE);
-        if victim.runs.get() == runs { self.sched.runnext_steal(p, id) } else { None }
+        if stolen.is_none() && is_last {
+            stolen = victims.clone().find_map(|id| self.timers_of(p, id));
+        }
+        if stolen.is_none() && is_last {
+            // A goroutine that readies another often parks right away, and then `runnext` is best left where it is.
+            let with_runnext = robbable.filter(|&id| sched.ps[id].runq.has_runnext());
+            let runs_of = |id: usize| sched.ps[id].runs.get();
+            let mut stuck = watch(with_runnext, runs_of, PAUSE).filter(|&(id, runs)| runs_of(id) == runs);
+            stolen = stuck.find_map(|(id, _)| sched.runnext_steal(p, id));
+        }
+        sched.ps[thief].counters.steals.add(stolen.is_some().into());
+        stolen.map_or(if keeps_up { Visit::Declined } else { Visit::Nothing }, Visit::Stolen)
     }
 
     /// Does a little of the other Ps' work, when there is no thread to be had for an idle one.
@@ -133,14 +135,18 @@ impl Sched {
     }
 }
 
-/// Whether `victim` has a short queue, and gets through it while the thief watches.
-fn keeps_up(victim: &SharedP) -> bool {
-    let mark = victim.runq.mark();
-    if victim.runq.has_passed(mark) || victim.runq.len() > SHORT_QUEUE {
-        return false;
+/// Reads something of each of the first few `victims`, waits for `duration` if there are any, and returns what it read.
+fn watch<T: Copy>(
+    victims: impl Iterator<Item = usize>,
+    read: impl Fn(usize) -> T,
+    duration: Duration,
+) -> impl Iterator<Item = (usize, T)> {
+    let mut watched = [None; MOST_WATCHED];
+    watched.iter_mut().zip(victims).for_each(|(place, id)| *place = Some((id, read(id))));
+    if watched[0].is_some() {
+        pause(duration);
     }
-    pause(TIME_TO_DRAIN);
-    victim.runq.has_passed(mark)
+    watched.into_iter().flatten()
 }
 
 fn pause(duration: Duration) {

@@ -1,6 +1,8 @@
 //! What an M does all its life: find a goroutine, run it, and do as it asks.
 
+use super::congestion::Habit;
 use super::g::Status;
+use super::idle::Wake;
 use super::m::carrier::{self, Carrier};
 use super::m::{M, Message};
 use super::p::{HeldP, P};
@@ -12,7 +14,7 @@ use crate::trace::{Event, MState, Why};
 use crate::wait::Waiter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::thread;
+use std::{mem, thread};
 
 /// The state of an M that only its own scheduler loop touches.
 pub(crate) struct Worker<'a> {
@@ -26,8 +28,8 @@ pub(crate) struct Worker<'a> {
     carrier: Option<Carrier>,
     /// Whether the goroutine that ran last is locked to this M.
     is_reserved: bool,
-    /// Whether that goroutine has ended without giving the thread back.
-    is_spent: bool,
+    /// Whether the thread is to end: that goroutine has ended without giving it back, or it is one too many.
+    pub(super) is_spent: bool,
 }
 
 /// What is left to do after a goroutine has switched out.
@@ -56,18 +58,7 @@ pub(crate) fn run_m(m: Arc<M>, signal_stack: SignalStack) {
 
 /// Returns whether a goroutine may still point into this thread's thread-locals.
 fn serve(m: &Arc<M>, mut signal_stack: SignalStack) -> bool {
-    let random = fastrand::Rng::with_seed(m.id.get() as u64);
-    let mut worker = Worker {
-        sched: &m.sched,
-        m,
-        spinning: false,
-        random,
-        events: Events::new(),
-        ready: Vec::new(),
-        carrier: None,
-        is_reserved: false,
-        is_spent: false,
-    };
+    let mut worker = Worker::new(m);
     let clock = m.sched.director.as_ref().map(|director| director.clock().adopt());
     signal_stack.serve(|| m.adopt_thread(|| worker.schedule()));
     drop(clock);
@@ -82,6 +73,20 @@ fn serve(m: &Arc<M>, mut signal_stack: SignalStack) -> bool {
 }
 
 impl Worker<'_> {
+    pub(crate) fn new(m: &Arc<M>) -> Worker<'_> {
+        Worker {
+            sched: &m.sched,
+            m,
+            spinning: false,
+            random: fastrand::Rng::with_seed(m.id.get() as u64),
+            events: Events::new(),
+            ready: Vec::new(),
+            carrier: None,
+            is_reserved: false,
+            is_spent: false,
+        }
+    }
+
     fn schedule(&mut self) {
         let mut next = Next::Schedule(self.first_p());
         loop {
@@ -94,13 +99,43 @@ impl Worker<'_> {
             let Some((p, g)) = found else { return };
             next = match g.locked_m.take() {
                 Some(owner) => {
-                    self.sched.record(|| Event::Handoff { p: p.id, m: Some(owner.id.get()) });
-                    self.sched.record(|| Event::ReleaseP { p: p.id });
-                    owner.send(Message::RunLocked(p, g));
+                    self.start_locked_m(&owner, p, g);
                     Next::Schedule(None)
                 }
                 None => self.execute(p, g),
             };
+        }
+    }
+
+    fn start_locked_m(&self, owner: &M, p: HeldP, g: G) {
+        self.sched.record(|| Event::Handoff { p: p.id, m: Some(owner.id.get()) });
+        self.sched.record(|| Event::ReleaseP { p: p.id });
+        owner.send(Message::RunLocked(p, g));
+    }
+
+    /// For sysmon, when parked goroutines keep all the Ms that can be had. It finds those of them that are runnable,
+    /// and passes each a P. Any other goroutine waits as if for a stack.
+    #[cold]
+    pub(crate) fn resume_locked(&mut self) {
+        let sched = self.sched;
+        'ps: while let Some(mut p) = sched.idle.take_p() {
+            sched.record(|| Event::AcquireP { p: p.id });
+            while let Some(g) = self.search_in_order(&mut p) {
+                self.stop_spinning();
+                let Some(owner) = g.locked_m.take() else {
+                    sched.set_aside(g);
+                    continue;
+                };
+                self.start_locked_m(&owner, p, g);
+                continue 'ps;
+            }
+            sched.release_p(p, mem::take(&mut self.spinning));
+            break;
+        }
+        // A thread is still wanted. Asking sysmon for it would only wake the caller.
+        match sched.idle.wake() {
+            Wake::NewThread => {}
+            wake => sched.start_m(wake),
         }
     }
 
@@ -122,6 +157,7 @@ impl Worker<'_> {
         }
         self.sched.inspection.undisturbed(&*g, || g.set_status(Status::Running));
         self.sched.ps[p.id].runs.add(1);
+        let run = (p.id, self.sched.ps[p.id].runs.get());
         self.m.must_yield.store(false, Relaxed);
         if let Some(director) = &self.sched.director {
             director.before_run(self.m);
@@ -135,6 +171,7 @@ impl Worker<'_> {
             let request = g.resume(self.m);
             (g, request)
         };
+        g.habit.set(if self.m.must_yield.load(Relaxed) { self.m.habit_in(run) } else { Habit::Brief });
         self.is_reserved = request.is_some() && (g.is_locked() || g.is_pinned() || self.carrier.is_some());
         self.is_spent = request.is_none() && g.has_kept_thread();
         self.sched.record(|| match request {
@@ -200,7 +237,11 @@ impl Worker<'_> {
         }
         match request {
             None => self.sched.goexit(p.as_deref_mut(), g),
-            Some(Request::Yield | Request::GiveWay) => self.requeue(p.as_deref_mut(), g, Why::Yield),
+            Some(request @ (Request::Yield | Request::GiveWay)) => {
+                // One that was asked may only have been waiting for a processor. If not, its habit says so.
+                g.is_prompt.set(g.is_prompt.get() && matches!(request, Request::GiveWay));
+                self.requeue(p.as_deref_mut(), g, Why::Yield);
+            }
             Some(Request::Park(commit)) => {
                 g.parked_at.store(self.sched.coarse_clock.load(Relaxed), Relaxed);
                 g.set_status(Status::Waiting);
@@ -264,21 +305,13 @@ impl Worker<'_> {
 impl Sched {
     /// Recycles a finished goroutine and its stack.
     #[inline]
-    fn goexit(&self, p: Option<&mut P>, mut g: G) {
+    fn goexit(&self, mut p: Option<&mut P>, mut g: G) {
+        self.count_finished(p.as_deref(), &g);
         let stack = self.inspection.undisturbed(&*g, || g.end());
-        match p {
-            Some(p) => {
-                self.ps[p.id].counters.finished.add(1);
-                p.free_gs.give_back(g, &self.gs);
-                self.recycle_stack(Some(p), stack);
-            }
-            None => {
-                let mut cache = self.gs.shared_cache.lock();
-                self.world.counters.finished.add(1);
-                cache.give_back(g, &self.gs);
-                drop(cache);
-                self.recycle_stack(None, stack);
-            }
+        match &mut p {
+            Some(p) => p.free_gs.give_back(g, &self.gs),
+            None => self.gs.shared_cache.lock().give_back(g, &self.gs),
         }
+        self.recycle_stack(p, stack);
     }
 }

@@ -6,7 +6,7 @@
 #[cfg(gopark_jitter)]
 mod jitter;
 
-use std::sync::PoisonError;
+use std::sync::{PoisonError, TryLockError};
 
 #[cfg(loom)]
 use loom as platform;
@@ -54,6 +54,13 @@ impl<T> Lock<T> {
             return guard;
         }
         self.lock_contended()
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            result => result.ok(),
+        }
     }
 
     /// Backs off first. That lets the holder do a run of operations with the lock in its cache, where

@@ -25,6 +25,7 @@ const SMALLEST: usize = 16 << 10;
 /// Less than this would overflow while a panic prints its backtrace. Untouched pages cost nothing.
 const SMALLEST_GIVEN: usize = 64 << 10;
 const LARGEST: usize = 1 << 30;
+const SHALLOW: usize = 4 << 10;
 /// Every stack's base is a multiple of this.
 const BASE_ALIGNMENT: usize = 64;
 
@@ -74,6 +75,12 @@ impl Memory {
     /// The stack, and the `room` for a block above it.
     fn with_room(&self, room: usize) -> Range<usize> {
         self.bottom()..self.base.get() + room
+    }
+
+    /// Leaves the pages that nearly every goroutine touches.
+    fn discard_deep_pages(&mut self) {
+        // SAFETY: no coroutine has this stack, or it would own the value.
+        unsafe { sys::discard_pages(self.bottom()..start_of_page(self.base.get() - SHALLOW)) };
     }
 
     /// Leaves the block whole.

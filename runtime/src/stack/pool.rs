@@ -139,6 +139,10 @@ impl StackPool {
         self.by_size.lock().values_mut().find(|class| class.cold.len() > kept)?.cold.pop()
     }
 
+    pub(crate) fn warm_count(&self) -> usize {
+        self.by_size.lock().values().map(|class| class.warm.len()).sum()
+    }
+
     pub(crate) fn has_unneeded(&self) -> bool {
         self.by_size.lock().values().any(|class| class.unneeded > 0)
     }
@@ -173,6 +177,19 @@ impl StackPool {
         batch.iter_mut().for_each(|stack| stack.memory.discard_contents());
         self.with_class(batch[0].memory.size, |class| class.cold.extend(batch));
         true
+    }
+
+    /// Gives back the deep pages of up to `count` warm stacks, from the one numbered `first`. Says whether it found any.
+    pub(crate) fn trim_warm(&self, first: usize, count: usize) -> bool {
+        let mut by_size = self.by_size.lock();
+        let mut has_found = false;
+        for class in by_size.values_mut() {
+            for stack in class.warm.iter_mut().skip(first).take(count) {
+                stack.memory.discard_deep_pages();
+                has_found = true;
+            }
+        }
+        has_found
     }
 
     /// Gives up the blocks of all free stacks, and gives their pages back. A destructor gets `patience`.

@@ -4,6 +4,8 @@ use super::memory::{Mapping, install_guard, page_size};
 use super::{check, os};
 use once_cell::sync::OnceCell;
 use std::ffi::c_void;
+use std::os::fd::AsFd;
+use std::time::Duration;
 use std::{io, mem, ptr};
 
 /// Which of the two a guard page raises depends on the system.
@@ -67,6 +69,13 @@ extern "C" fn on_fault(signal: i32, info: *mut libc::siginfo_t, context: *mut c_
 
 /// Writes to standard error with no lock and no allocation, as a signal handler must.
 pub(crate) struct RawStderr;
+
+impl RawStderr {
+    /// Whether a line would have to wait for whoever reads it.
+    pub(crate) fn is_stalled() -> bool {
+        super::would_block(io::stderr().as_fd(), true, Duration::ZERO).unwrap_or(false)
+    }
+}
 
 impl io::Write for RawStderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -8,6 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr};
 
 static PROTECTED_GUARDS: AtomicUsize = AtomicUsize::new(0);
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+/// A thread has as many mappings as this many guards do: its stack, and two for signals, each with a guard.
+const GUARDS_PER_THREAD: usize = 3;
 
 pub(crate) fn page_size() -> usize {
     // SAFETY: `sysconf` has no precondition.
@@ -56,12 +59,53 @@ pub(crate) unsafe fn install_guard(mapping: &Mapping, pages: Range<usize>, use_m
     }
     // SAFETY: as above.
     let protect = || unsafe { libc::mprotect(pages.start as *mut _, pages.len(), libc::PROT_NONE) } == 0;
-    if PROTECTED_GUARDS.load(Relaxed) >= os::most_protected_guards() || !protect() {
+    if PROTECTED_GUARDS.load(Relaxed) >= os::most_protected_guards() || !has_mappings_to_spare() || !protect() {
         return Err(io::Error::new(io::ErrorKind::OutOfMemory, os::OUT_OF_GUARDS));
     }
     PROTECTED_GUARDS.fetch_add(1, Relaxed);
     mapping.protected_guards.fetch_add(1, Relaxed);
     Ok(())
+}
+
+/// Threads may go a little past the limit on guards. What is then left is for the allocator and the program.
+fn has_mappings_to_spare() -> bool {
+    let used = PROTECTED_GUARDS.load(Relaxed) + GUARDS_PER_THREAD * THREADS.load(Relaxed);
+    used < os::most_protected_guards().saturating_add(os::most_protected_guards() / 14)
+}
+
+/// The share of the process's mappings that one thread takes, until it is dropped.
+///
+/// std maps a signal stack from inside each new thread, and aborts if it cannot. So the room is tried first.
+#[derive(Debug)]
+pub(crate) struct ThreadRoom(());
+
+impl ThreadRoom {
+    pub(crate) fn reserve(stack_size: usize) -> io::Result<ThreadRoom> {
+        /// Address space that threads leave to the heap.
+        const HEADROOM: usize = 32 << 20;
+        let refuse = |problem| io::Error::new(io::ErrorKind::OutOfMemory, problem);
+        let out_of_mappings = || refuse("memory mappings have run out: raise vm.max_map_count");
+        let trial = Mapping::reserve(stack_size + HEADROOM).map_err(|_| match Mapping::reserve(page_size()) {
+            Ok(_) => refuse("address space has run out: raise `ulimit -v`"),
+            Err(_) => refuse("address space or mappings have run out: raise `ulimit -v` or vm.max_map_count"),
+        })?;
+        let split = |nth: usize| {
+            let page = trial.addresses.start + (2 * nth + 1) * page_size();
+            // SAFETY: the page is in the trial mapping, which nothing uses.
+            unsafe { libc::mprotect(page as *mut _, page_size(), libc::PROT_NONE) == 0 }
+        };
+        if !has_mappings_to_spare() || !(0..GUARDS_PER_THREAD + 2).all(split) {
+            return Err(out_of_mappings());
+        }
+        THREADS.fetch_add(1, Relaxed);
+        Ok(ThreadRoom(()))
+    }
+}
+
+impl Drop for ThreadRoom {
+    fn drop(&mut self) {
+        THREADS.fetch_sub(1, Relaxed);
+    }
 }
 
 /// Installs one marker, so that the proof that markers work is made now, before descriptors can run out.

@@ -40,6 +40,7 @@ mod limit;
 mod memory;
 mod prefetch;
 mod signal;
+mod stack_pointer;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
@@ -50,14 +51,15 @@ pub use fork::PerProcess;
 pub(crate) use fork::generation;
 pub use limit::RaisedLimit;
 pub(crate) use limit::raise_open_file_limit;
-pub(crate) use memory::{Mapping, discard_pages, install_guard, page_size, try_guard_markers};
+pub(crate) use memory::{Mapping, ThreadRoom, discard_pages, install_guard, page_size, try_guard_markers};
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 pub(crate) use os::uring;
 pub(crate) use os::{Events, MortalThread, Selector, ThreadProbe};
-pub(crate) use os::{is_quarantined, reserve_quarantine, resident_bytes, thread_count};
+pub(crate) use os::{allowed_processors, is_quarantined, reserve_quarantine, resident_bytes, thread_count};
 pub(crate) use prefetch::prefetch;
-pub(crate) use signal::OnQuit;
 pub use signal::without_sigpipe;
+pub(crate) use signal::{OnQuit, on_poke};
+pub(crate) use stack_pointer::stack_pointer;
 
 use std::io;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! The two signals, apart from faults, that the runtime has to do with.
+//! The signals, apart from faults, that the runtime has to do with.
 
 use super::os;
 use std::os::fd::BorrowedFd;
@@ -49,4 +49,13 @@ pub(crate) fn mask_sigpipe(_fd: BorrowedFd<'_>, write: impl FnOnce() -> io::Resu
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
         result
     }
+}
+
+/// Has `action` called on each thread that is [poked](super::ThreadProbe::poke), from now on.
+///
+/// # Safety
+/// `action` does only what a signal handler may.
+pub(crate) unsafe fn on_poke(action: fn()) -> io::Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { signal_hook_registry::register(libc::SIGURG, action) }.map(drop)
 }

@@ -161,6 +161,7 @@ pub(crate) enum Queue {
     Runnext(usize),
     Local(usize),
     Global,
+    Backlog,
 }
 
 /// Declares an enum whose variants have names in JSON.
@@ -202,6 +203,8 @@ named! {
         Stolen = "stolen",
         /// There may be a stack for it now.
         Stack = "stack",
+        /// It enters the backlog, or leaves it because the congestion is over.
+        Congestion = "congestion",
     }
 }
 
@@ -215,6 +218,7 @@ named! {
         Netpoll = "netpoll",
         Timer = "timer",
         Stolen = "stolen",
+        Backlog = "backlog",
         /// A simulation drew it, from any place in the ring.
         Seed = "seed",
     }

@@ -73,6 +73,7 @@ impl Fields<'_, '_, '_, '_> {
             Some(Queue::Runnext(p)) => self.add(name, "runnext")?.add(p_name, p),
             Some(Queue::Local(p)) => self.add(name, "local")?.add(p_name, p),
             Some(Queue::Global) => self.add(name, "global"),
+            Some(Queue::Backlog) => self.add(name, "backlog"),
             None => Ok(self),
         }
     }

@@ -21,6 +21,7 @@ pub(super) mod pool;
 pub(super) mod stacks;
 pub(super) mod task;
 
+use super::congestion::Habit;
 use super::m::M;
 use super::p::runq;
 use super::park::Request;
@@ -39,7 +40,7 @@ use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -60,6 +61,11 @@ pub(crate) struct Goroutine {
     wait_reason: AtomicU8,
     /// How many `lock_os_thread` guards it holds.
     pub(crate) thread_locks: Cell<u16>,
+    /// These two decide its place in a [congestion](super::congestion).
+    pub(super) is_prompt: Cell<bool>,
+    pub(super) habit: Cell<Habit>,
+    /// Whether the count of goroutines includes it.
+    pub(super) is_counted: Cell<bool>,
     pub(crate) parked_at: AtomicU32,
     id: Cell<u64>,
     spawn_site: Cell<&'static Location<'static>>,
@@ -68,9 +74,9 @@ pub(crate) struct Goroutine {
     /// The M that is kept for it while it is parked.
     pub(crate) locked_m: Cell<Option<Arc<M>>>,
     pub(super) hooks: AtomicPtr<Hook>,
-    yielder: Cell<*const Yielder<Option<Look>, Request>>,
-    /// About where its stack ended when it last parked, or 0.
-    pub(crate) stack_hint: AtomicUsize,
+    yielder: AtomicPtr<Yielder<Option<Look>, Request>>,
+    /// How far below the yielder its stack ended when it last switched out. It is too large if that was another stack.
+    depth: AtomicU32,
     body: UnsafeCell<Body>,
 }
 
@@ -78,7 +84,7 @@ pub(crate) struct Goroutine {
 const _: () = assert!(size_of::<Goroutine>() <= 128);
 
 /// What an inspector resumes a goroutine with, in place of letting it run.
-type Look = NonNull<&'static mut (dyn FnMut(usize) + Send)>;
+type Look = NonNull<&'static mut (dyn FnMut() + Send)>;
 
 enum Body {
     Unstarted(Task),
@@ -114,8 +120,11 @@ impl Goroutine {
             locals: Locals::new(),
             locked_m: Cell::new(None),
             hooks: AtomicPtr::default(),
-            yielder: Cell::new(ptr::null()),
-            stack_hint: AtomicUsize::new(0),
+            yielder: AtomicPtr::default(),
+            depth: AtomicU32::new(0),
+            is_prompt: Cell::new(false),
+            habit: Cell::new(Habit::Brief),
+            is_counted: Cell::new(false),
             body: UnsafeCell::new(Body::empty()),
         }
     }
@@ -170,7 +179,14 @@ impl Goroutine {
 
     /// The addresses of a started goroutine's stack, at whose base the yielder lies.
     pub(crate) fn stack(&self) -> Range<usize> {
-        stack::addresses(self.yielder.get().addr(), self.stack_size())
+        stack::addresses(self.yielder.load(Relaxed).addr(), self.stack_size())
+    }
+
+    /// Where its stack ended when it last switched out, but for the few words of the switch itself.
+    #[inline]
+    pub(crate) fn stack_pointer(&self) -> Option<usize> {
+        let depth = Some(self.depth.load(Relaxed) as usize).filter(|&depth| depth > 0)?;
+        self.yielder.load(Relaxed).addr().checked_sub(depth)
     }
 
     /// Whether it has had a thread to itself from its start.
@@ -207,7 +223,9 @@ impl Goroutine {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn suspend(&self, request: Request) {
         // SAFETY: the yielder lives at the top of the caller's own stack.
-        let yielder = unsafe { &*self.yielder.get() };
+        let yielder = unsafe { &*self.yielder.load(Relaxed) };
+        let depth = ptr::from_ref(yielder).addr().wrapping_sub(sys::stack_pointer());
+        self.depth.store(u32::try_from(depth).unwrap_or(u32::MAX), Relaxed);
         if let Some(look) = yielder.suspend(request) {
             be_looked_at(yielder, look);
         }
@@ -220,7 +238,7 @@ impl Goroutine {
     #[inline]
     pub(super) unsafe fn on_m_stack<T>(&self, f: impl FnOnce() -> T + Send) -> T {
         // SAFETY: the yielder lives at the top of the caller's own stack.
-        unsafe { &*self.yielder.get() }.on_parent_stack(f)
+        unsafe { &*self.yielder.load(Relaxed) }.on_parent_stack(f)
     }
 
     /// The closure of a goroutine that has not started.
@@ -237,7 +255,7 @@ impl Goroutine {
 
     /// # Safety
     /// The goroutine is suspended, and nothing else touches its body meanwhile.
-    pub(crate) unsafe fn look_from_stack(&self, mut look: &mut (dyn FnMut(usize) + Send)) {
+    pub(crate) unsafe fn look_from_stack(&self, mut look: &mut (dyn FnMut() + Send)) {
         // SAFETY: the caller's promise.
         let Body::Started(coroutine, block) = (unsafe { &mut *self.body.get() }) else { return };
         let mut visit = || _ = coroutine.resume(Some(NonNull::from(&mut look).cast()));
@@ -257,9 +275,9 @@ fn be_looked_at(yielder: &Yielder<Option<Look>, Request>, first: Look) {
     let mut next = Some(first);
     while let Some(mut look) = next {
         // SAFETY: the inspector is inside `look_from_stack` until we suspend again.
-        let (look, address) = (unsafe { look.as_mut() }, ptr::from_ref(&next).addr());
+        let look = unsafe { look.as_mut() };
         // SAFETY: the look is `Send`, and its inspector must not park.
-        yielder.on_parent_stack(|| unsafe { sys::at_home(|| look(address)) });
+        yielder.on_parent_stack(|| unsafe { sys::at_home(look) });
         next = yielder.suspend(Request::Yield);
     }
 }
@@ -290,7 +308,10 @@ impl G {
         self.id.set(id);
         self.spawn_site.set(spawn.site);
         self.thread_locks.set(0);
-        self.stack_hint.store(0, Relaxed);
+        self.depth.store(0, Relaxed);
+        self.is_prompt.set(self.sched().congestion.is_on());
+        self.habit.set(Habit::Brief);
+        self.is_counted.set(true);
         self.hooks.store(spawn.hook.into_raw(), Relaxed);
         // SAFETY: the goroutine is not running, and we have the token by `&mut`.
         unsafe { *self.options.get() = spawn.options };
@@ -306,7 +327,7 @@ impl G {
         let coroutine = Coroutine::with_stack(memory, move |yielder, _| {
             // SAFETY: the record outlives its goroutine.
             let record = unsafe { record.as_ref() };
-            record.yielder.set(yielder);
+            record.yielder.store(ptr::from_ref(yielder).cast_mut(), Relaxed);
             (record.sched().run_task)(task);
         });
         block.iter_mut().for_each(Block::unpin);
@@ -353,14 +374,13 @@ impl G {
 /// one's record and stack have left the cache by its turn, and waiting for them would outweigh the switch.
 #[inline]
 pub(crate) fn warm_up(queue: &runq::Owner<G>) {
-    const BELOW: usize = 128;
+    const BELOW: usize = 64;
     const SPAN: usize = 768;
 
     let Some(next) = queue.peek(0) else { return };
-    // SAFETY: it is or was a G of the caller's runtime, so the record is there, and the field is atomic.
-    let hint = unsafe { &*ptr::with_exposed_provenance::<Goroutine>(next) }.stack_hint.load(Relaxed);
-    if hint != 0 {
-        sys::prefetch(hint - BELOW, SPAN);
+    // SAFETY: it is or was a G of the caller's runtime, so the record is there, and the fields are atomic.
+    if let Some(end) = unsafe { &*ptr::with_exposed_provenance::<Goroutine>(next) }.stack_pointer() {
+        sys::prefetch(end.wrapping_sub(BELOW), SPAN);
     }
     if let Some(later) = queue.peek(2) {
         sys::prefetch(later, size_of::<Goroutine>());

@@ -7,8 +7,6 @@ use crate::trace::{Event, Why};
 use crossbeam_queue::SegQueue;
 use once_cell::sync::OnceCell;
 use std::io;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// How many stacks move between a P and the pool at a time.
 const BATCH: usize = 16;
@@ -18,7 +16,6 @@ const BATCH: usize = 16;
 pub(crate) struct Stackless {
     waiting: SegQueue<G>,
     first_cause: OnceCell<String>,
-    has_reported: AtomicBool,
 }
 
 impl Sched {
@@ -52,18 +49,19 @@ impl Sched {
     #[cold]
     fn wait_for_stack(&self, g: G, error: &io::Error) {
         self.stackless.first_cause.get_or_init(|| error.to_string());
-        self.record(|| Event::NoStack { g: g.id() });
-        self.stackless.waiting.push(g);
+        self.set_aside(g);
         self.sysmon.wake();
     }
 
-    /// Says once why goroutines are waiting. It is for sysmon, since a write can block.
-    pub(crate) fn report_stackless(&self) {
-        if let Some(cause) = self.stackless.first_cause.get()
-            && !self.stackless.has_reported.swap(true, Relaxed)
-        {
-            crate::report(format_args!("new goroutines are waiting for stacks: {cause}"));
-        }
+    /// Keeps `g` out of the queues until another goroutine ends, or sysmon lets it try again.
+    pub(crate) fn set_aside(&self, g: G) {
+        self.record(|| Event::NoStack { g: g.id() });
+        self.stackless.waiting.push(g);
+    }
+
+    /// Why a goroutine first had to wait for a stack, if one has.
+    pub(crate) fn stack_shortage(&self) -> Option<&str> {
+        self.stackless.first_cause.get().map(String::as_str)
     }
 
     #[inline]

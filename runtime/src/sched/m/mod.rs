@@ -4,16 +4,20 @@
 pub(super) mod carrier;
 pub(super) mod os_thread;
 
+use super::congestion::Habit;
 use super::p::HeldP;
 use super::p::counters::Counter;
 use super::{Goroutine, Sched};
 use crate::clock::Moment;
+use crate::shim::Lock;
 use crate::sys::{self, ThreadProbe};
+use crossbeam_utils::CachePadded;
 use std::num::NonZeroUsize;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 #[repr(align(128))]
 pub(crate) struct M {
@@ -34,8 +38,35 @@ pub(crate) struct M {
     g: AtomicPtr<Goroutine>,
     /// The thread that is running its goroutine.
     pub(crate) probe: Mutex<Option<ThreadProbe>>,
+    pub(crate) finding: Lock<Option<Finding>>,
+    sched_ref: SchedRef,
     mailbox: Mutex<Option<Message>>,
     has_mail: Condvar,
+}
+
+/// What sysmon has found out about a long run.
+#[derive(Clone, Copy)]
+pub(crate) struct Finding {
+    /// The P, and its count of runs.
+    pub(crate) run: (usize, u64),
+    /// The thread's processor time at the first look.
+    pub(crate) cpu_time: Duration,
+    pub(crate) has_blocked: bool,
+}
+
+/// A hold on a runtime. Each M has its own, so that goroutines which clone one share no counter.
+#[derive(Clone)]
+pub(crate) struct SchedRef(Arc<CachePadded<Arc<Sched>>>);
+
+impl SchedRef {
+    pub(crate) fn new(sched: &Arc<Sched>) -> SchedRef {
+        SchedRef(Arc::new(CachePadded::new(sched.clone())))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> &Arc<Sched> {
+        &self.0
+    }
 }
 
 /// What a sleeping M is woken with.
@@ -46,13 +77,17 @@ pub(crate) enum Message {
     RunLocked(HeldP, super::G),
     /// The runtime has been dropped.
     Stop,
+    /// There are more Ms than are needed.
+    Leave,
 }
 
 impl M {
     pub(crate) fn new(id: NonZeroUsize, sched: Arc<Sched>) -> M {
         M {
             id,
+            sched_ref: SchedRef::new(&sched),
             sched,
+            finding: Lock::new(None),
             must_yield: AtomicBool::new(false),
             asked_at: AtomicU64::new(0),
             syscall_tick: Counter::default(),
@@ -101,6 +136,23 @@ impl M {
             self.asked_at.store(Moment::now().0, Relaxed);
         }
         self.must_yield.store(true, Relaxed);
+    }
+
+    /// The thread that is running its goroutine.
+    pub(crate) fn probe(&self) -> ThreadProbe {
+        self.probe.lock().ok().and_then(|probe| *probe).expect("an M sets its probe before it takes a P")
+    }
+
+    /// What the goroutine has done with `run` so far. Waiting for a processor is not held against it.
+    #[cold]
+    pub(crate) fn habit_in(&self, run: (usize, u64)) -> Habit {
+        const COMPUTING: Duration = Duration::from_micros(500);
+        let finding = self.finding.lock().filter(|finding| finding.run == run);
+        match finding {
+            Some(finding) if self.probe().cpu_time() >= finding.cpu_time + COMPUTING => Habit::Computes,
+            Some(finding) if finding.has_blocked => Habit::Blocks,
+            _ => Habit::Brief,
+        }
     }
 
     /// Runs `f`, which switches to `g`, with `g` as the current goroutine.
@@ -187,6 +239,11 @@ pub(crate) fn with_current_g<T>(f: impl FnOnce(Option<&Goroutine>) -> T) -> T {
 pub(crate) fn with_current_sched<T>(f: impl FnOnce(Option<&Arc<Sched>>) -> T) -> T {
     let m = CurrentM::get();
     f(m.as_ref().map(|m| &m.sched))
+}
+
+#[inline]
+pub(crate) fn current_sched_ref() -> Option<SchedRef> {
+    CurrentM::get().map(|m| m.sched_ref.clone())
 }
 
 /// How many Ms there are, for the cap on threads.

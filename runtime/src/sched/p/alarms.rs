@@ -46,7 +46,7 @@ impl Sched {
     }
 
     /// Makes sure that some M will notice a timer that was set by someone who is not about to park.
-    fn wake_net_poller(&self, when: Moment) {
+    pub(crate) fn wake_net_poller(&self, when: Moment) {
         match self.idle.poller_wakes_at() {
             Some(wakes_at) if when < wakes_at => self.poller.interrupt(),
             Some(_) => {}

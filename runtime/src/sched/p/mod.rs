@@ -7,9 +7,11 @@ pub(crate) mod runq;
 pub(super) mod timers;
 
 use super::G;
+use super::congestion::LastPick;
 use super::g::pool::GCache;
 use crate::clock::Moment;
 use crate::stack::Stack;
+use crate::sys::Selector;
 use crate::timer::Timers;
 use counters::{Counter, PCounters};
 use loan::{Held, Loan};
@@ -28,6 +30,9 @@ pub(crate) struct P {
     pub(super) until_global: usize,
     pub(super) until_poll: usize,
     pub(super) last_poll: Moment,
+    /// Its own hold on the poller's, so that a poll takes no lock. `None` once the runtime has been dropped.
+    pub(crate) selector: Option<Arc<Selector>>,
+    pub(super) last_pick: LastPick,
 }
 
 pub(crate) type HeldP = Held<P>;
@@ -44,7 +49,7 @@ pub(crate) struct SharedP {
     pub(crate) counters: PCounters,
 }
 
-pub(crate) fn new(id: usize) -> (SharedP, HeldP) {
+pub(crate) fn new(id: usize, selector: Option<Arc<Selector>>) -> (SharedP, HeldP) {
     let (owner, victim) = runq::new();
     let (loan, held) = Loan::new(P {
         id,
@@ -56,6 +61,8 @@ pub(crate) fn new(id: usize) -> (SharedP, HeldP) {
         until_global: super::find_runnable::GLOBAL_TICK,
         until_poll: 0,
         last_poll: Moment::default(),
+        selector,
+        last_pick: LastPick::default(),
     });
     let (runs, slices, counters) = Default::default();
     (SharedP { loan, runs, slices, runq: victim, timers: Arc::new(Timers::new()), counters }, held)

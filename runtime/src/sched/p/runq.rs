@@ -221,6 +221,11 @@ impl<T: Word> Victim<T> {
         self.0.take_runnext()
     }
 
+    /// The length without `runnext`.
+    pub(crate) fn ring_len(&self) -> usize {
+        self.0.len()
+    }
+
     /// The length with `runnext`. It misses what is being moved, but whoever moves it then calls `wake_p`.
     pub(crate) fn len(&self) -> usize {
         usize::from(self.has_runnext()) + self.0.len()

@@ -99,6 +99,7 @@ impl Worker<'_> {
         let fired = self.ready.len() + alarms.len();
         for alarm in alarms {
             let g = sched.new_g(p, alarms::goroutine_for(alarm));
+            g.is_prompt.set(true);
             sched.runq_put(p, g, Why::Spawn);
         }
         let mut gs = self.ready.drain(..).filter_map(|waiter| sched.keep_or_wake(waiter));

@@ -23,6 +23,11 @@ impl ThreadProbe {
         self.0.read()
     }
 
+    /// Never can: a thread is signalled by its `pthread_t`, which must not be used once it has ended.
+    pub(crate) fn poke(self) -> bool {
+        false
+    }
+
     /// Never known: the kernel gives the states of all threads or of none, which is too much for each look.
     /// So a thread that waits for a processor may lose its P as if it slept.
     pub(crate) fn is_runnable(self) -> bool {

@@ -37,6 +37,11 @@ impl ThreadProbe {
         duration(user_time) + duration(system_time)
     }
 
+    /// Never can: a thread is signalled by its `pthread_t`, which must not be used once it has ended.
+    pub(crate) fn poke(self) -> bool {
+        false
+    }
+
     /// Whether the thread is known to be running or waiting for a processor.
     pub(crate) fn is_runnable(self) -> bool {
         self.info().run_state == libc::TH_STATE_RUNNING

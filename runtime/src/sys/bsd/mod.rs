@@ -90,3 +90,8 @@ impl MortalThread {
 fn no_quarantine() -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, "this check works only on Linux")
 }
+
+/// There is no quota here for it to differ from.
+pub(crate) fn allowed_processors() -> Option<usize> {
+    None
+}

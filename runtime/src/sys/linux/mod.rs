@@ -11,7 +11,7 @@ pub(crate) mod uring;
 pub(super) use super::signal::mask_sigpipe as suppress_sigpipe;
 pub(crate) use epoll::{Events, Selector};
 pub(super) use memory::*;
-pub(crate) use process::{resident_bytes, thread_count};
+pub(crate) use process::{allowed_processors, resident_bytes, thread_count};
 pub(crate) use quarantine::{MortalThread, is_quarantined, reserve_quarantine};
 pub(crate) use thread::ThreadProbe;
 

@@ -20,3 +20,12 @@ pub(crate) fn thread_count() -> Option<usize> {
 pub(crate) fn resident_bytes() -> Option<usize> {
     field("/proc/self/statm", 1).map(|pages: usize| pages * page_size())
 }
+
+/// How many processors the caller's affinity allows, whatever its cgroup's quota.
+pub(crate) fn allowed_processors() -> Option<usize> {
+    // SAFETY: all zeros is a valid set, and the size is that of the set.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        (libc::sched_getaffinity(0, size_of_val(&set), &mut set) == 0).then(|| libc::CPU_COUNT(&set) as usize)
+    }
+}

@@ -23,6 +23,12 @@ impl ThreadProbe {
         self.cpu_clock.read()
     }
 
+    /// Sends the thread SIGURG, as Go does to preempt, and says whether it could.
+    pub(crate) fn poke(self) -> bool {
+        // SAFETY: the call takes numbers, and reaches no thread outside this process.
+        unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), self.thread_id, libc::SIGURG) == 0 }
+    }
+
     /// Whether the thread is known to be running or waiting for a processor.
     pub(crate) fn is_runnable(self) -> bool {
         field(&format!("/proc/self/task/{}/stat", self.thread_id), 0) == Some('R')

@@ -136,6 +136,7 @@ class Board {
     };
     byId("ps").replaceChildren(...Array.from({ length: trace.procs }, row));
     byId("global").replaceChildren(element("b", "", "Global queue"), this.well("global", this.room("ps", 8)));
+    if (state.at("backlog").size > 0) byId("global").append(element("b", "", "Backlog"), this.well("backlog", this.room("ps", 8)));
   }
 
   /** What `actor` has taken from one place, and not yet put in the next. */

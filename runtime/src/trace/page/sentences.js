@@ -17,7 +17,7 @@ function who(event) {
   return event.by === "thread" ? "A thread outside the runtime" : actorOf(event);
 }
 
-const queueName = (queue, p) => ({ runnext: `P${p}'s runnext`, local: `P${p}'s ring`, global: "the global queue" })[queue];
+const queueName = (queue, p) => ({ runnext: `P${p}'s runnext`, local: `P${p}'s ring`, global: "the global queue", backlog: "the backlog" })[queue];
 const fdName = (event) => (event.fd === undefined ? "a descriptor" : `fd ${event.fd}`);
 
 const WAITS_FOR = {
@@ -54,6 +54,7 @@ function whyEnqueued(event) {
       return queue === "global" ? `Its waker has no P to use. ${withoutP}` : "It has been woken, and waits its turn.";
     case "netpoll":
       if (queue === "global") return "Whoever polled has no P, or is sharing what it found with the Ps that are idle.";
+      if (queue === "runnext") return "The queues have stalled, so the first that a poll wakes goes ahead of the ring.";
       return "The M that polled keeps it, for its own P to run.";
     case "timer":
       if (queue === "runnext") return "The first that a timer wakes goes ahead of the ring, on the P whose M ran the timer.";
@@ -75,6 +76,9 @@ function whyEnqueued(event) {
     case "stolen":
       if (event.previous?.source === "stolen" || event.previous?.why === "stolen") return "A thief takes the older half of a ring, so that it need not come back soon.";
       return `P${event.p} takes over some of P${event.from_p}'s work, which would otherwise wait.`;
+    case "congestion":
+      if (queue === "global") return "The queues are moving again, so the backlog is no longer needed.";
+      return "The queues have stalled behind goroutines that compute or block, and this may be one. Those that have just woken go first.";
     case "stack":
       return "There was no stack for it before, and now there may be.";
   }
@@ -97,6 +101,8 @@ function whyPicked({ source, from, from_p, p }) {
     case "stolen":
       if (from === "runnext") return `runnext is a thief's last resort: P${from_p} was given a moment to run it, and did not.`;
       return `P${p} had nothing to run, in its own queues or the global one, so it turned to the other Ps.`;
+    case "backlog":
+      return "The backlog is served when nothing has just woken, and first for a quarter of the time.";
     case "seed":
       return "A simulation draws the next goroutine from its seed, so that other seeds try other orders.";
   }
@@ -181,7 +187,7 @@ const SENTENCES = {
     return [`G${e.g} goes ${e.queue === "runnext" ? "into" : "to the back of"} ${to}.`, whyEnqueued(e)];
   },
   pick: (e) => {
-    const verb = e.from !== "global" && e.from_p !== e.p ? "steals" : "takes";
+    const verb = e.from_p !== undefined && e.from_p !== e.p ? "steals" : "takes";
     return [`${who(e)} ${verb} G${e.g} from ${queueName(e.from, e.from_p)}.`, whyPicked(e)];
   },
   no_stack: (e) => [`G${e.g} cannot start, for want of a stack.`, "It waits in no queue until there may be one."],

@@ -6,13 +6,13 @@ const isSimulation = trace.seed !== null;
 
 /** "M2", "sysmon" or "thread". */
 const actorOf = (event) => (event.by === "M" ? `M${event.by_m}` : event.by);
-const queuePlace = (queue, p) => (queue === "global" ? "global" : `${queue}:${p}`);
+const queuePlace = (queue, p) => (p === undefined ? queue : `${queue}:${p}`);
 const NOBODY = new Set();
 
 /** Values in these maps are replaced and never changed, so that a copy can share them. */
 class State {
   constructor(from) {
-    // A place is "global", "runnext:P", "local:P", "parked:REASON", "running:ACTOR" or "hands:ACTOR".
+    // A place is "global", "backlog", "runnext:P", "local:P", "parked:REASON", "running:ACTOR" or "hands:ACTOR".
     this.places = new Map(from?.places);
     this.members = new Map([...(from?.members ?? [])].map(([place, gs]) => [place, new Set(gs)]));
     this.holders = new Map(from?.holders);
