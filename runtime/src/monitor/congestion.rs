@@ -31,13 +31,16 @@ impl CongestionWatch {
         sched.congestion.is_on() && self.last_retake_was_computing && without_p >= sched.ps.len() as isize
     }
 
+    /// Call before the P is passed on. In a flood the backlog then waits for [`CongestionWatch::set_limit`].
     pub(super) fn note_retake(&mut self, sched: &Sched, was_computing: bool, was_urgent: bool, now: Moment) {
         self.last_retake_was_computing = was_computing;
-        if was_urgent && self.is_flood(sched) {
-            // Otherwise each wake-up would cost a retake and a thread.
-            self.paused_until = now + PAUSE;
+        if self.is_flood(sched) {
+            sched.congestion.set_limit(0);
+            if was_urgent {
+                // Otherwise each wake-up would cost a retake and a thread.
+                self.paused_until = now + PAUSE;
+            }
         }
-        self.set_limit(sched, now);
     }
 
     pub(super) fn step(&mut self, sched: &Sched, now: Moment) {
@@ -47,10 +50,6 @@ impl CongestionWatch {
             let waiting = sched.global.len() + sched.ps.iter().map(|p| p.runq.len()).sum::<usize>();
             let between_picks = now.since(start).div_f64((self.span.1 - runs_at_start + 1) as f64);
             self.judge(sched, waiting, between_picks);
-        }
-        self.set_limit(sched, now);
-        if sched.congestion.can_admit() {
-            sched.wake_p();
         }
     }
 
@@ -69,10 +68,20 @@ impl CongestionWatch {
         }
     }
 
-    fn set_limit(&self, sched: &Sched, now: Moment) {
+    /// Decides how many Ps may serve the backlog.
+    pub(super) fn set_limit(&self, sched: &Sched, can_get_threads: bool, now: Moment) {
         if sched.congestion.is_on() {
-            let kept_free = usize::from(self.is_flood(sched) && sched.ps.len() > 1);
-            sched.congestion.set_limit(if now < self.paused_until { 0 } else { sched.ps.len() - kept_free });
+            let limit = match sched.ps.len() {
+                _ if now < self.paused_until => 0,
+                procs if !self.is_flood(sched) => procs,
+                // One P stays free if there are several. So does one M, unless no other can be had.
+                procs if can_get_threads => (procs - 1).max(1).min(sched.threads.available().saturating_sub(1)),
+                procs => (procs - 1).max(1),
+            };
+            sched.congestion.set_limit(limit);
+            if sched.congestion.can_admit() {
+                sched.wake_p();
+            }
         }
     }
 }

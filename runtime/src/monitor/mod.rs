@@ -18,6 +18,7 @@ mod deadlock;
 mod reporter;
 mod retake;
 mod scavenge;
+mod slices;
 mod stuck;
 mod supply;
 
@@ -205,7 +206,9 @@ impl Sysmon {
     /// Returns when there is more to do.
     fn do_chores(&mut self, runs: u64, now: Moment) -> Moment {
         let (sched, stuck) = (&self.sched, self.reports.stuck);
+        slices::restore_if_calm(sched, self.supply.all());
         let next = self.supply.step(sched, self.congestion.is_flood(sched), now);
+        self.congestion.set_limit(sched, sched.is_below_thread_cap() && self.supply.refusal.is_none(), now);
         let next = next.min(self.supply.dismiss_surplus(sched, now)).min(self.scavenger.step(sched, runs, now));
         next.min(self.shortage.step(sched, self.supply.refusal.as_ref(), now, |cause| {
             let sched = sched.clone();
@@ -218,10 +221,13 @@ impl Sysmon {
         for (id, (p, watch)) in self.sched.ps.iter().zip(&mut self.watches).enumerate() {
             let Some(borrower) = p.loan.borrower() else { continue };
             let (sched, m, mut report) = (&self.sched, &self.supply.ms[borrower.get() - 1].0, None);
-            let retakes = sched.sysmon.counters.retakes.get();
             let prepare_report = || report = sched.config.report_retakes.then(|| (self.reports.retake)(m)).flatten();
-            verdict = verdict.max(retake::retake(sched, (id, m), watch, &mut self.congestion, now, prepare_report));
-            if let Some(report) = report.filter(|_| sched.sysmon.counters.retakes.get() > retakes) {
+            let outcome = retake::retake(sched, (id, m), watch, &mut self.congestion, now, prepare_report);
+            verdict = verdict.max(outcome);
+            if outcome == Verdict::RetakenFromComputer {
+                slices::note_computing(sched, m, self.supply.all());
+            }
+            if let Some(report) = report.filter(|_| outcome >= Verdict::RetakenFromComputer) {
                 self.reporter.send(report);
             }
         }
@@ -232,9 +238,12 @@ impl Sysmon {
         self.looks_since_retake =
             if verdict == Verdict::RetakenFromSleeper { 0 } else { self.looks_since_retake.saturating_add(1) };
         // Never twice in a row, or a stream of short system calls would keep sysmon spinning.
-        self.looked_again = verdict == Verdict::LookAgain && !self.looked_again;
+        self.looked_again = matches!(verdict, Verdict::LookAgain | Verdict::RetakenFromComputer) && !self.looked_again;
         self.calm_looks = if verdict == Verdict::Fine { self.calm_looks.saturating_add(1) } else { 0 };
-        if self.calm_looks > CALM_AFTER_LOOKS && !self.sched.congestion.is_on() {
+        if self.congestion.is_flood(&self.sched) && self.sched.idle.has_poller() {
+            // Timers and sockets are in good hands, and among so many threads sysmon has little time of its own.
+            return CALM_PERIOD;
+        } else if self.calm_looks > CALM_AFTER_LOOKS && !self.sched.congestion.is_on() {
             return (self.sched.next_timer() + 2 * TIMER_SLACK).since(now).clamp(LONGEST_PERIOD, CALM_PERIOD);
         }
         let doublings = if self.looked_again { 0 } else { self.looks_since_retake.saturating_sub(ALERT_LOOKS) };

@@ -63,6 +63,7 @@ pub(super) enum Verdict {
     Fine,
     /// Another look soon would tell whether the thread is blocked.
     LookAgain,
+    RetakenFromComputer,
     /// It was blocked, and the next goroutine may well block too.
     RetakenFromSleeper,
 }
@@ -146,7 +147,7 @@ pub(super) fn retake(
     }
     congestion.note_retake(sched, fault == Fault::Computing, demand == Demand::Urgent, now);
     sched.handoff_p_from(m, held);
-    if fault == Fault::Computing { Verdict::LookAgain } else { Verdict::RetakenFromSleeper }
+    if fault == Fault::Computing { Verdict::RetakenFromComputer } else { Verdict::RetakenFromSleeper }
 }
 
 /// How much processor time a goroutine may use, and how long it may take in all, before it loses its P.

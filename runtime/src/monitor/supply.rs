@@ -42,12 +42,15 @@ pub(super) struct Supply {
 }
 
 impl Supply {
+    pub(super) fn all(&self) -> impl Iterator<Item = &M> {
+        self.ms.iter().map(|(m, _)| &**m)
+    }
+
     /// Gets the thread or the stack that is wanted. `keeps_spares` asks for an M beyond those that the Ps need.
     /// Returns when to try again.
     pub(super) fn step(&mut self, sched: &Arc<Sched>, keeps_spares: bool, now: Moment) -> Moment {
         let threads = &sched.threads;
-        let held = threads.locked.load(SeqCst).saturating_add_signed(threads.without_p.load(SeqCst));
-        let lacks_spare = keeps_spares && threads.started.load(SeqCst) <= held + sched.ps.len();
+        let lacks_spare = keeps_spares && threads.available() <= sched.ps.len();
         let needs_thread = threads.starting.load(SeqCst) == 0
             && (lacks_spare || sched.idle.wants_thread())
             && sched.is_below_thread_cap();

@@ -190,6 +190,9 @@ impl Worker<'_> {
     #[cold]
     fn serve_without_p(&mut self, mut g: G, request: Option<Request>) -> Next {
         let without_p = &self.sched.threads.without_p;
+        if self.sched.threads.have_short_slices.load(Relaxed) && g.habit.get() == Habit::Computes {
+            self.m.set_short_slice(true);
+        }
         if let Some(p) = self.sched.idle.take_p() {
             self.sched.record(|| Event::AcquireP { p: p.id });
             without_p.fetch_sub(1, SeqCst);

@@ -37,7 +37,7 @@ pub(crate) struct M {
     p: AtomicUsize,
     g: AtomicPtr<Goroutine>,
     /// The thread that is running its goroutine.
-    pub(crate) probe: Mutex<Option<ThreadProbe>>,
+    probe: Lock<Option<ThreadProbe>>,
     pub(crate) finding: Lock<Option<Finding>>,
     sched_ref: SchedRef,
     mailbox: Mutex<Option<Message>>,
@@ -95,14 +95,14 @@ impl M {
             has_left: AtomicBool::new(false),
             p: AtomicUsize::new(0),
             g: AtomicPtr::default(),
-            probe: Mutex::new(None),
+            probe: Lock::new(None),
             mailbox: Mutex::new(None),
             has_mail: Condvar::new(),
         }
     }
 
     #[inline]
-    pub(super) fn last_p(&self) -> usize {
+    pub(crate) fn last_p(&self) -> usize {
         self.p.load(Relaxed)
     }
 
@@ -140,7 +140,14 @@ impl M {
 
     /// The thread that is running its goroutine.
     pub(crate) fn probe(&self) -> ThreadProbe {
-        self.probe.lock().ok().and_then(|probe| *probe).expect("an M sets its probe before it takes a P")
+        self.probe.lock().expect("an M sets its probe before it takes a P")
+    }
+
+    /// Does nothing if the thread has ended, since its id may have gone to another process.
+    pub(crate) fn set_short_slice(&self, is_short: bool) {
+        // The thread takes this lock after it has said that it is leaving, and before it ends.
+        let probe = self.probe.lock();
+        probe.filter(|_| !self.has_left.load(Relaxed)).into_iter().for_each(|probe| probe.set_short_slice(is_short));
     }
 
     /// What the goroutine has done with `run` so far. Waiting for a processor is not held against it.
@@ -175,7 +182,7 @@ impl M {
     }
 
     pub(super) fn watch_this_thread(&self) {
-        *self.probe.lock().expect("nothing panics under this lock") = Some(ThreadProbe::of_this_thread());
+        *self.probe.lock() = Some(ThreadProbe::of_this_thread());
     }
 
     /// The goroutine that is running here. Another thread needs an `Inspector` to read it.
@@ -258,12 +265,24 @@ pub(crate) struct ThreadCount {
     pub(crate) locked: AtomicUsize,
     /// Inside a goroutine whose P has been taken. It may dip below zero for a moment.
     pub(crate) without_p: AtomicIsize,
+    /// Whether the Ms that are not computing have asked the kernel for short time slices: see `monitor::slices`.
+    pub(crate) have_short_slices: AtomicBool,
+}
+
+impl ThreadCount {
+    /// How many Ms have a P, or could take one.
+    pub(crate) fn available(&self) -> usize {
+        let held =
+            (self.locked.load(SeqCst) + self.starting.load(SeqCst)).saturating_add_signed(self.without_p.load(SeqCst));
+        self.started.load(SeqCst).saturating_sub(held)
+    }
 }
 
 impl Sched {
     /// For an M that ends before its runtime. Another may be needed in its place.
     pub(super) fn vacate(&self, m: &M) {
         m.has_left.store(true, Relaxed);
+        drop(m.probe.lock());
         self.threads.vacant.push(m.id);
         self.threads.started.fetch_sub(1, SeqCst);
         self.sysmon.wake();

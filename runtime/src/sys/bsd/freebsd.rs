@@ -23,6 +23,9 @@ impl ThreadProbe {
         self.0.read()
     }
 
+    /// The kernel has no such setting.
+    pub(crate) fn set_short_slice(self, _is_short: bool) {}
+
     /// Never can: a thread is signalled by its `pthread_t`, which must not be used once it has ended.
     pub(crate) fn poke(self) -> bool {
         false

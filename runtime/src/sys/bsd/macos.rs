@@ -37,6 +37,9 @@ impl ThreadProbe {
         duration(user_time) + duration(system_time)
     }
 
+    /// The kernel has no such setting.
+    pub(crate) fn set_short_slice(self, _is_short: bool) {}
+
     /// Never can: a thread is signalled by its `pthread_t`, which must not be used once it has ended.
     pub(crate) fn poke(self) -> bool {
         false
