@@ -37,9 +37,9 @@ pub use gopark_http as http;
 #[doc(inline)]
 pub use gopark_net as net;
 pub use gopark_runtime::{
-    Builder, Chan, GoBuilder, Handle, JoinHandle, Kind, LocalKey, OsThreadLock, Receiver, Runtime, Scope,
-    ScopedJoinHandle, Sender, Stats, alloc, block_on, blocking, chan, context, debug, defer, go, goroutine_id,
-    goroutine_local, lock_os_thread, run, scope, select, sim, sync, time, with_os_thread, yield_now,
+    Builder, Chan, GoBuilder, Handle, JoinError, JoinFuture, JoinHandle, Kind, LocalKey, OsThreadLock, Receiver,
+    Runtime, Scope, ScopedJoinHandle, Sender, Stats, alloc, block_on, blocking, chan, context, debug, defer, go,
+    goroutine_id, goroutine_local, lock_os_thread, run, scope, select, sim, sync, time, with_os_thread, yield_now,
 };
 
 #[cfg(doctest)]

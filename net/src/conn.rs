@@ -1,6 +1,7 @@
 //! The `Conn` trait, and its type-erased handle.
 
 use crate::Addr;
+use crate::forward::Erased;
 use std::any::Any;
 use std::fmt;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
@@ -10,7 +11,8 @@ use std::time::Instant;
 
 /// A connection of any kind: a socket, an in-memory pipe, or a layer over another `Conn`.
 ///
-/// Every method takes `&self` and may park. An implementation lets one goroutine read while another
+/// Every method takes `&self` and may park, though [`AnyConn`] makes a wait in a deadline setter or the destructor block
+/// the thread. An implementation lets one goroutine read while another
 /// writes, and lets `close` and the deadlines end a call that is already parked. Wrap it in an
 /// [`AnyConn`] to clone it, or to use it as `Read` and `Write`.
 ///
@@ -107,14 +109,14 @@ pub fn closed_error() -> io::Error {
 /// # io::Result::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct AnyConn(Arc<dyn Conn>);
+pub struct AnyConn(Erased<dyn Conn>);
 
 stream_by_value!(AnyConn);
 
 impl AnyConn {
     /// Erases the type of `conn`. An `AnyConn` is not wrapped a second time.
     pub fn new(conn: impl Conn) -> AnyConn {
-        (&conn as &dyn Any).downcast_ref().cloned().unwrap_or_else(|| AnyConn(Arc::new(conn)))
+        (&conn as &dyn Any).downcast_ref().cloned().unwrap_or_else(|| AnyConn(Erased::new(Arc::new(conn))))
     }
 
     /// The connection inside, if it is a `C`.
@@ -136,18 +138,21 @@ impl AnyConn {
         fn local_addr() -> Addr;
         /// The address of the other end.
         fn peer_addr() -> Addr;
+    }
+
+    forward_without_parking! {
         /// Sets the read and the write deadline.
-        fn set_deadline(at: Option<Instant>) -> ();
+        fn set_deadline(at: Option<Instant>);
         /// Sets the moment after which every read gives `TimedOut`. `None` removes it.
-        fn set_read_deadline(at: Option<Instant>) -> ();
+        fn set_read_deadline(at: Option<Instant>);
         /// Sets the moment after which every write gives `TimedOut`. `None` removes it.
-        fn set_write_deadline(at: Option<Instant>) -> ();
+        fn set_write_deadline(at: Option<Instant>);
     }
 }
 
 impl From<Arc<dyn Conn>> for AnyConn {
     fn from(conn: Arc<dyn Conn>) -> AnyConn {
-        AnyConn(conn)
+        AnyConn(Erased::new(conn))
     }
 }
 

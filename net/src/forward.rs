@@ -1,5 +1,8 @@
 //! Implementing `Conn` and `Listener` for a type from the methods that it already has.
 
+use std::ops::Deref;
+use std::sync::Arc;
+
 /// Methods of an erased handle that only pass through to what it holds.
 macro_rules! forward {
     ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
@@ -8,6 +11,47 @@ macro_rules! forward {
             self.0.$name($($argument),*)
         }
     )*};
+}
+
+/// Like `forward!`, for methods that promise not to park, whatever the user's type does.
+macro_rules! forward_without_parking {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        $(#[$doc])*
+        /// Never parks.
+        pub fn $name(&self, $($argument: $type),*) -> std::io::Result<()> {
+            gopark_runtime::fd::may_block(|| self.0.$name($($argument),*))
+        }
+    )*};
+}
+
+/// A handle to a user's value, whose destructor may wait. Dropping a handle never parks, so that blocks the thread.
+pub(crate) struct Erased<T: ?Sized>(Option<Arc<T>>);
+
+impl<T: ?Sized> Erased<T> {
+    pub(crate) fn new(value: Arc<T>) -> Self {
+        Erased(Some(value))
+    }
+}
+
+impl<T: ?Sized> Clone for Erased<T> {
+    fn clone(&self) -> Self {
+        Erased(self.0.clone())
+    }
+}
+
+impl<T: ?Sized> Deref for Erased<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("it is there until the drop")
+    }
+}
+
+impl<T: ?Sized> Drop for Erased<T> {
+    fn drop(&mut self) {
+        gopark_runtime::fd::may_block(|| self.0 = None);
+    }
 }
 
 /// Lets a context close a type that has a `close` of its own.

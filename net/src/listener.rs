@@ -1,5 +1,6 @@
 //! The `Listener` trait, and its type-erased handle.
 
+use crate::forward::Erased;
 use crate::{Addr, AnyConn};
 use gopark_runtime::{blocking, fd::may_block};
 use std::any::Any;
@@ -38,14 +39,17 @@ pub trait Listener: Any + Send + Sync {
 /// # std::io::Result::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct AnyListener(Arc<dyn Listener>, Option<Arc<SocketFile>>);
+pub struct AnyListener(Erased<dyn Listener>, Option<Arc<SocketFile>>);
 
 listener_trait!(AnyListener);
 
 impl AnyListener {
     /// Erases the type of `listener`. An `AnyListener` is not wrapped a second time.
     pub fn new(listener: impl Listener) -> AnyListener {
-        (&listener as &dyn Any).downcast_ref().cloned().unwrap_or_else(|| AnyListener(Arc::new(listener), None))
+        (&listener as &dyn Any)
+            .downcast_ref()
+            .cloned()
+            .unwrap_or_else(|| AnyListener(Erased::new(Arc::new(listener)), None))
     }
 
     /// The listener inside, if it is an `L`.
@@ -77,14 +81,17 @@ impl AnyListener {
         fn accept() -> (AnyConn, Addr);
         /// The address that it listens on.
         fn local_addr() -> Addr;
+    }
+
+    forward_without_parking! {
         /// Sets the moment after which `accept` gives `TimedOut`, one that is parked included.
-        fn set_deadline(at: Option<Instant>) -> ();
+        fn set_deadline(at: Option<Instant>);
     }
 }
 
 impl From<Arc<dyn Listener>> for AnyListener {
     fn from(listener: Arc<dyn Listener>) -> AnyListener {
-        AnyListener(listener, None)
+        AnyListener(Erased::new(listener), None)
     }
 }
 

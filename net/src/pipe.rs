@@ -99,17 +99,17 @@ impl Pipe {
         self.local_addr()
     }
 
-    /// Sets the read and the write deadline. Parks.
+    /// Sets the read and the write deadline.
     pub fn set_deadline(&self, at: Option<Instant>) -> io::Result<()> {
         self.set_read_deadline(at).and_then(|()| self.set_write_deadline(at))
     }
 
-    /// Sets the moment after which every read gives `TimedOut`, one that is parked included. Parks.
+    /// Sets the moment after which every read gives `TimedOut`, one that is parked included.
     pub fn set_read_deadline(&self, at: Option<Instant>) -> io::Result<()> {
         self.0.check_open().map(|()| self.0.incoming.reader.set_deadline(at))
     }
 
-    /// Sets the moment after which every write gives `TimedOut`, or a short count if it has sent something. Parks.
+    /// Sets the moment after which every write gives `TimedOut`, or a short count if it has sent something.
     pub fn set_write_deadline(&self, at: Option<Instant>) -> io::Result<()> {
         self.0.check_open().map(|()| self.0.outgoing.writer.set_deadline(at))
     }
@@ -259,7 +259,8 @@ impl Side {
     }
 
     fn set_deadline(&self, at: Option<Instant>) {
-        *self.deadline.lock() = at;
+        // The lock is held for a few instructions, and setting a deadline never parks.
+        gopark_runtime::fd::may_block(|| *self.deadline.lock() = at);
         self.wake();
     }
 }

@@ -5,9 +5,9 @@ use std::env::{self, VarError};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 use std::time::Duration;
-use std::{io, thread};
+use std::{fmt, io, thread};
 
 /// Far above any machine's cores, and low enough that a slip of the keyboard is refused.
 const MOST_PROCS: usize = 4096;
@@ -78,6 +78,7 @@ pub(crate) struct Config {
     pub(crate) fallback_reason: Option<&'static str>,
     pub(crate) exit_on_panic: bool,
     pub(crate) detect_deadlock: bool,
+    pub(crate) on_deadlock: Option<OnDeadlock>,
     pub(crate) dump_on_sigquit: bool,
     pub(crate) report_retakes: bool,
     pub(crate) trace_file: Option<PathBuf>,
@@ -86,6 +87,20 @@ pub(crate) struct Config {
     pub(crate) seed: Option<u64>,
     pub(crate) debug: DebugSwitches,
 }
+
+/// Is given the dump.
+#[derive(Clone)]
+pub(crate) struct OnDeadlock(pub(crate) Arc<dyn Fn(&str) + Send + Sync>);
+
+impl fmt::Debug for OnDeadlock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("OnDeadlock")
+    }
+}
+
+// Its panics are caught, and the builder stays usable inside `catch_unwind`.
+impl std::panic::RefUnwindSafe for OnDeadlock {}
+impl std::panic::UnwindSafe for OnDeadlock {}
 
 impl Config {
     /// Of the environment it heeds only what chooses between the system's paths, and the number of Ps.
@@ -105,6 +120,7 @@ impl Config {
             fallback_reason,
             exit_on_panic: false,
             detect_deadlock: false,
+            on_deadlock: None,
             dump_on_sigquit: false,
             report_retakes: false,
             trace_file: None,

@@ -10,13 +10,15 @@
 //!    abandoned stack may point into. In the lean mode that is all of them.
 #![allow(unsafe_code)]
 
+use crate::clock::Moment;
 use crate::sched::m::{CurrentM, M, Message};
-use crate::sched::{Sched, Status, Task};
+use crate::sched::{Goroutine, Sched, Status, Task};
 use crate::timer::Target;
 use crate::trace::Fault;
-use crate::{netpoll, sys};
+use crate::wait::{Slot, WaitReason, park_on};
+use crate::{netpoll, observe, sys};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Arc, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{mem, ptr, thread};
@@ -35,6 +37,25 @@ pub(crate) enum Progress {
     Settled {
         some_are_running: bool,
     },
+}
+
+/// Parks until the runtime has no goroutine, or until `deadline`.
+pub(crate) fn wait_for_goroutines(sched: &Sched, deadline: Moment) {
+    let slot = sched.world.owner.get_or_init(Slot::prepared);
+    sched.sysmon.wake();
+    park_on(slot, WaitReason::Join, deadline);
+}
+
+/// sysmon's side of [`wait_for_goroutines`]. It calls this at each look, and before it sleeps.
+pub(crate) fn tell_owner_if_empty(sched: &Sched) {
+    // The count leaves out a goroutine that is dropping its result.
+    if let Some(slot) = sched.world.owner.get()
+        && observe::stats(sched).goroutines == 0
+        && survivors(sched) == (false, false)
+        && observe::stats(sched).goroutines == 0
+    {
+        slot.notify();
+    }
 }
 
 pub(crate) fn shut_down(sched: &Sched, sysmon: SysmonThread) {
@@ -144,9 +165,7 @@ fn collect_ps(sched: &Sched, ms: &[(Arc<M>, Option<JoinHandle<()>>)]) {
 /// Returns the closures of the goroutines that never started.
 fn stop_world(sched: &Sched) -> Vec<Task> {
     let mut unstarted = Vec::new();
-    let mut is_stopped = sched.world.is_stopped.write().unwrap_or_else(PoisonError::into_inner);
-    *is_stopped = true;
-    sched.gs.for_each(|g| {
+    let abandon = |g: &Goroutine| {
         if !matches!(g.status(), Status::Dead | Status::Running) {
             // SAFETY: it is not running, and there is no P to run it with.
             unsafe {
@@ -156,7 +175,8 @@ fn stop_world(sched: &Sched) -> Vec<Task> {
             // An M that is kept for it is on no list of sleepers, and must retire like the rest.
             g.locked_m.take().inspect(|m| m.send(Message::Stop));
         }
-    });
+    };
+    sched.world.stop(|| sched.gs.for_each(abandon));
     unstarted
 }
 

@@ -16,8 +16,10 @@ mod failures;
 mod groups;
 #[path = "../support/heap.rs"]
 mod heap;
+mod joins;
 mod locks;
 mod model;
+mod pacing;
 mod review;
 mod scopes;
 mod select;

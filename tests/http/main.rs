@@ -13,6 +13,8 @@ mod connections;
 mod fixtures;
 mod http2;
 mod limits;
+#[cfg(target_os = "linux")]
+mod memory;
 mod mishaps;
 mod mux;
 mod serving;

@@ -9,8 +9,8 @@ use gopark::{Chan, JoinHandle, Runtime, debug};
 use std::hint::black_box;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{fs, io, iter, thread};
-use support::process::memory;
+use std::{fs, iter, thread};
+use support::process::{is_readable, mapping_limit, memory};
 use support::{alone, in_child, runtime, settle, wait_until};
 
 const DEEP: usize = 200 << 10;
@@ -45,21 +45,6 @@ fn nine_tenths_return_in_ten_seconds(before: usize, peak: usize) {
         assert!(start.elapsed() < Duration::from_secs(10), "{before} -> {peak} -> {} bytes", memory("VmRSS"));
         thread::sleep(Duration::from_millis(50));
     }
-}
-
-fn mapping_limit() -> usize {
-    fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap()
-}
-
-/// Whether the kernel can read the byte at `address`. It answers for a guard with an error, not a signal.
-fn is_readable(address: usize) -> bool {
-    let mut byte = 0u8;
-    let local = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    let remote = libc::iovec { iov_base: address as *mut _, iov_len: 1 };
-    // SAFETY: the one byte that is written is `byte`.
-    let is_read = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) } == 1;
-    assert!(is_read || io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT));
-    is_read
 }
 
 /// Checks that the caller, which is in the top page of a stack of the default size, has a guard below it.
@@ -169,4 +154,58 @@ fn a_parked_goroutine_gives_back_the_pages_below_it_and_keeps_those_in_use() {
         release(still_deep);
         release(once_deep);
     });
+}
+
+#[test]
+fn the_memory_of_a_burst_is_given_back_under_light_traffic() {
+    alone(|| {
+        let runtime = runtime(2);
+        let before = memory("VmRSS");
+        let parked = park_many(&runtime, 2000, go_deep);
+        let peak = memory("VmRSS");
+        release(parked);
+        // Half of the stacks are kept by goroutines that often wake, and the rest go from one short life to the next.
+        let tick = || time::sleep(Duration::from_millis(100));
+        (0..1000).for_each(|_| drop(runtime.go(move || wait_until(|| (tick(), false).1))));
+        runtime.go(move || {
+            wait_until(|| {
+                (0..1000).map(|_| gopark::go(tick)).collect::<Vec<_>>().into_iter().any(|it| it.join().is_err())
+            })
+        });
+        nine_tenths_return_in_ten_seconds(before, peak);
+    });
+}
+
+#[test]
+fn more_goroutines_than_there_can_be_threads_all_get_one_in_the_end() {
+    let crowd = || {
+        let (runtime, gate) = (Runtime::thread_per_goroutine().unwrap(), Chan::<()>::new(0));
+        let all: Vec<_> = iter::repeat_n(gate.receiver(), 16_000).map(|gate| runtime.go(move || gate.recv())).collect();
+        wait_until(|| matches!(runtime.stats(), stats if stats.global_queue + stats.local_queues == 0));
+        gate.close();
+        all.into_iter().for_each(|goroutine| assert_eq!(goroutine.join().unwrap(), None));
+    };
+    let output = in_child(|child| child, crowd);
+    let text = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && text.lines().count() <= 1, "{}: {text}", output.status);
+    assert!(mapping_limit() > 65_530 || text.contains("waiting for threads"), "{text}");
+}
+
+/// It needs root, two processors, and a cgroup file system that it may write to.
+#[test]
+fn a_quota_of_one_and_a_half_processors_gives_two_ps() {
+    let is_v1 = fs::exists("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").unwrap();
+    let (root, quota) = if is_v1 { ("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us") } else { ("/sys/fs/cgroup", "cpu.max") };
+    let group = format!("{root}/gopark-test-quota");
+    let output = in_child(
+        |child| child.env_remove("GOPARK_MAXPROCS"),
+        || {
+            fs::create_dir_all(&group).unwrap();
+            fs::write(format!("{group}/{quota}"), "150000").unwrap();
+            fs::write(format!("{group}/cgroup.procs"), std::process::id().to_string()).unwrap();
+            assert_eq!(Runtime::new().unwrap().stats().procs, 2);
+        },
+    );
+    let _ = fs::remove_dir(group);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

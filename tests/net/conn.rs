@@ -92,3 +92,56 @@ fn a_listener_of_the_users_own_works_behind_the_handle() {
     listener.clone().close().unwrap();
     assert!(is_closed(&listener.incoming().next().unwrap().unwrap_err()));
 }
+
+/// A connection whose deadline setters and destructor wait.
+struct Waits;
+
+impl Waits {
+    fn wait(&self) -> io::Result<()> {
+        time::sleep(time::Duration::from_millis(1));
+        Ok(())
+    }
+}
+
+impl Drop for Waits {
+    fn drop(&mut self) {
+        self.wait().unwrap();
+    }
+}
+
+impl Conn for Waits {
+    fn read(&self, _: &mut [u8]) -> io::Result<usize> {
+        Ok(0)
+    }
+    fn write(&self, _: &[u8]) -> io::Result<usize> {
+        Ok(0)
+    }
+    fn close(&self) -> io::Result<()> {
+        Ok(())
+    }
+    fn local_addr(&self) -> io::Result<Addr> {
+        Err(Unsupported.into())
+    }
+    fn peer_addr(&self) -> io::Result<Addr> {
+        Err(Unsupported.into())
+    }
+    fn set_read_deadline(&self, _: Option<time::Instant>) -> io::Result<()> {
+        self.wait()
+    }
+    fn set_write_deadline(&self, _: Option<time::Instant>) -> io::Result<()> {
+        self.wait()
+    }
+}
+
+#[test]
+fn setting_a_deadline_and_dropping_a_handle_never_park() {
+    let runtime = crate::support::build(gopark::Runtime::builder().procs(1).max_threads(1));
+    crate::support::watchdog(|| {
+        runtime.run(|| {
+            let (conn, other) = (AnyConn::new(Waits), gopark::go(|| ()));
+            conn.set_deadline(None).and(conn.set_read_deadline(None)).and(conn.set_write_deadline(None)).unwrap();
+            drop(conn);
+            assert!(!other.is_finished());
+        });
+    });
+}

@@ -1,9 +1,10 @@
 //! Starting a process, what the kernel says about one, and its limit on open files.
 
 use std::ffi::OsStr;
+use std::os::fd::AsRawFd;
 use std::process::{self, Command};
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, io};
 
 /// Runs a program that was built for the tests' own target. qemu-user does not follow an `exec` by itself.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
@@ -97,4 +98,29 @@ pub fn memory(field: &str) -> usize {
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10
+}
+
+/// Whether the kernel can read the byte at `address`. It answers for a guard with an error, not a signal.
+#[inline(never)] // It reads errno.
+pub fn is_readable(address: usize) -> bool {
+    let (_reader, writer) = io::pipe().unwrap();
+    // SAFETY: only the kernel reads the address, and it checks it.
+    let is_read = unsafe { libc::write(writer.as_raw_fd(), address as *const _, 1) } == 1;
+    assert!(is_read || io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT));
+    is_read
+}
+
+pub fn mapping_limit() -> usize {
+    fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap()
+}
+
+/// Lets the address space grow by `bytes` more, or with `None` as far as it may.
+pub fn allow_address_space(bytes: Option<u64>) {
+    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limits` is valid for the write and the read.
+    unsafe {
+        assert_eq!(libc::getrlimit(libc::RLIMIT_AS, &mut limits), 0);
+        limits.rlim_cur = bytes.map_or(limits.rlim_max, |bytes| memory("VmSize") as u64 + bytes);
+        assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &limits), 0);
+    }
 }

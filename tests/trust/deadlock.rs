@@ -249,3 +249,14 @@ fn the_threads_of_an_idle_ring_do_not_hide_a_deadlock() {
         })
     });
 }
+
+#[test]
+fn a_callback_is_given_each_deadlock_and_may_end_it() {
+    ends_with(0, &[], || {
+        let dumps = Chan::new(0);
+        let sender = dumps.sender();
+        let builder = gopark::Runtime::builder().on_deadlock(move |dump| sender.send(dump.to_owned()).unwrap());
+        let runtime = crate::support::build(builder);
+        (0..2).for_each(|_| assert!(runtime.run(|| dumps.recv()).unwrap().contains("\"main\" [chan receive")));
+    });
+}

@@ -4,7 +4,7 @@ use crate::support::child::{endings, ends_with, killed_by, runtime, say};
 use crate::support::{self, on_all_procs, wait_until};
 use gopark::net::TcpListener;
 use gopark::time::{self, Duration};
-use gopark::{Chan, GoBuilder, Receiver, Runtime, blocking, debug, go, yield_now};
+use gopark::{Chan, GoBuilder, Handle, Receiver, Runtime, blocking, debug, go, yield_now};
 use std::hint::black_box;
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsRawFd;
@@ -163,20 +163,27 @@ fn sigquit_is_left_alone_by_default() {
     });
 }
 
+/// Blocks until no P is in use, and says whether that took a retake. On a slow machine its P may have gone before.
+#[inline(never)]
+fn block_until_retaken(runtime: &Handle) -> bool {
+    let before = runtime.stats();
+    while runtime.stats().idle_procs < before.procs {
+        thread::sleep(Duration::from_millis(30));
+    }
+    runtime.stats().retakes > before.retakes
+}
+
 /// Has one goroutine lose its P inside `blocking`, and then one outside. Returns the number of retakes.
 fn lose_two_ps(runtime: Runtime) -> u64 {
     let (handle, (has_lost_it, lost)) = (runtime.handle(), mpsc::channel());
-    // Says whether the P went during the call. On a slow machine it may have gone before.
-    let block = move || {
-        let before = handle.stats();
-        while handle.stats().idle_procs < before.procs {
-            thread::sleep(Duration::from_millis(30));
+    runtime.run(|| while !blocking(|| block_until_retaken(&handle)) {});
+    let rude = move || {
+        while !block_until_retaken(&handle) {
+            yield_now();
         }
-        handle.stats().retakes > before.retakes
+        has_lost_it.send(()).unwrap();
+        time::sleep(Duration::MAX);
     };
-    let announced = block.clone();
-    runtime.go(move || while !blocking(&announced) {}).join().unwrap();
-    let rude = move || (block(), has_lost_it.send(()), time::sleep(Duration::MAX));
     GoBuilder::new().name("rude").go_on(&runtime.handle(), rude).unwrap();
     lost.recv().unwrap();
     let handle = runtime.handle();
@@ -217,5 +224,82 @@ fn the_counters_follow_goroutines_and_stacks() {
         assert_eq!((stats.goroutines, stats.stacks, stats.stack_bytes), (100, 100, 100 * (256 << 10)));
         chan.close();
         wait_until(|| runtime.stats().goroutines == 0);
+    });
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux's report has the stack")]
+fn the_report_of_a_retake_shows_the_call_that_blocked() {
+    #[inline(never)]
+    fn wait_unannounced(released: &mpsc::Receiver<()>) {
+        black_box(released.recv()).unwrap();
+    }
+    ends_with(0, &[], || {
+        let (runtime, (release, released)) = (support::build(Runtime::builder().report_retakes(true)), mpsc::channel());
+        // An early retake shows some other call, so it blocks again each time that it is released.
+        thread::spawn(move || {
+            while release.send(()).is_ok() {
+                thread::sleep(Duration::from_millis(200))
+            }
+        });
+        await_on_stderr("wait_unannounced", || {
+            runtime.go(move || {
+                loop {
+                    wait_unannounced(&released);
+                    yield_now();
+                }
+            });
+        });
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_dump_needs_no_room_on_the_stack_that_it_reads() {
+    const STACK: usize = 64 << 10;
+
+    /// Yields below `limit`, in frames so small that it ends up very near it.
+    #[inline(never)]
+    fn yield_below(limit: usize, stop: &AtomicBool) {
+        if black_box(&raw const limit).addr() > limit {
+            return (yield_below(limit, stop), black_box(())).0;
+        }
+        while !stop.load(Relaxed) {
+            yield_now();
+        }
+    }
+
+    ends_with(0, &[], || {
+        static STOP: AtomicBool = AtomicBool::new(false);
+        support::build(Runtime::builder().procs(1).stack_size(STACK)).run(|| {
+            // SAFETY: `sysconf` has no precondition.
+            let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+            let room = if cfg!(debug_assertions) { 900 } else { 250 };
+            let deep = go(move || {
+                let bottom = (1..).map(|pages| black_box(&raw const page).addr() / page * page - pages * page);
+                let guard = { bottom }.find(|&address| !support::process::is_readable(address)).unwrap();
+                yield_below(guard + page + room, &STOP);
+            });
+            wait_until(|| debug::dump().contains("too full to be read"));
+            STOP.store(true, Relaxed);
+            deep.join().unwrap();
+        });
+    });
+}
+
+#[test]
+fn the_frames_are_the_users_own_with_their_files_and_lines() {
+    on_all_procs(|| {
+        let chan = Chan::new(0);
+        let receiver = chan.receiver();
+        go(move || wait_at_depth(black_box(1), &receiver));
+        let dump = settled_dump();
+        let frames: Vec<_> = entry(&dump, "wait_at_depth").lines().skip(1).collect();
+        let plumbing =
+            ["corosensei", "backtrace", "panicking.rs", "ops/function.rs", "/sched/", "/wait/", "catch_unwind"];
+        assert!(!frames.iter().any(|line| plumbing.iter().any(|word| line.contains(word))), "{dump}");
+        let has_lines = frames.iter().any(|line| line.contains(" at "));
+        assert_eq!(frames.iter().any(|line| line.contains("tests/trust/dump.rs:")), has_lines, "{dump}");
+        chan.close();
     });
 }

@@ -1,7 +1,8 @@
 //! Running out of threads, descriptors and address space, and being interrupted by signals.
 
 use crate::support::child::{endings, ends_with, runtime};
-use crate::support::{self, process, settle, wait_until};
+use crate::support::process::{self, allow_address_space};
+use crate::support::{self, settle, wait_until};
 use gopark::net::{TcpListener, TcpStream};
 use gopark::time::{self, Duration, Instant};
 use gopark::{Chan, Runtime, blocking, go};
@@ -11,17 +12,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Barrier};
 use std::{fs, iter, mem, ptr, thread};
 
-/// Lets the address space grow by `bytes` more, or with `None` as far as it may.
-fn allow_address_space(bytes: Option<u64>) {
-    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limits` is valid for the write and the read.
-    unsafe {
-        assert_eq!(libc::getrlimit(libc::RLIMIT_AS, &mut limits), 0);
-        limits.rlim_cur = bytes.map_or(limits.rlim_max, |bytes| process::memory("VmSize") as u64 + bytes);
-        assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &limits), 0);
-    }
-}
-
 #[test]
 fn the_thread_cap_holds_and_all_work_ends() {
     ends_with(0, &[], || {
@@ -30,7 +20,7 @@ fn the_thread_cap_holds_and_all_work_ends() {
         let start = |number| runtime.go(move || (if number % 2 == 0 { blocking(nap) } else { nap() }, number).1);
         let all: Vec<_> = (0..60).map(start).collect();
         assert!(all.into_iter().map(|goroutine| goroutine.join().unwrap()).eq(0..60));
-        // Ms never exit, so this is the most that there were. The other two are sysmon and this one.
+        // The other two are sysmon and this one.
         let harness = usize::from(!cfg!(target_os = "linux"));
         assert!(runtime.stats().threads <= 6 && process::threads() <= 6 + 2 + harness);
         assert!(runtime.stats().threads > 1);
@@ -132,6 +122,44 @@ fn with_no_room_for_a_thread_work_waits_and_then_goes_on() {
         allow_address_space(None);
         all.into_iter().for_each(|goroutine| _ = goroutine.join().unwrap());
     });
+}
+
+/// Takes all but about `spare` of the mappings that the process may have, until the result is called.
+#[cfg(target_os = "linux")]
+fn hoard_mappings(spare: usize) -> impl FnOnce() {
+    // SAFETY: the calls change only a new mapping, which nothing else uses.
+    unsafe {
+        let (page, limit) = (libc::sysconf(libc::_SC_PAGESIZE) as usize, process::mapping_limit());
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        let hoard = libc::mmap(ptr::null_mut(), (limit + 2) * page, libc::PROT_NONE, flags, -1, 0);
+        let split = |&nth: &usize| libc::mprotect(hoard.add(nth * page), page, libc::PROT_READ) == 0;
+        assert!((1..limit).step_by(2).take_while(split).count() < limit / 2);
+        libc::munmap(hoard, spare * page);
+        move || _ = libc::munmap(hoard.add(spare * page), (limit + 2 - spare) * page)
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn with_no_mappings_for_threads_work_waits_and_one_message_names_the_limit() {
+    let exhaust = || {
+        let (runtime, gate) = (Runtime::thread_per_goroutine().unwrap(), Chan::<()>::new(0));
+        runtime.run(|| {
+            let give_back = hoard_mappings(300);
+            let all: Vec<_> = iter::repeat_n(gate.receiver(), 200).map(|gate| go(move || gate.recv())).collect();
+            // Every thread is soon kept by a parked goroutine, and yet this one goes on being woken.
+            wait_until(|| gopark::Handle::current().unwrap().stats().global_queue == 0);
+            (0..20).for_each(|_| time::sleep(Duration::from_millis(5)));
+            assert!(gopark::Handle::current().unwrap().stats().threads < 200);
+            gate.close();
+            all.into_iter().for_each(|goroutine| assert_eq!(goroutine.join().unwrap(), None));
+            give_back();
+        });
+    };
+    for ending in endings(&[], exhaust) {
+        ending.expect(0, &["gopark: goroutines are waiting for threads: ", "vm.max_map_count"]);
+        assert_eq!(ending.text.lines().count(), 1, "{}", ending.text);
+    }
 }
 
 static INTERRUPTIONS: AtomicUsize = AtomicUsize::new(0);

@@ -9,6 +9,7 @@ mod deadlock;
 mod dump;
 mod exhaustion;
 mod faults;
+mod overload;
 mod stuck;
 #[cfg(target_os = "linux")]
 mod tlscheck;

@@ -31,3 +31,8 @@ pub fn report(message: std::fmt::Arguments<'_>) {
     let _may_block = goroutine::stay_on_thread();
     crate::report(message);
 }
+
+/// Whether goroutines of the caller's runtime are waiting for stacks, so that a new one might wait for long.
+pub fn is_short_of_stacks() -> bool {
+    crate::sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.has_stackless()))
+}

@@ -1,7 +1,7 @@
 //! `Builder`: a runtime's options.
 #![allow(unsafe_code)]
 
-use crate::config::{self, Config, DebugSwitches};
+use crate::config::{self, Config, DebugSwitches, OnDeadlock};
 use crate::sched::Director;
 use crate::{Kind, Runtime, stack, sys};
 use std::io;
@@ -27,6 +27,7 @@ pub struct Builder {
     max_threads: usize,
     exit_on_panic: bool,
     detect_deadlock: bool,
+    on_deadlock: Option<OnDeadlock>,
     dump_on_sigquit: bool,
     report_retakes: bool,
     raise_open_file_limit: bool,
@@ -46,6 +47,7 @@ impl Builder {
             max_threads: config::MAX_THREADS,
             exit_on_panic: false,
             detect_deadlock: true,
+            on_deadlock: None,
             dump_on_sigquit: false,
             report_retakes: false,
             raise_open_file_limit: true,
@@ -59,8 +61,11 @@ impl Builder {
 
     /// The number of Ps, which is how many goroutines are scheduled at once: from 1 to 4,096.
     ///
-    /// The default is `GOPARK_MAXPROCS`, or else the processors that the CPU affinity and the cgroup
-    /// quota allow.
+    /// The default is `GOPARK_MAXPROCS`, or else the processors that the CPU affinity allows. As in Go, a cgroup's
+    /// quota lowers that, but is rounded up and gives at least 2.
+    ///
+    /// It does not bound the use of processors: a goroutine that computes without a call that parks loses its P, and
+    /// runs on beside the others. A [`Semaphore`](crate::sync::Semaphore) around such work does bound it.
     #[doc(alias = "GOMAXPROCS")]
     pub fn procs(self, n: usize) -> Self {
         Builder { procs: Some(n), ..self }
@@ -77,8 +82,8 @@ impl Builder {
 
     /// The most Ms that may be started. The default is 10,000.
     ///
-    /// At the cap, work waits until a thread is free, and after 3 seconds a report says so. Threads that are kept by parked goroutines, as
-    /// under [`lock_os_thread`](crate::lock_os_thread), do not count.
+    /// At the cap, work waits until a thread is free, and after 3 seconds a report says so. Threads that are kept by
+    /// parked goroutines, as under [`lock_os_thread`](crate::lock_os_thread), do not count.
     #[doc(alias = "SetMaxThreads")]
     pub fn max_threads(self, n: usize) -> Self {
         Builder { max_threads: n, ..self }
@@ -97,14 +102,27 @@ impl Builder {
         Builder { detect_deadlock: detect, ..self }
     }
 
+    /// Calls `f` with the dump when this runtime finds a deadlock, in place of printing it and exiting. `f` runs on a
+    /// plain thread, once for each deadlock. It may exit, or end the deadlock by closing a channel or cancelling.
+    ///
+    /// ```
+    /// let builder = gopark::Runtime::builder().on_deadlock(|dump| {
+    ///     eprintln!("{{\"level\": \"fatal\", \"deadlock\": {dump:?}}}");
+    ///     std::process::exit(70);
+    /// });
+    /// ```
+    pub fn on_deadlock(self, f: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Builder { on_deadlock: Some(OnDeadlock(Arc::new(f))), ..self }
+    }
+
     /// Whether SIGQUIT (`Ctrl-\`) prints a [dump](crate::debug::dump) to standard error. The program
     /// goes on, and the signal no longer ends it even after the runtime is dropped. Off by default.
     pub fn dump_on_sigquit(self, dump: bool) -> Self {
         Builder { dump_on_sigquit: dump, ..self }
     }
 
-    /// Whether to name, on standard error, each goroutine that loses its P outside
-    /// [`blocking`](crate::blocking). Off unless `GOPARK_DEBUG` has `reportretakes=1`.
+    /// Whether to name, on standard error, each goroutine that loses its P outside [`blocking`](crate::blocking). On
+    /// Linux the report has its stack, for which its thread is sent SIGURG. Off unless `GOPARK_DEBUG` has `reportretakes=1`.
     pub fn report_retakes(self, report: bool) -> Self {
         Builder { report_retakes: report, ..self }
     }
@@ -232,6 +250,7 @@ impl Builder {
             fallback_reason,
             exit_on_panic: self.exit_on_panic,
             detect_deadlock: self.detect_deadlock,
+            on_deadlock: self.on_deadlock,
             dump_on_sigquit: self.dump_on_sigquit,
             report_retakes: self.report_retakes || debug.report_retakes,
             trace_file: self.trace_file.or_else(config::trace_file),

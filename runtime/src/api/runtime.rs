@@ -1,6 +1,7 @@
 //! `Runtime`.
 #![allow(unsafe_code)]
 
+use crate::clock::Moment;
 use crate::config::Config;
 use crate::goroutine::join::{self, JoinHandle};
 use crate::sched::{Director, Options, Sched};
@@ -10,6 +11,7 @@ use crate::{Builder, Handle, Kind, Stats, debug, goroutine, monitor};
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 /// Runs `main` as a goroutine on a new [`Runtime`] with the default options, and then drops that runtime.
@@ -40,7 +42,8 @@ pub fn run<T: Send>(main: impl FnOnce() -> T + Send) -> T {
 /// ```
 ///
 /// # Dropping
-/// Dropping a runtime waits for no goroutine. It runs the destructors of the thread-locals that finished
+/// Dropping a runtime waits for no goroutine; [`Runtime::shutdown_timeout`] does.
+/// It runs the destructors of the thread-locals that finished
 /// goroutines have left, but gives up on one after a second if any goroutine is unfinished.
 /// Its threads end, and its descriptors are closed. Goroutines that have not finished are abandoned, as Go's are at
 /// exit, and a running one at its next call that parks: `join` gives `Err`, and locks that they hold stay held. One
@@ -139,6 +142,24 @@ impl Runtime {
     /// The runtime's counters.
     pub fn stats(&self) -> Stats {
         self.handle.stats()
+    }
+
+    /// Parks until every goroutine has ended, for at most `timeout`, and then drops the runtime. Returns how many were
+    /// left, and so were abandoned. Nothing asks them to end: cancel their context first.
+    ///
+    /// ```
+    /// use gopark::time::{self, Duration};
+    ///
+    /// let runtime = gopark::Runtime::new()?;
+    /// runtime.go(|| time::sleep(Duration::from_millis(1)));
+    /// assert_eq!(runtime.shutdown_timeout(Duration::from_secs(60)), 0);
+    /// # std::io::Result::Ok(())
+    /// ```
+    pub fn shutdown_timeout(self, timeout: Duration) -> usize {
+        let handle = self.handle();
+        shutdown::wait_for_goroutines(handle.sched(), Moment::after(timeout));
+        drop(self);
+        handle.stats().goroutines
     }
 
     /// Writes the trace so far, as [`Handle::write_trace`] does.

@@ -13,22 +13,28 @@
 #![allow(unsafe_code)]
 
 use crate::clock::{self, Moment};
-use crate::shim::{Lock, MutexGuard};
+use crate::shim::{AtomicU64, Lock, MutexGuard};
 use crate::wait::{self, Claimed, Node, Wait, WaitList, WaitReason};
 use std::any::Any;
 use std::cell::{Cell, UnsafeCell};
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// A larger buffer starts at this size, and grows as it fills.
 const PREALLOCATED_BYTES: usize = 64 << 10;
 
+const UNKNOWN: u64 = 0;
+
 /// The channel behind every handle.
 pub struct Core<T> {
     /// Apart from `state`, so that a select can hold the locks of channels of different types.
     pub(super) lock: Lock<()>,
+    /// Until this moment a receive would find nothing, so one that does not wait needs no lock. It is set by a receive
+    /// that fails, and cleared by whoever next touches the state.
+    empty_until: AtomicU64,
     state: UnsafeCell<State<T>>,
 }
 
@@ -206,18 +212,21 @@ impl<T> Core<T> {
         let buffer = VecDeque::with_capacity(capacity.min(PREALLOCATED_BYTES / size_of::<T>().max(1)));
         let (senders, receivers) = (WaitList::new(), WaitList::new());
         let state = State { buffer, capacity, is_closed: false, senders, receivers, due, source };
-        Core { lock: Lock::new(()), state: UnsafeCell::new(state) }
+        Core { lock: Lock::new(()), empty_until: AtomicU64::new(UNKNOWN), state: UnsafeCell::new(state) }
     }
 
     #[inline]
     pub(super) fn locked(&self) -> Locked<'_, T> {
-        Locked { _guard: self.lock.lock(), state: &self.state }
+        let _guard = self.lock.lock();
+        self.empty_until.store(UNKNOWN, Relaxed);
+        Locked { _guard, state: &self.state }
     }
 
     /// # Safety
     /// The caller holds `lock`, and makes no other reference to the state while it uses this one.
     #[inline]
     pub(super) unsafe fn with_state<R>(&self, f: impl FnOnce(&mut State<T>) -> R) -> R {
+        self.empty_until.store(UNKNOWN, Relaxed);
         // SAFETY: the caller's promise.
         f(unsafe { &mut *self.state.get() })
     }
@@ -225,8 +234,24 @@ impl<T> Core<T> {
     /// Sends or receives through `cell` if that needs no wait, and says whether the operation is over.
     #[inline]
     pub(super) fn try_exchange(&self, side: Side, cell: &Cell<Option<T>>) -> bool {
-        let done = self.locked().attempt(side, cell);
-        done.is_some()
+        self.attempt(side, cell).is_some()
+    }
+
+    /// [`State::attempt`], with the lock if it needs it.
+    #[inline]
+    pub(super) fn attempt(&self, side: Side, cell: &Cell<Option<T>>) -> Option<Done<T>> {
+        if side == Side::Receive {
+            let empty_until = self.empty_until.load(Relaxed);
+            if empty_until != UNKNOWN && !Moment(empty_until).has_passed() {
+                return None;
+            }
+        }
+        let mut state = self.locked();
+        let done = state.attempt(side, cell);
+        if done.is_none() && side == Side::Receive {
+            self.empty_until.store(state.due.0, Relaxed);
+        }
+        done
     }
 
     /// Sends or receives through `cell`. Returns false if `deadline` comes first.

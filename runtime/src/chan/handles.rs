@@ -1,7 +1,7 @@
 //! A channel as users hold it: whole, or one direction only.
 
 use super::core::{Core, Side, Source};
-use super::{RecvTimeoutError, SendError, TryRecvError, TrySendError};
+use super::{RecvTimeoutError, SendError, SendTimeoutError, TryRecvError, TrySendError};
 use crate::clock::Moment;
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
@@ -127,6 +127,17 @@ macro_rules! sending_handle {
                 let cell = Cell::new(Some(value));
                 let is_done = self.0.try_exchange(Side::Send, &cell);
                 let error = if is_done { TrySendError::Disconnected } else { TrySendError::Full };
+                cell.into_inner().map(error).map_or(Ok(()), Err)
+            }
+
+            /// Parks until a receiver has `value`, or the buffer has room for it, for at most `timeout`.
+            ///
+            /// # Errors
+            /// The value comes back, as `Timeout`, or as `Disconnected` if the channel is closed.
+            pub fn send_timeout(&self, value: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
+                let cell = Cell::new(Some(value));
+                let is_done = self.0.exchange(Side::Send, &cell, Moment::after(timeout));
+                let error = if is_done { SendTimeoutError::Disconnected } else { SendTimeoutError::Timeout };
                 cell.into_inner().map(error).map_or(Ok(()), Err)
             }
 

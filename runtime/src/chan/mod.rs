@@ -6,7 +6,9 @@
 pub(crate) mod arms;
 mod core;
 mod dynamic;
+mod errors;
 mod handles;
+mod join;
 mod macros;
 mod select;
 
@@ -17,6 +19,7 @@ mod loom_tests;
 pub use self::core::Core;
 pub(crate) use self::core::Source;
 pub use dynamic::Select;
+pub use errors::{Closed, SendTimeoutError};
 pub use handles::{Chan, CloseGuard, IntoIter, Iter, Receiver, Sender, TryIter};
 pub use select::{Receivable, Sendable};
 pub use std::sync::mpsc::{RecvTimeoutError, SendError, TryRecvError, TrySendError};

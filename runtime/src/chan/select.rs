@@ -153,7 +153,7 @@ impl<'a, T, C: Borrow<Cell<Option<T>>>> Arm<'a> for Case<'a, T, C> {
     }
 
     fn attempt(&mut self) -> bool {
-        self.done = self.core.and_then(|core| core.locked().attempt(self.side, self.cell.borrow()));
+        self.done = self.core.and_then(|core| core.attempt(self.side, self.cell.borrow()));
         self.done.is_some()
     }
 

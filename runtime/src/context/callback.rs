@@ -6,8 +6,10 @@ use super::tree::{Dependant, Node};
 use crate::clock::Moment;
 use crate::goroutine::{self, Handle, spawn};
 use crate::shim::Lock;
-use crate::timer::{Action, Alarm};
+use crate::timer::Action;
 use crate::wait::{Slot, Until, WaitReason, park_on};
+use std::cell::RefCell;
+use std::mem::{self, ManuallyDrop};
 use std::panic::Location;
 use std::sync::Arc;
 use std::{fmt, io};
@@ -23,7 +25,8 @@ pub(super) struct Callback(Lock<Option<Waiting>>);
 
 struct Waiting {
     function: Action,
-    alarm: Option<Alarm>,
+    /// The node whose alarm it needs.
+    alarm_of: Option<Arc<Node>>,
     /// Keeps the node in its tree once the [`OnDone`] is gone. The ending breaks the cycle.
     detached_from: Option<Arc<Node>>,
 }
@@ -31,17 +34,52 @@ struct Waiting {
 impl Callback {
     fn take(&self) -> Option<Action> {
         let waiting = self.0.lock().take()?;
-        waiting.alarm.as_ref().map(Alarm::cancel);
+        waiting.alarm_of.inspect(|node| node.release_alarm());
         Some(waiting.function)
     }
 
-    pub(super) fn run(&self) {
-        if let Some(function) = self.take() {
-            // Cancelling promises not to park, so any wait in here blocks the thread.
-            let _stays_on_thread = goroutine::stay_on_thread();
-            crate::goroutine::panic::contain(function);
-        }
+    fn run(&self) {
+        self.take().into_iter().for_each(goroutine::panic::contain);
     }
+}
+
+/// How deep callbacks that cancel other contexts may nest, before the rest wait for the stack to unwind.
+const MOST_NESTED: usize = 8;
+
+/// The callbacks that the current goroutine or thread is inside, and those that it has put off.
+struct Nesting {
+    depth: usize,
+    postponed: Vec<Arc<Callback>>,
+}
+
+#[inline(never)] // It uses a thread-local, and its callers park.
+fn with_nesting<T>(f: impl FnOnce(&mut Nesting) -> T) -> T {
+    thread_local! {
+        /// It owns no memory between uses, and with no destructor it can be used from any other's.
+        static NESTING: RefCell<ManuallyDrop<Nesting>> =
+            const { RefCell::new(ManuallyDrop::new(Nesting { depth: 0, postponed: Vec::new() })) };
+    }
+    NESTING.with_borrow_mut(|nesting| f(nesting))
+}
+
+/// Runs `callbacks` inside the call that has ended their contexts.
+pub(super) fn run_in_canceller(mut callbacks: Vec<Arc<Callback>>) {
+    if callbacks.is_empty() {
+        return;
+    }
+    // There a park that the caller does not know of would be unsound, so a wait blocks the thread.
+    let _stays_on_thread = goroutine::shares_thread_locals().then(goroutine::stay_on_thread);
+    with_nesting(|nesting| {
+        nesting.depth += 1;
+        if nesting.depth > MOST_NESTED {
+            nesting.postponed.append(&mut callbacks);
+        }
+    });
+    while !callbacks.is_empty() {
+        callbacks.iter().for_each(|callback| callback.run());
+        callbacks = with_nesting(|nesting| mem::take(&mut nesting.postponed));
+    }
+    with_nesting(|nesting| nesting.depth -= 1);
 }
 
 /// A function that is waiting for a context to end. Dropping this calls it off.
@@ -89,27 +127,37 @@ impl fmt::Debug for OnDone {
 impl Context {
     /// Calls `f` when the context ends, or now if it has. It needs no runtime.
     ///
-    /// `f` runs inside the call that cancels the context, or on a goroutine or thread of gopark's at a
-    /// deadline. It runs as if in [`blocking`](crate::blocking), so it should be brief.
-    /// [`Context::after_func`] is for anything longer.
+    /// `f` runs inside the call that cancels the context, or on a goroutine of gopark's at a deadline. If `f` parks,
+    /// so does that call, and the context's other functions wait; in the lean mode that call blocks its thread instead.
+    /// So `f` should be brief, and [`Context::after_func`] is for anything longer.
+    ///
+    /// `f` may cancel other contexts. Past 8 such calls inside one another, the next function runs when its canceller's
+    /// has returned.
     #[track_caller]
     pub fn on_done(&self, f: impl FnOnce() + Send + 'static) -> OnDone {
         // Looking is what ends a context whose deadline has passed.
         self.err();
         let registration = self.register(Box::new(f));
-        if let Some((node, _)) = registration.place.as_ref().filter(|(node, _)| node.deadline != Moment::NEVER)
-            && let Some(waiting) = &mut *registration.callback.0.lock()
-        {
-            let node = node.clone();
-            waiting.alarm = Some(goroutine::go_anywhere_at(node.deadline, Box::new(move || node.end(node.expiry()))));
+        if let Some((node, _)) = registration.place.as_ref().filter(|(node, _)| node.deadline != Moment::NEVER) {
+            let (at_deadline, site) = (node.clone(), Location::caller());
+            let expire = move || at_deadline.end(at_deadline.expiry()).iter().for_each(|callback| callback.run());
+            node.need_alarm(|| goroutine::go_anywhere_from(site, node.deadline, Box::new(expire)));
+            let is_waiting =
+                registration.callback.0.lock().as_mut().map(|waiting| waiting.alarm_of = Some(node.clone()));
+            if is_waiting.is_none() {
+                node.release_alarm();
+            }
         }
         OnDone(Some(registration))
     }
 
     fn register(&self, function: Action) -> Registration {
-        let callback = Arc::new(Callback(Lock::new(Some(Waiting { function, alarm: None, detached_from: None }))));
+        let callback = Arc::new(Callback(Lock::new(Some(Waiting { function, alarm_of: None, detached_from: None }))));
         let place = self.node.as_ref().and_then(|node| {
-            let key = node.add(Dependant::Callback(callback.clone())).inspect_err(|_| callback.run()).ok()?;
+            let key = node
+                .add(Dependant::Callback(callback.clone()))
+                .inspect_err(|_| run_in_canceller(vec![callback.clone()]))
+                .ok()?;
             Some((node.clone(), key))
         });
         Registration { callback, place }
@@ -143,7 +191,10 @@ impl Context {
     pub fn close_on_done(&self, socket: &(impl Close + Clone + Send + 'static)) -> OnDone {
         let socket = socket.clone();
         // It may well be closed already.
-        self.on_done(move || drop(socket.close()))
+        self.on_done(move || {
+            let _never_parks = goroutine::stay_on_thread();
+            let _ = socket.close();
+        })
     }
 }
 

@@ -20,9 +20,12 @@ mod callback;
 mod tree;
 mod values;
 
+#[cfg(all(test, loom))]
+mod loom_tests;
+
 pub use callback::{Close, OnDone};
 
-use crate::chan::{Core, Receiver, Source};
+use crate::chan::{Core, Receiver, RecvTimeoutError, Source};
 use crate::clock::Moment;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -34,7 +37,7 @@ use values::Values;
 pub type Cause = Arc<dyn error::Error + Send + Sync>;
 
 /// Go's `context.Context`. It ends when it is cancelled, when its deadline comes, or when its parent
-/// ends. Clones are handles to one context. None of its methods parks.
+/// ends. Clones are handles to one context. Only [`Context::sleep`] parks.
 #[derive(Clone)]
 pub struct Context {
     /// `None` for a context that cannot end.
@@ -128,12 +131,34 @@ impl Context {
 
     /// How the context ended, or `None` if it has not.
     pub fn err(&self) -> Option<Error> {
-        self.node.as_ref()?.ending().map(|ending| ending.error)
+        self.node.as_ref()?.error()
     }
 
     /// [`Context::err`] as a `Result`, for `?`.
     pub fn check(&self) -> Result<(), Error> {
         self.err().map_or(Ok(()), Err)
+    }
+
+    /// Parks for `duration`, or until the context ends.
+    ///
+    /// ```
+    /// use gopark::context::{Context, Error};
+    /// use std::time::Duration;
+    ///
+    /// let (context, _cancel) = Context::background().with_timeout(Duration::from_millis(1));
+    /// assert_eq!(context.sleep(Duration::from_secs(3600)), Err(Error::DeadlineExceeded));
+    /// ```
+    ///
+    /// # Errors
+    /// If the context ends first, or has ended.
+    pub fn sleep(&self, duration: Duration) -> Result<(), Error> {
+        match self.node {
+            // This wait counts as a sleep, so that one for ever is no deadlock.
+            None => crate::time::sleep(duration),
+            Some(_) if self.done.recv_timeout(duration) == Err(RecvTimeoutError::Timeout) => {}
+            Some(_) => self.check()?,
+        }
+        Ok(())
     }
 
     /// The cause that the context was ended with, or else its [`Error`]. `None` if it has not ended.
@@ -147,7 +172,7 @@ impl Context {
     }
 }
 
-type BoxedError = Box<dyn error::Error + Send + Sync>;
+pub(crate) type BoxedError = Box<dyn error::Error + Send + Sync>;
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -161,7 +186,7 @@ impl fmt::Debug for Context {
 pub struct Cancel(Option<Arc<Node>>);
 
 impl Cancel {
-    /// Ends the context, unless it has ended. Never parks.
+    /// Ends the context, unless it has ended. It parks only if a function of [`Context::on_done`] does.
     pub fn cancel(&self) {
         self.end(None);
     }
@@ -177,9 +202,9 @@ impl Cancel {
         self.0 = None;
     }
 
-    fn end(&self, cause: Option<Cause>) {
+    pub(crate) fn end(&self, cause: Option<Cause>) {
         if let Some(node) = &self.0 {
-            node.end(Ending { error: Error::Canceled, cause });
+            callback::run_in_canceller(node.end(Ending { error: Error::Canceled, cause }));
         }
     }
 }

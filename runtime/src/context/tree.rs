@@ -4,8 +4,8 @@
 //! ends or is dropped, so a long-lived parent holds only what is still in use.
 //!
 //! A deadline needs no timer. Each node has the earliest of its ancestors', and whoever looks at a
-//! node compares that with the clock. Only a callback, which nobody looks at, sets an alarm. So
-//! looking ends that node alone, and runs no callback.
+//! node compares that with the clock. Only callbacks, which nobody looks at, need an alarm, and those of a node share
+//! one. So looking ends that node alone, and runs no callback.
 //!
 //! A node lets go of its children only after they have all ended. So a canceller that comes second
 //! walks the tree too, and does not return while a descendant is still live.
@@ -14,9 +14,11 @@ use super::callback::Callback;
 use super::{Cause, Error};
 use crate::chan::Core;
 use crate::clock::Moment;
-use crate::shim::Lock;
+use crate::shim::{AtomicUsize, Lock};
+use crate::timer::Alarm;
 use slab::Slab;
 use std::mem;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Weak};
 
 #[derive(Clone)]
@@ -30,8 +32,16 @@ pub(super) struct Node {
     done: Weak<Core<()>>,
     pub(super) deadline: Moment,
     deadline_cause: Option<Cause>,
+    /// How far the ending has got, so that most looks need no lock.
+    progress: AtomicUsize,
     state: Lock<State>,
 }
+
+const LIVE: usize = 0;
+/// The channel may be closed already, or not yet.
+const ENDING: usize = 1;
+const CANCELED: usize = 2;
+const DEADLINE_EXCEEDED: usize = 3;
 
 #[derive(Default)]
 struct State {
@@ -39,6 +49,9 @@ struct State {
     /// Nothing is added after the ending, so a key that is left over then names nothing else.
     dependants: Slab<Dependant>,
     key_in_parent: Option<usize>,
+    /// Set for the deadline, while this many callbacks need it.
+    alarm: Option<Alarm>,
+    alarm_users: usize,
 }
 
 pub(super) enum Dependant {
@@ -60,7 +73,7 @@ impl Node {
             Some(parent) if parent.deadline <= deadline => (parent.deadline, parent.deadline_cause.clone()),
             _ => (deadline, cause),
         };
-        Node { parent, done, deadline, deadline_cause, state: Lock::default() }
+        Node { parent, done, deadline, deadline_cause, progress: AtomicUsize::new(LIVE), state: Lock::default() }
     }
 
     pub(super) fn join_parent(self: &Arc<Self>) {
@@ -82,6 +95,36 @@ impl Node {
         let _dependant = self.state.lock().dependants.try_remove(key);
     }
 
+    /// Makes sure that the node is ended at its deadline, until the matching [`Node::release_alarm`].
+    pub(super) fn need_alarm(&self, set_alarm: impl FnOnce() -> Alarm) {
+        let mut state = self.state.lock();
+        state.alarm_users += 1;
+        if state.alarm_users > 1 {
+            return;
+        }
+        // Setting one may start the background runtime, which is too slow for the lock.
+        drop(state);
+        let alarm = set_alarm();
+        self.state.lock().alarm = Some(alarm);
+    }
+
+    pub(super) fn release_alarm(&self) {
+        let mut state = self.state.lock();
+        state.alarm_users -= 1;
+        let alarm = if state.alarm_users == 0 { state.alarm.take() } else { None };
+        drop(state);
+        alarm.map(|alarm| alarm.cancel());
+    }
+
+    pub(super) fn error(&self) -> Option<Error> {
+        match self.progress.load(Acquire) {
+            LIVE if !self.deadline.has_passed() => None,
+            CANCELED => Some(Error::Canceled),
+            DEADLINE_EXCEEDED => Some(Error::DeadlineExceeded),
+            _ => self.ending().map(|ending| ending.error),
+        }
+    }
+
     pub(super) fn ending(&self) -> Option<Ending> {
         let mut state = self.state.lock();
         if state.ending.is_none() && self.deadline.has_passed() {
@@ -94,14 +137,18 @@ impl Node {
         Ending { error: Error::DeadlineExceeded, cause: self.deadline_cause.clone() }
     }
 
-    /// Closes the channel under the lock, so that whoever sees the error finds it closed.
+    /// Closes the channel under the lock, so that whoever sees the error finds it closed, and the other way round.
     fn record(&self, state: &mut State, ending: Ending) {
+        let outcome = if ending.error == Error::Canceled { CANCELED } else { DEADLINE_EXCEEDED };
         state.ending = Some(ending);
+        self.progress.store(ENDING, Relaxed);
         self.done.upgrade().inspect(|done| done.close());
+        self.progress.store(outcome, Release);
     }
 
-    /// Ends this node and its descendants, and then runs their callbacks.
-    pub(super) fn end(&self, ending: Ending) {
+    /// Ends this node and its descendants, and returns their callbacks for the caller to run.
+    #[must_use]
+    pub(super) fn end(&self, ending: Ending) -> Vec<Arc<Callback>> {
         let (mut walk, mut descendants) = (Walk::default(), Vec::new());
         self.end_one(&ending, &mut walk);
         while let Some((child, ending)) = walk.children.pop() {
@@ -110,7 +157,7 @@ impl Node {
         }
         descendants.iter().for_each(|descendant| descendant.state.lock().dependants = Slab::new());
         self.unlink();
-        walk.callbacks.iter().for_each(|callback| callback.run());
+        walk.callbacks
     }
 
     /// Lists this node's children in `walk`, and moves its callbacks there.

@@ -1,6 +1,7 @@
 //! The dump of every goroutine.
 
 use super::frames::Frames;
+use crate::config::OnDeadlock;
 use crate::goroutine;
 use crate::observe::{self, Subject, census};
 use crate::sched::{self, Sched, Status};
@@ -64,7 +65,11 @@ pub(super) fn report_stuck(sched: &Sched, cause: &str) {
     print(cause, &Dump::of(sched).to_string());
 }
 
-pub(super) fn report_deadlock() {
+pub(super) fn report_deadlock(sched: &Sched) {
+    if let Some(OnDeadlock(callback)) = &sched.config.on_deadlock {
+        let dump = dump_all();
+        return crate::report::swallow_panic(|| callback(&dump));
+    }
     // Each runtime's sysmon may find the same deadlock.
     static REPORT: Once = Once::new();
     REPORT.call_once(|| {

@@ -6,6 +6,7 @@
 
 use super::frames::Frames;
 use crate::monitor::Report;
+use crate::sched::Goroutine;
 use crate::sched::m::M;
 use crate::{observe, sched, sys};
 use once_cell::sync::Lazy;
@@ -39,8 +40,8 @@ struct Request {
 }
 
 /// Runs on sysmon, and waits for nothing.
-pub(super) fn prepare_report(m: &M) -> Option<Report> {
-    let (record, mut name) = (m.record()?, None);
+pub(super) fn prepare_report(m: &M, record: &Goroutine) -> Option<Report> {
+    let mut name = None;
     observe::try_inspect(&m.sched)?.visit(record, |subject| name = Some(subject.identity().to_string()));
     let name = name?;
     let request = Request::send(m, ptr::from_ref(record).addr());

@@ -20,11 +20,21 @@ impl Handle {
 /// Starts a goroutine at `when`: on the caller's runtime if there is one and it lasts, and else in the background.
 #[track_caller]
 pub(crate) fn go_anywhere_at(when: Moment, action: Action) -> Alarm {
-    let alarm = Alarm::new(when, Location::caller(), Some(arm_in_background), action);
+    go_anywhere_from(Location::caller(), when, action)
+}
+
+/// [`go_anywhere_at`], with the place that dumps give for the goroutine.
+pub(crate) fn go_anywhere_from(site: &'static Location<'static>, when: Moment, action: Action) -> Alarm {
+    let alarm = Alarm::new(when, site, Some(arm_in_background), action);
     if !sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.set_alarm(&alarm))) {
         arm_in_background(&alarm);
     }
     alarm
+}
+
+/// Starts a goroutine in the background, from where nothing of the caller's runtime may be touched.
+pub(super) fn go_in_background(action: Action) {
+    arm_in_background(&Alarm::new(Moment::default(), Location::caller(), None, action));
 }
 
 fn arm_in_background(alarm: &Alarm) {

@@ -16,7 +16,7 @@ use std::time::Duration;
 static BACKGROUND: PerProcess<OnceCell<Arc<Sched>>> = PerProcess::new();
 
 /// It answers no signal, and having nothing to do is no deadlock.
-const SILENT: Reports = Reports { sigquit: |_| {}, deadlock: || {}, stuck: |_, _| {}, retake: |_| None };
+const SILENT: Reports = Reports { sigquit: |_| {}, deadlock: |_| {}, stuck: |_, _| {}, retake: |_, _| None };
 
 /// The runtime, which is started if need be. Never parks.
 pub(crate) fn background() -> io::Result<&'static Arc<Sched>> {

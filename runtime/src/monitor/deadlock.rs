@@ -1,6 +1,5 @@
 //! When sysmon takes a [`census`].
 
-use super::Reports;
 use crate::clock::Moment;
 use crate::observe::{self, census};
 use crate::sched::Sched;
@@ -24,7 +23,7 @@ impl DeadlockWatch {
     }
 
     /// Call when all Ps are idle. Returns when to call again, if they still are.
-    pub(super) fn step(&mut self, sched: &Sched, reports: &Reports, runs: u64, now: Moment) -> Moment {
+    pub(super) fn step(&mut self, sched: &Sched, runs: u64, now: Moment, report: impl FnOnce()) -> Moment {
         if !sched.config.detect_deadlock {
             return Moment::NEVER;
         }
@@ -36,11 +35,10 @@ impl DeadlockWatch {
         } else if now >= self.next_census {
             // A run starts the watch again. Whatever else stands in the way of a report can go unnoticed.
             let is_in_doubt = observe::stats(sched).goroutines > 0 && !census::expects_a_run(sched);
-            if is_in_doubt && census::is_deadlocked() {
-                (reports.deadlock)();
-            }
+            let is_deadlocked = is_in_doubt && census::is_deadlocked();
+            is_deadlocked.then(report);
             self.wait = (self.wait * 2).min(LONGEST_WAIT).max(self.wait);
-            self.next_census = if is_in_doubt { now + self.wait } else { Moment::NEVER };
+            self.next_census = if is_in_doubt && !is_deadlocked { now + self.wait } else { Moment::NEVER };
         }
         self.next_census
     }

@@ -26,8 +26,8 @@ pub(crate) use reporter::Report;
 
 use crate::clock::Moment;
 use crate::observe::{SchedTrace, census};
-use crate::sched::Sched;
 use crate::sched::m::M;
+use crate::sched::{Goroutine, Sched};
 use crate::shutdown::{self, SysmonThread};
 use crate::sys::{self, Events, OnQuit, ThreadRoom};
 use crate::trace::Event;
@@ -59,12 +59,11 @@ const THREAD_STACK_SIZE: usize = 1 << 20;
 /// How sysmon's findings are reported. The layer above knows how to write a dump.
 pub(crate) struct Reports {
     pub(crate) sigquit: fn(&Sched),
-    /// Ends the process.
-    pub(crate) deadlock: fn(),
+    pub(crate) deadlock: fn(&Sched),
     /// No goroutine can run for want of a thread, for the reason given.
     pub(crate) stuck: fn(&Sched, &str),
-    /// Called on sysmon, just before the M loses its P. What it returns is called elsewhere.
-    pub(crate) retake: fn(&M) -> Option<Report>,
+    /// Called on sysmon, when a goroutine on this M has lost its P. What it returns is called elsewhere.
+    pub(crate) retake: fn(&M, &Goroutine) -> Option<Report>,
 }
 
 struct Sysmon {
@@ -206,6 +205,7 @@ impl Sysmon {
     /// Returns when there is more to do.
     fn do_chores(&mut self, runs: u64, now: Moment) -> Moment {
         let (sched, stuck) = (&self.sched, self.reports.stuck);
+        shutdown::tell_owner_if_empty(sched);
         slices::restore_if_calm(sched, self.supply.all());
         let next = self.supply.step(sched, self.congestion.is_flood(sched), now);
         self.congestion.set_limit(sched, sched.is_below_thread_cap() && self.supply.refusal.is_none(), now);
@@ -220,15 +220,14 @@ impl Sysmon {
         let mut verdict = Verdict::Fine;
         for (id, (p, watch)) in self.sched.ps.iter().zip(&mut self.watches).enumerate() {
             let Some(borrower) = p.loan.borrower() else { continue };
-            let (sched, m, mut report) = (&self.sched, &self.supply.ms[borrower.get() - 1].0, None);
-            let prepare_report = || report = sched.config.report_retakes.then(|| (self.reports.retake)(m)).flatten();
-            let outcome = retake::retake(sched, (id, m), watch, &mut self.congestion, now, prepare_report);
+            let (sched, m) = (&self.sched, &self.supply.ms[borrower.get() - 1].0);
+            let outcome = retake::retake(sched, (id, m), watch, &mut self.congestion, now, |culprit| {
+                let report = sched.config.report_retakes.then(|| (self.reports.retake)(m, culprit));
+                report.flatten().into_iter().for_each(|report| self.reporter.send(report));
+            });
             verdict = verdict.max(outcome);
             if outcome == Verdict::RetakenFromComputer {
                 slices::note_computing(sched, m, self.supply.all());
-            }
-            if let Some(report) = report.filter(|_| outcome >= Verdict::RetakenFromComputer) {
-                self.reporter.send(report);
             }
         }
         verdict
@@ -277,7 +276,11 @@ impl Sysmon {
             let is_idle = sched.idle.all_ps_are_idle(sched.ps.len()) && sched.runs() == self.runs;
             let may_sleep = is_idle && !must_poll() && !sched.congestion.is_on();
             if may_sleep {
-                let until = until.min(self.deadlock.step(sched, &self.reports, self.runs, now));
+                shutdown::tell_owner_if_empty(sched);
+                let until = until.min(self.deadlock.step(sched, self.runs, now, || {
+                    let (deadlock, sched) = (self.reports.deadlock, sched.clone());
+                    self.reporter.send(Box::new(move || deadlock(&sched)));
+                }));
                 sched.record(|| Event::Sysmon { is_asleep: true });
                 until.remaining().map_or_else(thread::park, thread::park_timeout);
                 sched.record(|| Event::Sysmon { is_asleep: false });

@@ -8,8 +8,8 @@
 
 use super::congestion::CongestionWatch;
 use crate::clock::Moment;
-use crate::sched::Sched;
 use crate::sched::m::{Finding, M};
+use crate::sched::{Goroutine, Sched};
 use crate::trace::{Event, Fault};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -78,15 +78,15 @@ enum Demand {
     Urgent,
 }
 
-/// Looks at the P numbered `id`, which is lent to `m`. `before_retake` is called if it is about to be taken from a
-/// goroutine that is not inside `blocking`.
+/// Looks at the P numbered `id`, which is lent to `m`. `blame` is called if that is taken from a goroutine that is
+/// not inside `blocking`.
 pub(super) fn retake(
     sched: &Sched,
     (id, m): (usize, &M),
     watch: &mut Watch,
     congestion: &mut CongestionWatch,
     now: Moment,
-    before_retake: impl FnOnce(),
+    blame: impl FnOnce(&Goroutine),
 ) -> Verdict {
     let (p, is_flood) = (&sched.ps[id], congestion.is_flood(sched));
     let timer_overdue = p.timers.earliest() + TIMER_SLACK < now;
@@ -137,16 +137,16 @@ pub(super) fn retake(
     let Some(fault) = fault.filter(|_| can_retake()) else {
         return if is_first_sample || m.in_syscall() { Verdict::LookAgain } else { Verdict::Fine };
     };
-    if !m.in_syscall() {
-        before_retake();
-    }
     let Some(held) = sched.take_p_from(id, m, fault) else { return Verdict::Fine };
     sched.sysmon.counters.retakes.add(1);
+    // Only now, since until the P was taken the goroutine could have started, or entered `blocking`.
+    let culprit = m.record().filter(|_| !m.in_syscall());
     if sched.congestion.is_on() {
         sched.congestion.learn(&held, m.habit_in((id, p.runs.get())));
     }
     congestion.note_retake(sched, fault == Fault::Computing, demand == Demand::Urgent, now);
     sched.handoff_p_from(m, held);
+    culprit.map(blame);
     if fault == Fault::Computing { Verdict::RetakenFromComputer } else { Verdict::RetakenFromSleeper }
 }
 

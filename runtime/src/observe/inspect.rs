@@ -1,50 +1,35 @@
-//! Looking at goroutines from outside, while the rest of the runtime goes on.
-//!
-//! A goroutine's record and stack can be read while it is parked, provided that no M resumes or frees
-//! it meanwhile. A lock for that would cost every switch. So Ms take it only while a flag is up, and
-//! the inspector, having raised the flag, waits until each M is sure to see it:
-//!
-//! - An M whose P is on loan sees it when it takes the P back, because the inspector has written to
-//!   the loan's word since.
-//! - An M that takes an idle P, or works with none, takes a lock that the inspector has held since.
-//! - An M that has its P in hand is waited for, until it is one of the above.
+//! Looking at goroutines from outside, while the rest of the runtime goes on. [`freeze`] keeps each one still.
 #![allow(unsafe_code)]
 
 use crate::report::Identity;
+use crate::sched::g::freeze;
 use crate::sched::{Goroutine, Sched, Status};
-use crate::shim::MutexGuard;
 use crate::wait::WaitReason;
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::ptr;
 use std::time::Duration;
-use std::{ptr, thread};
 
 const ROOM_FOR_A_LOOK: usize = 4 << 10;
 
 /// The right to look at a runtime's goroutines. Its holder must not park.
 pub(crate) struct Inspector<'a> {
     sched: &'a Sched,
-    _turn: MutexGuard<'a, ()>,
+    freezer: freeze::Freezer<'a>,
 }
 
 pub(crate) fn inspect(sched: &Sched) -> Inspector<'_> {
-    begin(sched, sched.inspection.one_at_a_time.lock())
+    begin(sched, true).expect("it waits")
 }
 
 /// For sysmon, which does not wait for the end of a dump.
 pub(crate) fn try_inspect(sched: &Sched) -> Option<Inspector<'_>> {
-    sched.inspection.one_at_a_time.try_lock().map(|turn| begin(sched, turn))
+    begin(sched, false)
 }
 
-fn begin<'a>(sched: &'a Sched, turn: MutexGuard<'a, ()>) -> Inspector<'a> {
-    sched.inspection.is_under_way.store(true, Relaxed);
-    sched.world.wait_for_entrants();
-    for (id, p) in sched.ps.iter().enumerate() {
-        while !(p.loan.publish_to_borrower() || sched.idle.any_p(|idle| idle.id == id)) {
-            thread::yield_now();
-        }
-    }
-    Inspector { sched, _turn: turn }
+fn begin(sched: &Sched, may_wait: bool) -> Option<Inspector<'_>> {
+    let freezer = sched.inspection.begin(may_wait)?;
+    freezer.wait_for_ms(&sched.world, &sched.idle, sched.ps.iter().map(|p| &p.loan), |p| p.id);
+    Some(Inspector { sched, freezer })
 }
 
 impl Inspector<'_> {
@@ -55,21 +40,8 @@ impl Inspector<'_> {
     /// Calls `visit` if `record` is a live goroutine of this runtime.
     pub(crate) fn visit(&mut self, record: &Goroutine, visit: impl FnOnce(&Subject<'_>)) {
         assert!(ptr::eq(record.sched(), self.sched));
-        let target = &self.sched.inspection.target;
-        let mut guard = target.lock();
-        let status = record.status();
-        if status != Status::Dead {
-            *guard = ptr::from_ref(record).addr();
-            drop(guard);
-            crate::defer!(*target.lock() = 0);
-            visit(&Subject { record, status });
-        }
-    }
-}
-
-impl Drop for Inspector<'_> {
-    fn drop(&mut self) {
-        self.sched.inspection.is_under_way.store(false, Release);
+        let if_alive = || Some(record.status()).filter(|&status| status != Status::Dead);
+        self.freezer.freeze(record, if_alive, |status| visit(&Subject { record, status }));
     }
 }
 

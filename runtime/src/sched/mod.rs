@@ -126,6 +126,7 @@ impl Sched {
             coarse_clock: AtomicU32::new(0),
             config,
         });
+        crate::shim::count_writes_inside(&*sched);
         sched.set_coarse_clock(Moment::now());
         Ok(sched)
     }

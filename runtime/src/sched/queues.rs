@@ -3,6 +3,7 @@
 
 use super::p::P;
 use super::{G, Sched};
+use crate::shim::count_write;
 use crate::trace::{Event, Queue, Source, Trace, Why};
 
 /// Ways in.
@@ -60,7 +61,13 @@ impl Sched {
     #[inline]
     pub(super) fn put_in_global(&self, trace: &mut Trace<'_>, g: G, from: Option<Queue>, why: Why) {
         trace.enqueue(|| g.identity(), from, Queue::Global, why);
+        count_write(&self.global);
         self.global.push(g);
+    }
+
+    #[inline]
+    fn pop_global(&self) -> Option<G> {
+        self.global.pop().inspect(|_| count_write(&self.global))
     }
 }
 
@@ -77,7 +84,7 @@ impl Sched {
     }
 
     pub(super) fn global_get(&self, p: &mut P, source: Source) -> Option<G> {
-        self.pick(p, Queue::Global, source, |_| self.global.pop())
+        self.pick(p, Queue::Global, source, |_| self.pop_global())
     }
 
     pub(super) fn runnext_steal(&self, p: &mut P, victim: usize) -> Option<G> {
@@ -124,7 +131,7 @@ impl Sched {
 
     pub(crate) fn refill_from_global(&self, p: &mut P, most: usize) {
         let mut trace = self.trace();
-        for g in (0..most).map_while(|_| self.global.pop()) {
+        for g in (0..most).map_while(|_| self.pop_global()) {
             self.put_in_ring(&mut trace, p, g, Some(Queue::Global), Why::Batch);
         }
     }

@@ -104,6 +104,9 @@ impl Sched {
     }
 
     pub(crate) fn start_m(&self, wake: Wake<HeldP, Arc<M>>) {
+        if !matches!(wake, Wake::Nobody) {
+            crate::shim::count_wake_up();
+        }
         match wake {
             Wake::Nobody => {}
             Wake::Sleeper(m, p) => {

@@ -42,7 +42,7 @@ impl Worker<'_> {
             sched.record(|| Event::MState(MState::Spinning));
         }
         for _ in 0..MOST_NAPS {
-            match self.steal_passes(p) {
+            match crate::shim::count_steal_round(|| self.steal_passes(p)) {
                 Visit::Stolen(g) => return Some(g),
                 Visit::Declined if !sched.world.is_stopping() && !sched.inspection.is_under_way() => {}
                 Visit::Declined | Visit::Nothing => return None,

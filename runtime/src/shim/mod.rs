@@ -1,8 +1,11 @@
 //! The concurrency primitives of the racy protocols: std's, or loom's under `--cfg loom`.
 //!
 //! This is what lets loom check the production code and not a copy of it. Under `--cfg gopark_jitter`,
-//! for the stress program, each use of one may first be delayed.
+//! for the stress program, each use of one may first be delayed. Under `--cfg gopark_count`, for
+//! `bench/scaling`, each write is counted.
 
+#[cfg(gopark_count)]
+mod count;
 #[cfg(gopark_jitter)]
 mod jitter;
 
@@ -13,14 +16,36 @@ use loom as platform;
 #[cfg(not(loom))]
 use std as platform;
 
+#[cfg(gopark_count)]
+pub(crate) use count::*;
 #[cfg(gopark_jitter)]
 pub(crate) use jitter::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use platform::sync::atomic::fence;
-#[cfg(not(gopark_jitter))]
+#[cfg(not(any(gopark_jitter, gopark_count)))]
 pub(crate) use platform::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
-pub(crate) use platform::sync::{Arc, MutexGuard};
+pub(crate) use platform::sync::{Arc, MutexGuard, RwLock, RwLockReadGuard};
 #[cfg(not(loom))]
 pub(crate) use std::thread;
+
+#[cfg(not(gopark_count))]
+pub(crate) use uncounted::*;
+
+/// What stands for `count` in every other build.
+#[cfg(not(gopark_count))]
+mod uncounted {
+    pub(crate) fn count_writes_inside<T>(_runtime: &T) {}
+
+    #[inline(always)]
+    pub(crate) fn count_write<T: ?Sized>(_place: &T) {}
+
+    #[inline(always)]
+    pub(crate) fn count_wake_up() {}
+
+    #[inline(always)]
+    pub(crate) fn count_steal_round<T>(round: impl FnOnce() -> T) -> T {
+        round()
+    }
+}
 
 /// Defines a constructor that is `const`, except under loom, whose types cannot be.
 macro_rules! const_fn {
@@ -48,6 +73,7 @@ impl<T> Lock<T> {
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         #[cfg(gopark_jitter)]
         jitter::delay();
+        count_write(self);
         if !cfg!(loom)
             && let Ok(guard) = self.0.try_lock()
         {
@@ -90,6 +116,7 @@ pub(crate) fn park_timeout(_limit: std::time::Duration) {}
 #[cfg(loom)]
 pub(crate) mod thread {
     use loom::sync::Notify;
+    pub(crate) use loom::thread::yield_now;
     use std::sync::Arc;
 
     #[derive(Clone)]

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, mem};
 
 /// Goroutines that work on one task, and the first error among them. Clones are handles to one group.
+/// For goroutines that borrow, see [`ErrGroup::scope`].
 ///
 /// ```
 /// use gopark::{context::Context, sync::ErrGroup};
@@ -62,8 +63,7 @@ impl<E: Send + 'static> ErrGroup<E> {
     /// If `limit` is zero.
     #[track_caller]
     pub fn set_limit(&self, limit: usize) {
-        assert!(limit > 0, "an ErrGroup's limit must be above zero");
-        *self.0.limit.lock() = Some(Semaphore::new(limit));
+        *self.0.limit.lock() = Some(places(limit));
     }
 
     /// Runs `f` on a new goroutine. Parks while the group is at its limit, and never without one.
@@ -131,6 +131,12 @@ impl<E: Send + 'static> ErrGroup<E> {
         );
         Ok(())
     }
+}
+
+#[track_caller]
+pub(super) fn places(limit: usize) -> Semaphore {
+    assert!(limit > 0, "an ErrGroup's limit must be above zero");
+    Semaphore::new(limit)
 }
 
 impl<E> Shared<E> {

@@ -4,6 +4,7 @@
 
 mod condvar;
 mod err_group;
+mod err_scope;
 mod mutex;
 mod once;
 mod permits;
@@ -11,6 +12,7 @@ mod raw_mutex;
 mod rw_lock;
 pub(crate) mod scope;
 mod semaphore;
+mod single_flight;
 mod wait_group;
 
 #[cfg(all(test, loom))]
@@ -18,11 +20,13 @@ mod loom_tests;
 
 pub use condvar::{Condvar, WaitTimeoutResult};
 pub use err_group::ErrGroup;
+pub use err_scope::ScopedErrGroup;
 pub use mutex::{Mutex, MutexGuard};
 pub use once::Once;
 pub(crate) use raw_mutex::RawMutex;
 pub use rw_lock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use semaphore::{Permit, Semaphore};
+pub use single_flight::SingleFlight;
 pub use wait_group::WaitGroup;
 
 /// Shows a guard as the value that it guards.

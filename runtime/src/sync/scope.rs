@@ -143,6 +143,11 @@ impl<T> ScopedJoinHandle<'_, T> {
         result.inspect_err(|payload| crate::goroutine::panic::mark_seen(&**payload))
     }
 
+    /// A channel that is closed once `join` would return at once. Never parks.
+    pub fn done(&self) -> &crate::Receiver<()> {
+        self.0.done()
+    }
+
     /// Whether `join` would return at once. Never parks.
     pub fn is_finished(&self) -> bool {
         self.0.is_finished()

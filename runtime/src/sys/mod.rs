@@ -82,6 +82,12 @@ pub(crate) struct Event {
     pub(crate) exceptional: bool,
 }
 
+#[cfg(gopark_count)]
+pub(crate) fn at_exit(action: extern "C" fn()) {
+    // SAFETY: `action` is a safe function.
+    unsafe { libc::atexit(action) };
+}
+
 /// Turns a system call's -1 into its error.
 ///
 /// Never inlined, because the compiler takes errno's address to be constant, and would keep the

@@ -2,10 +2,12 @@
 
 mod after_func;
 mod future;
+mod limiter;
 mod timer;
 
 pub use after_func::{AfterFunc, after_func};
 pub use future::Sleep;
+pub use limiter::Limiter;
 pub use std::time::{Duration, Instant};
 pub use timer::{Ticker, Timer, after, tick};
 

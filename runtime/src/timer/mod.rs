@@ -3,13 +3,15 @@
 mod alarm;
 mod heap;
 
+#[cfg(all(test, loom))]
+mod loom_tests;
+
 pub(crate) use alarm::{Action, Alarm};
 pub(crate) use heap::Key;
 
 use crate::clock::Moment;
-use crate::shim::Lock;
+use crate::shim::{AtomicU64, Lock};
 use heap::TimerHeap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 #[repr(align(64))]

@@ -117,6 +117,11 @@ impl Slot {
         self.0.load(Acquire) == PD_READY
     }
 
+    /// Whether the event has come. If not, whoever records it will see the caller's earlier writes.
+    pub(crate) fn is_ready_or_publish(&self) -> bool {
+        self.0.fetch_add(0, AcqRel) == PD_READY
+    }
+
     pub(crate) fn state(&self) -> SlotState {
         match self.0.load(Relaxed) {
             PD_NIL => SlotState::Nil,

@@ -7,10 +7,10 @@ use super::target::Origin;
 use crate::lock;
 use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::time;
-use std::collections::VecDeque;
-use std::mem;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+use std::{iter, mem};
 
 pub(super) struct Pool {
     pub(super) capacity: usize,
@@ -22,9 +22,39 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct State {
-    /// With the time of its last use, the oldest first.
-    kept: VecDeque<(Link, Instant)>,
+    /// Each with the time of its last use, under a number that grows with that time.
+    kept: BTreeMap<u64, (Link, Instant)>,
+    /// The same numbers, for each origin that has any.
+    by_origin: HashMap<Origin, BTreeSet<u64>>,
+    last_number: u64,
     has_timer: bool,
+}
+
+impl State {
+    fn insert(&mut self, link: Link) {
+        self.last_number += 1;
+        self.by_origin.entry(link.origin.clone()).or_default().insert(self.last_number);
+        self.kept.insert(self.last_number, (link, time::now()));
+    }
+
+    fn remove(&mut self, number: u64) -> Option<Link> {
+        let (link, _) = self.kept.remove(&number)?;
+        let numbers = self.by_origin.get_mut(&link.origin)?;
+        numbers.remove(&number);
+        if numbers.is_empty() {
+            self.by_origin.remove(&link.origin);
+        }
+        Some(link)
+    }
+
+    fn remove_oldest(&mut self) -> Option<Link> {
+        self.remove(*self.kept.first_key_value()?.0)
+    }
+
+    /// The newest first.
+    fn of(&self, origin: &Origin) -> impl Iterator<Item = (u64, &Link)> {
+        self.by_origin.get(origin).into_iter().flatten().rev().map(|number| (*number, &self.kept[number].0))
+    }
 }
 
 impl Pool {
@@ -36,10 +66,10 @@ impl Pool {
     pub(super) fn take(&self, origin: &Origin) -> Option<Link> {
         loop {
             let mut state = lock(&self.state);
-            let index = state.kept.iter().rposition(|(link, _)| link.origin == *origin)?;
-            let (link, _) = state.kept.remove(index)?;
+            let (newest, _) = state.of(origin).next()?;
+            let link = state.remove(newest)?;
             if !link.is_dead() {
-                state.kept.extend(link.share().map(|shared| (shared, time::now())));
+                link.share().into_iter().for_each(|shared| state.insert(shared));
                 return Some(link);
             }
             drop(state);
@@ -51,8 +81,8 @@ impl Pool {
     pub(super) fn share(self: &Arc<Self>, link: Link) -> Link {
         let Some(shared) = link.share() else { return link };
         let state = lock(&self.state);
-        let mut live = state.kept.iter().filter(|(kept, _)| kept.origin == link.origin && !kept.is_dead());
-        if let Some(first) = live.find_map(|(kept, _)| kept.share()) {
+        let first = state.of(&link.origin).filter(|(_, kept)| !kept.is_dead()).find_map(|(_, kept)| kept.share());
+        if let Some(first) = first {
             drop(state);
             return first;
         }
@@ -68,8 +98,8 @@ impl Pool {
     }
 
     fn keep(self: &Arc<Self>, mut state: MutexGuard<'_, State>, link: Link) {
-        state.kept.push_back((link, time::now()));
-        let _oldest = if state.kept.len() > self.capacity { state.kept.pop_front() } else { None };
+        state.insert(link);
+        let _oldest = if state.kept.len() > self.capacity { state.remove_oldest() } else { None };
         let needs_timer = !mem::replace(&mut state.has_timer, true);
         drop(state);
         if needs_timer {
@@ -79,11 +109,15 @@ impl Pool {
 
     /// Gives no further request a shared connection that has failed or is going away.
     pub(super) fn retire(&self, link: &Link) {
-        lock(&self.state).kept.retain(|(kept, _)| !kept.is(link));
+        let mut state = lock(&self.state);
+        let found = state.of(&link.origin).find(|(_, kept)| kept.is(link)).map(|(number, _)| number);
+        found.and_then(|number| state.remove(number));
     }
 
     pub(super) fn clear(&self) {
-        let _kept = mem::take(&mut lock(&self.state).kept);
+        let mut state = lock(&self.state);
+        let _kept: Vec<_> = iter::from_fn(|| state.remove_oldest()).collect();
+        drop(state);
     }
 
     /// A context's timer, since it needs no runtime and outlives any.
@@ -96,9 +130,9 @@ impl Pool {
     fn sweep(self: &Arc<Self>) {
         let time_left = |(_, since): &(Link, Instant)| self.idle_timeout.saturating_sub(time::since(*since));
         let mut state = lock(&self.state);
-        let expired = state.kept.partition_point(|entry| time_left(entry).is_zero());
-        let _expired: Vec<_> = state.kept.drain(..expired).collect();
-        let next = state.kept.front().map(time_left);
+        let expired = state.kept.values().take_while(|entry| time_left(entry).is_zero()).count();
+        let _expired: Vec<_> = (0..expired).map(|_| state.remove_oldest()).collect();
+        let next = state.kept.values().next().map(time_left);
         state.has_timer = next.is_some();
         drop(state);
         next.into_iter().for_each(|delay| self.sweep_after(delay));

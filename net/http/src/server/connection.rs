@@ -2,6 +2,7 @@
 
 use super::Server;
 use super::hijack::Handover;
+use super::registry::Accepted;
 use crate::lock;
 use crate::patience::Patience;
 use crate::transport::Allowance;
@@ -44,6 +45,7 @@ pub(super) struct Connection {
     pub(super) context: Context,
     cancel: Cancel,
     pub(super) handover: Handover,
+    _list: Arc<Accepted>,
 }
 
 /// What anyone may ask of the driver.
@@ -76,7 +78,7 @@ pub(super) enum Flag {
 }
 
 impl Connection {
-    pub(super) fn new(server: Arc<Server>, peer: Addr) -> Arc<Connection> {
+    pub(super) fn new(server: Arc<Server>, list: Arc<Accepted>, peer: Addr) -> Arc<Connection> {
         let (context, cancel) = server.base_context.with_cancel();
         Arc::new(Connection {
             server,
@@ -84,6 +86,7 @@ impl Connection {
             context,
             cancel,
             handover: Handover::default(),
+            _list: list,
             allowance: Arc::new(Allowance::unlimited()),
             progress: AtomicU64::new(0),
             accepted: time::now(),

@@ -1,6 +1,6 @@
 //! Running the handler for each request that hyper parses, and answering for it if it fails.
 
-use super::connection::Connection;
+use super::connection::{Connection, Order};
 use super::exchange::{Exchange, Reply};
 use super::request::Origin;
 use super::{Inflow, ResponseWriter, exchange};
@@ -36,13 +36,20 @@ impl Service<http::Request<Incoming>> for Dispatcher {
         let exchange = Exchange::new(connection.clone());
         let reply = Reply::new(exchange.clone());
         connection.begin_handler();
-        go(move || respond(exchange, request, arrival, is_crowded));
+        if background::is_short_of_stacks() {
+            // If every connection waited for its handler, none would ever give up its own stack.
+            connection.order(Order::Stop);
+            respond(exchange, request, arrival, Some("the server is out of memory for requests"));
+        } else {
+            let refusal = is_crowded.then_some("this connection has too many requests under way");
+            go(move || respond(exchange, request, arrival, refusal));
+        }
         reply
     }
 }
 
-/// `arrival` is there if a time-out runs from it.
-fn respond(exchange: Arc<Exchange>, request: http::Request<Incoming>, arrival: Option<Instant>, is_crowded: bool) {
+/// `arrival` is there if a time-out runs from it. With a `refusal`, the answer is a 503, and nothing parks.
+fn respond(exchange: Arc<Exchange>, request: http::Request<Incoming>, arrival: Option<Instant>, refusal: Option<&str>) {
     let (connection, limits) = (&exchange.connection, &exchange.connection.server.limits);
     let patience = |limit: Option<Duration>| Patience {
         deadline: limit.and_then(|limit| arrival?.checked_add(limit)),
@@ -56,8 +63,8 @@ fn respond(exchange: Arc<Exchange>, request: http::Request<Incoming>, arrival: O
         Body::of_request(inflow, limits.max_body_bytes, patience(limits.read_timeout))
     });
     request.extensions_mut().insert(Origin(exchange.clone()));
-    let outcome = if is_crowded {
-        response.error(StatusCode::SERVICE_UNAVAILABLE, "this connection has too many requests under way")
+    let outcome = if let Some(refusal) = refusal {
+        response.error(StatusCode::SERVICE_UNAVAILABLE, refusal)
     } else if has_no_single_host(&request) {
         response.error(StatusCode::BAD_REQUEST, "the request must have exactly one Host header")
     } else if let Err(error) = normal::normalise(&mut request) {

@@ -3,7 +3,7 @@
 use super::connection::{Connection, Flag, Order};
 use super::dispatch::Dispatcher;
 use super::watched::{LINGER, Watched};
-use super::{BUFFER_SIZE, Shutdown, exchange};
+use super::{BUFFER_SIZE, exchange};
 use crate::transport::{Executor, Transport};
 use bytes::Bytes;
 use gopark_net::{AnyConn, TcpStream};
@@ -22,11 +22,6 @@ const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
 /// Serves `conn` until it ends or is hijacked. Parks.
 pub(super) fn serve(connection: Arc<Connection>, conn: AnyConn) {
-    let Shutdown { stopping, closing, .. } = &*connection.server.shutdown;
-    let _orders = [(&stopping.0, Order::Stop), (&closing.0, Order::Abort)].map(|(step, order)| {
-        let connection = connection.clone();
-        step.on_done(move || connection.order(order))
-    });
     let outcome = Driver::new(&connection).run(&conn);
     end(&connection, conn, outcome);
 }

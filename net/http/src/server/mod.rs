@@ -21,14 +21,17 @@ pub(crate) use request::Route;
 pub use response::ResponseWriter;
 
 use crate::{Handler, Request};
-use connection::Connection;
+use connection::{Connection, Order};
 use gopark_net::{Addr, AnyListener, Listener, descriptors_are_scarce, is_shortage};
 use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::sync::WaitGroup;
 use gopark_runtime::{background, defer};
+use registry::{Accepted, Lists};
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(5);
@@ -101,9 +104,24 @@ impl Limits {
 /// The two steps of a shutdown, and what it waits for.
 struct Shutdown {
     stopping: (Context, Cancel),
-    closing: (Context, Cancel),
+    is_closing: AtomicBool,
+    connections: Lists,
     /// The accept loops and the connections.
     tasks: WaitGroup,
+}
+
+impl Shutdown {
+    /// What it asks of each connection by now.
+    fn order(&self) -> Option<Order> {
+        self.stopping.0.err().map(|_| if self.is_closing.load(SeqCst) { Order::Abort } else { Order::Stop })
+    }
+
+    fn begin(&self, order: Order) {
+        self.is_closing.fetch_or(matches!(order, Order::Abort), SeqCst);
+        self.stopping.1.cancel();
+        // One that is listed after this is given its order by its accept loop.
+        self.connections.connections().iter().for_each(|connection| connection.order(order));
+    }
 }
 
 impl Server {
@@ -120,8 +138,12 @@ impl Server {
             max_streams: 200,
         };
         let root = Context::background();
-        let shutdown =
-            Arc::new(Shutdown { stopping: root.with_cancel(), closing: root.with_cancel(), tasks: WaitGroup::new() });
+        let shutdown = Arc::new(Shutdown {
+            stopping: root.with_cancel(),
+            is_closing: AtomicBool::new(false),
+            connections: Lists::new(),
+            tasks: WaitGroup::new(),
+        });
         Server { handler: Arc::new(handler), limits, base_context: root, on_error: Arc::new(print_error), shutdown }
     }
 
@@ -213,14 +235,18 @@ impl Server {
         // While this is counted, a shutdown cannot miss a connection that has just been accepted.
         tasks.add(1);
         defer! { tasks.done() }
-        let closable = listener.clone();
-        let _closes = stopping.on_done(move || drop(closable.close()));
-        let mut back_off = FIRST_BACK_OFF;
+        let _closes = stopping.close_on_done(&listener);
+        let (accepted, mut back_off) = (Accepted::new(&self.shutdown.connections), FIRST_BACK_OFF);
         loop {
+            // More connections would only take the stacks that handlers are waiting for.
+            while background::is_short_of_stacks() && stopping.sleep(FIRST_BACK_OFF).is_ok() {
+                registry::close_idlest();
+            }
             match listener.accept() {
                 Ok((conn, peer)) => {
-                    let connection = Connection::new(server.clone(), peer);
-                    registry::add(&connection);
+                    let connection = Connection::new(server.clone(), accepted.clone(), peer);
+                    accepted.add(&connection);
+                    self.shutdown.order().into_iter().for_each(|order| connection.order(order));
                     tasks.go(move || driver::serve(connection, conn));
                     if descriptors_are_scarce() {
                         registry::close_idlest();
@@ -234,7 +260,7 @@ impl Server {
                     }
                     let message = format!("cannot accept: {error}; trying again in {back_off:?}");
                     (self.on_error)(&io::Error::new(error.kind(), message));
-                    let _ = stopping.done().recv_timeout(back_off);
+                    let _ = stopping.sleep(back_off);
                     back_off = (back_off * 2).min(LONGEST_BACK_OFF);
                 }
                 Err(error) => return Err(error),
@@ -247,7 +273,7 @@ impl Server {
     /// If `context` ends first, this does what [`Server::close`] does and returns the context's error.
     /// Hijacked connections are left alone. The server cannot be used again.
     pub fn shutdown(&self, context: &Context) -> io::Result<()> {
-        self.shutdown.stopping.1.cancel();
+        self.shutdown.begin(Order::Stop);
         let server = self.clone();
         let closes = context.on_done(move || server.close());
         self.shutdown.tasks.wait();
@@ -257,8 +283,7 @@ impl Server {
     /// Closes the listeners and the connections at once, which ends the contexts of their requests. It
     /// does not wait for handlers, and leaves hijacked connections alone.
     pub fn close(&self) {
-        self.shutdown.closing.1.cancel();
-        self.shutdown.stopping.1.cancel();
+        self.shutdown.begin(Order::Abort);
     }
 
     fn report(&self, subject: impl fmt::Display, peer: &Addr, error: &io::Error) {

@@ -1,6 +1,6 @@
-//! Making room when descriptors run short, by closing the connections whose clients have kept us waiting longest.
+//! Finding open connections: a server's, to shut it down, and those of all servers, when descriptors or stacks run short.
 //!
-//! Descriptors are the process's, so this looks at the connections of all its servers.
+//! Each accept loop has a list of its own, which connections never touch. So serving takes no lock that they share.
 
 use super::connection::{Connection, Order};
 use crate::{lock, push_pruning};
@@ -14,26 +14,50 @@ const SHORTEST_IDLENESS: Duration = Duration::from_millis(250);
 const SHARE_TO_CLOSE: usize = 8;
 const PAUSE: Duration = Duration::from_millis(10);
 
-struct Registry {
-    members: Vec<Weak<Connection>>,
-    last_closing: Option<Instant>,
+/// The connections that one call of `serve` has accepted.
+#[derive(Default)]
+pub(super) struct Accepted(Mutex<Vec<Weak<Connection>>>);
+
+/// The lists of one server, or of all. Each lasts as long as its accept loop or any of its connections.
+pub(super) struct Lists(Mutex<Vec<Weak<Accepted>>>);
+
+static ALL: Lists = Lists::new();
+
+impl Accepted {
+    pub(super) fn new(servers_lists: &Lists) -> Arc<Accepted> {
+        let accepted = Arc::default();
+        for lists in [servers_lists, &ALL] {
+            push_pruning(&mut lock(&lists.0), Arc::downgrade(&accepted), |list| list.strong_count() > 0);
+        }
+        accepted
+    }
+
+    pub(super) fn add(&self, connection: &Arc<Connection>) {
+        push_pruning(&mut lock(&self.0), Arc::downgrade(connection), |known| known.strong_count() > 0);
+    }
 }
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { members: Vec::new(), last_closing: None });
+impl Lists {
+    pub(super) const fn new() -> Lists {
+        Lists(Mutex::new(Vec::new()))
+    }
 
-pub(super) fn add(connection: &Arc<Connection>) {
-    push_pruning(&mut lock(&REGISTRY).members, Arc::downgrade(connection), |member| member.strong_count() > 0);
+    pub(super) fn connections(&self) -> Vec<Arc<Connection>> {
+        let lists: Vec<_> = lock(&self.0).iter().filter_map(Weak::upgrade).collect();
+        lists.iter().flat_map(|list| lock(&list.0).clone()).filter_map(|known| known.upgrade()).collect()
+    }
 }
 
+/// Makes room, by closing the connections whose clients have kept us waiting longest.
 pub(super) fn close_idlest() {
-    let (mut registry, real_now) = (lock(&REGISTRY), Instant::now());
-    if registry.last_closing.is_some_and(|at| real_now < at + PAUSE) {
+    static LAST_CLOSING: Mutex<Option<Instant>> = Mutex::new(None);
+    let (mut last_closing, real_now) = (lock(&LAST_CLOSING), Instant::now());
+    if last_closing.is_some_and(|at| real_now < at + PAUSE) {
         return;
     }
-    registry.last_closing = Some(real_now);
-    let open: Vec<_> = registry.members.iter().filter_map(Weak::upgrade).collect();
-    drop(registry);
-    let now = time::now();
+    *last_closing = Some(real_now);
+    drop(last_closing);
+    let (open, now) = (ALL.connections(), time::now());
     let mut idle: Vec<_> = open.iter().filter_map(|connection| Some((connection.idle_since()?, connection))).collect();
     idle.retain(|(since, _)| *since + SHORTEST_IDLENESS <= now);
     idle.sort_unstable_by_key(|(since, _)| *since);

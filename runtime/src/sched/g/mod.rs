@@ -14,7 +14,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod age;
-pub(super) mod freeze;
+pub(crate) mod freeze;
 pub(super) mod hooks;
 pub(super) mod locals;
 pub(super) mod pool;

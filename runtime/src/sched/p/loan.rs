@@ -42,7 +42,7 @@ unsafe impl<T: Send> Send for Loan<T> {}
 unsafe impl<T: Send> Sync for Loan<T> {}
 
 impl<T> Loan<T> {
-    pub(super) fn new(item: T) -> (Loan<T>, Held<T>) {
+    pub(crate) fn new(item: T) -> (Loan<T>, Held<T>) {
         let item = NonNull::from(Box::leak(Box::new(item)));
         (Loan { borrower: AtomicUsize::new(NOBODY), item }, Held(item))
     }

@@ -47,7 +47,7 @@ pub(crate) struct Tail<'a, T> {
     position: u32,
 }
 
-pub(super) fn new<T>() -> (Owner<T>, Victim<T>) {
+pub(crate) fn new<T>() -> (Owner<T>, Victim<T>) {
     let ring = Arc::new(Ring {
         head: AtomicU32::new(0),
         tail: AtomicU32::new(0),
