@@ -121,7 +121,7 @@ func roundTrips(addr string, n int) {
 	}
 }
 
-func startSpinners(n int) {
+func startSpinners(n, procs int) {
 	var spinning atomic.Int64
 	for i := 0; i < n; i++ {
 		go func() {
@@ -130,7 +130,7 @@ func startSpinners(n int) {
 			}
 		}()
 	}
-	for spinning.Load() < int64(n) {
+	for spinning.Load() < int64(2*procs) {
 		time.Sleep(time.Millisecond)
 	}
 }
@@ -241,8 +241,8 @@ func main() {
 		started.Wait()
 		fmt.Println((residentBytes() - before) / float64(n))
 		return
-	case "hog":
-		startSpinners(2 * procs)
+	case "hog", "hogs":
+		startSpinners(map[string]int{"hog": 2, "hogs": 500}[workload]*procs, procs)
 		late := make([]float64, n)
 		for i := range late {
 			asleep := time.Now()
@@ -257,7 +257,7 @@ func main() {
 	case "serve-deadline":
 		announce(server(echoWithDeadline))
 	case "serve-busy":
-		startSpinners(2 * procs)
+		startSpinners(2*procs, procs)
 		announce(server(echo))
 	case "serve-http":
 		listener := must(net.Listen("tcp", "127.0.0.1:0"))

@@ -35,6 +35,16 @@ def build() -> None:
             sys.exit(f"compare: the build failed in {folder}")
 
 
+def build_counting() -> Path:
+    """gopark's program, with a runtime that counts. It has its own folder, because the flag rebuilds everything."""
+    need("cargo")
+    shutil.copy(PROJECT / "Cargo.lock", BENCH / "gopark")
+    cargo = ["cargo", "build", "--quiet", "--release", "--target-dir", TARGET / "counting"]
+    if subprocess.run(cargo, cwd=BENCH / "gopark", env={**os.environ, "RUSTFLAGS": "--cfg gopark_count"}).returncode:
+        sys.exit("scaling: the build failed")
+    return TARGET / "counting/release/bench-gopark"
+
+
 def locked(folder: Path, crate: str) -> str:
     return re.search(rf'name = "{crate}"\nversion = "(.*)"', (folder / "Cargo.lock").read_text())[1]
 

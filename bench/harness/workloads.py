@@ -67,6 +67,7 @@ WORKLOADS = {
         Workload("churn", 10_000, "ns/connection", 0.85, 1.0),
         Workload("idle", 1_000_000, "bytes/goroutine", 3.5, None),
         Workload("hog", 100, "us late, p95", 0.25, 0.25),
+        Workload("hogs", 100, "us late, p95", 1.0, 1.0),
         Workload("serve-echo", 1000, "server CPU ns/request", 0.8, 1.0, "serve-echo", "closed"),
         Workload("serve-deadline", 1000, "server CPU ns/request", 0.8, 1.0, "serve-deadline", "closed"),
         Workload("serve-http", 256, "server CPU ns/request", 0.5, 1.1, "serve-http", "wrk"),

@@ -45,6 +45,7 @@ static FIRED: [AtomicU64; ODDS.len()] = [const { AtomicU64::new(0) }; ODDS.len()
 static IS_ARMED: AtomicBool = AtomicBool::new(false);
 static HAS_SHORTAGES: AtomicBool = AtomicBool::new(false);
 static HAS_ENOSYS: AtomicBool = AtomicBool::new(false);
+static REFUSES_THREADS: AtomicBool = AtomicBool::new(false);
 static NEXT_SEED: AtomicU64 = AtomicU64::new(0);
 
 /// Shortages of stacks and threads slow a round down, so not every one has them.
@@ -81,6 +82,7 @@ impl Fault {
             _ => true,
         };
         let strikes = is_allowed && IS_ARMED.load(Relaxed) && (self.fired() == 0 || random(ODDS[self as usize].1) == 0);
+        let strikes = strikes || matches!(self, NoThread) && REFUSES_THREADS.load(Relaxed);
         if strikes {
             self.record();
         }
@@ -102,4 +104,9 @@ pub fn unfired() -> Vec<Fault> {
 
 pub fn summary() -> String {
     ODDS.map(|(fault, _)| format!("{fault:?} {}", fault.fired())).join(", ")
+}
+
+/// While it is on, `pthread_create` fails as it does at `ulimit -u`, which does not bind root.
+pub fn refuse_threads(is_on: bool) {
+    REFUSES_THREADS.store(is_on, Relaxed);
 }

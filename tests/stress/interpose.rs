@@ -169,7 +169,7 @@ unsafe fn embellish(events: *mut epoll_event, count: c_int) -> c_int {
 fn is_planned_report(line: &[u8]) -> bool {
     let report = str::from_utf8(line).ok().and_then(|line| line.strip_prefix("gopark: ")).unwrap_or_default();
     report.contains("\"doomed\"") && report.ends_with("panicked: (not a string)\n")
-        || report.starts_with("new goroutines are waiting for stacks")
+        || report.contains("goroutines are waiting for ")
 }
 
 /// sysmon starts every M. The threads that this program starts for itself must not fail.

@@ -10,6 +10,7 @@ mod goroutines;
 mod interpose;
 mod leaks;
 mod locks;
+mod overload;
 #[path = "../support/process.rs"]
 #[allow(dead_code, reason = "it is shared with the other tests")]
 mod process;

@@ -1,5 +1,6 @@
 //! A round: one runtime, on which several scenes play at once. Each scene checks its own outcome.
 
+use crate::overload::Overload;
 use crate::{channels, faults, goroutines, leaks, locks, sockets, timers};
 use fastrand::Rng;
 use gopark::{Chan, JoinHandle, Kind, Runtime, go, time};
@@ -38,6 +39,7 @@ pub struct Round {
     plain_threads: bool,
     dumps: bool,
     faults: bool,
+    overload: Option<Overload>,
 }
 
 impl Round {
@@ -58,16 +60,20 @@ impl Round {
             dumps: rng.u8(..8) == 0,
             // Only every other round, because false readiness would make up for a lost wake-up.
             faults: may_inject && number % 2 == 1,
+            overload: (number % 4 == 2).then(|| Overload::draw(&mut rng)),
         }
     }
 
-    /// Returns how many scenes were played.
+    /// The scenes follow the overload, if there is one, on the same runtime. Returns how many were played.
     pub fn play(self) -> usize {
         let runtime = self.build();
         let mut dice = Dice { rng: Rng::with_seed(self.seed), round: self };
         let (count, is_over) = (dice.rng.usize(1..=12), AtomicBool::new(false));
         if self.faults {
             faults::arm(self.seed, self.number % 8 == 1);
+        }
+        if let Some(overload) = self.overload {
+            overload.play(&runtime, &mut dice);
         }
         thread::scope(|threads| {
             if self.dumps {
@@ -82,8 +88,7 @@ impl Round {
             });
             is_over.store(true, Relaxed);
         });
-        leaks::wait_for_none("goroutines", || runtime.stats().goroutines);
-        drop(runtime);
+        assert_eq!(runtime.shutdown_timeout(Duration::MAX), 0);
         faults::disarm();
         count
     }

@@ -124,3 +124,8 @@ pub fn allow_address_space(bytes: Option<u64>) {
         assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &limits), 0);
     }
 }
+
+/// Whether this runs under qemu or valgrind.
+pub fn is_emulated() -> bool {
+    env::var_os("GOPARK_TEST_QEMU").is_some() || env::var("LD_PRELOAD").is_ok_and(|it| it.contains("vgpreload"))
+}

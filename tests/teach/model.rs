@@ -90,7 +90,7 @@ impl Model {
         let line = self.queues.entry(queue.clone()).or_default();
         let position = line.iter().position(|&queued| queued == g);
         line.retain(|&queued| queued != g);
-        // The backlog is two lines.
+        // The backlog is several lines.
         let from_anywhere = from_anywhere || queue.0 == "backlog";
         self.require(position == Some(0) || from_anywhere && position.is_some(), "it was not first in that queue")
     }

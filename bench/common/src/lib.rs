@@ -51,6 +51,11 @@ pub fn spin() {
     }
 }
 
+/// How many spinners a workload starts. It begins to measure once two for each processor have run.
+pub fn spinners(workload: &str, procs: usize) -> usize {
+    procs * if workload == "hogs" { 500 } else { 2 }
+}
+
 /// How many tasks have entered [`spin`].
 pub fn spinning() -> usize {
     SPINNING.load(Ordering::Relaxed)

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::fmt::{self, Write};
+use std::path::Path;
 
 /// A deeper stack is cut, so that endless recursion stays readable.
 const MOST_FRAMES: usize = 100;
@@ -25,6 +26,18 @@ const PLUMBING: [&str; 16] = [
     "std::panic",
     "__rust_try",
 ];
+
+/// The same by their files, since under `debug = "line-tables-only"` an optimised build's names have no paths.
+const PLUMBING_FILES: [&str; 7] = [
+    "/backtrace-0.",
+    "/corosensei-0.",
+    "/signal-hook-registry-",
+    "/core/src/ops/function.rs",
+    "/core/src/panic/",
+    "/std/src/panic",
+    "/alloc/src/boxed.rs",
+];
+const OUR_PLUMBING_FILES: [&str; 6] = ["debug/", "goroutine/panic.rs", "observe/", "sched/", "sys/", "wait/"];
 
 /// Return addresses, from the deepest call outwards.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -53,7 +66,13 @@ impl fmt::Display for Frames {
             backtrace::resolve(address as *mut c_void, |symbol| {
                 let Some(name) = symbol.name().map(|name| format!("{name:#}")) else { return };
                 is_known = true;
-                if !is_plumbing(&name) {
+                // Such a name has its generic arguments instead, which can run to hundreds of characters.
+                let name = name
+                    .split_once('<')
+                    .map(|(bare, _)| bare)
+                    .filter(|bare| !bare.is_empty() && !bare.contains(':'))
+                    .unwrap_or(&name);
+                if !is_plumbing(name) && !symbol.filename().is_some_and(is_plumbing_file) {
                     let place = symbol.filename().zip(symbol.lineno());
                     let place = place.map(|(file, line)| format!("\n        at {}:{line}", file.display()));
                     let _ = writeln!(text, "    {name}{}", place.unwrap_or_default());
@@ -73,4 +92,11 @@ impl fmt::Display for Frames {
 fn is_plumbing(name: &str) -> bool {
     let path = name.trim_start_matches('<');
     PLUMBING.iter().any(|prefix| path.starts_with(prefix) || name.contains(&format!(" as {prefix}")))
+}
+
+fn is_plumbing_file(file: &Path) -> bool {
+    let file = file.to_string_lossy();
+    let ours = file.split_once(file!().trim_end_matches("debug/frames.rs")).map_or("", |(_, rest)| rest);
+    PLUMBING_FILES.iter().any(|part| file.contains(part))
+        || OUR_PLUMBING_FILES.iter().any(|start| ours.starts_with(start))
 }

@@ -12,8 +12,8 @@ use std::time::Duration;
 
 /// Later reports are dropped.
 const MOST_WAITING: usize = 1000;
-/// How long the end of a runtime waits for its last reports.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long the end of a runtime waits for its last reports. Reading symbols can take seconds.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) type Report = Box<dyn FnOnce() + Send>;
 
@@ -51,7 +51,7 @@ impl Reporter {
     }
 
     pub(super) fn finish(self) {
-        let _ = self.is_busy.map(|is_busy| is_busy.recv_timeout(PATIENCE));
+        let _ = self.is_busy.filter(|_| !RawStderr::is_stalled()).map(|is_busy| is_busy.recv_timeout(PATIENCE));
     }
 }
 

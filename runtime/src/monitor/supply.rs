@@ -12,12 +12,12 @@ use crate::sched::m::{M, Message};
 use crate::sched::worker::{self, Worker};
 use crate::sys::SignalStack;
 use crate::trace::Event;
-use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
 use std::time::Duration;
+use std::{io, mem};
 
 /// How often to try again for a thread or a stack. The system does not say when it has one to spare.
 const RETRY_PERIOD: Duration = Duration::from_millis(10);
@@ -34,6 +34,8 @@ pub(super) struct Supply {
     /// Why the system gave no thread when it was last asked.
     pub(super) refusal: Option<io::Error>,
     next_retry: Moment,
+    /// Whether goroutines that lack only a thread are among those that wait for stacks.
+    has_set_aside: bool,
     has_reported_threads: bool,
     has_reported_stacks: bool,
     /// The fewest Ms that have been asleep at once in the period that ends at the moment.
@@ -55,12 +57,12 @@ impl Supply {
             && (lacks_spare || sched.idle.wants_thread())
             && sched.is_below_thread_cap();
         self.refusal = needs_thread.then(|| self.new_m(sched)).and_then(Result::err);
-        if self.refusal.is_some()
-            && threads.locked.load(SeqCst) > 0
-            && !sched.idle.has_resting_m()
-            && sched.director.is_none()
-        {
+        let needs_stand_in = threads.locked.load(SeqCst) > 0 && sched.director.is_none();
+        if self.refusal.is_some() && needs_stand_in && !sched.idle.has_resting_m() {
             Worker::new(&Arc::new(M::new(NonZeroUsize::MAX, sched.clone()))).resume_locked();
+            self.has_set_aside = true;
+        } else if needs_thread && self.refusal.is_none() && mem::take(&mut self.has_set_aside) {
+            (0..sched.stackless_count()).for_each(|_| sched.retry_stackless());
         }
         let has_reported = self.report_shortages(sched);
         if self.refusal.is_none() && !sched.has_stackless() && has_reported {
@@ -83,7 +85,10 @@ impl Supply {
         // Threads run short of address space or mappings when stacks do, and the limit has been named.
         let is_news = |cause: &&io::Error| cause.kind() != io::ErrorKind::OutOfMemory || !self.has_reported_stacks;
         if let Some(cause) = self.refusal.as_ref().filter(is_news).filter(|_| !self.has_reported_threads) {
-            self.has_reported_threads = try_report(format_args!("goroutines are waiting for threads: {cause}"));
+            let is_at_count = cause.kind() == io::ErrorKind::WouldBlock;
+            let advice =
+                if is_at_count { ": raise `ulimit -u`, the cgroup's pids.max or kernel.threads-max" } else { "" };
+            self.has_reported_threads = try_report(format_args!("goroutines are waiting for threads: {cause}{advice}"));
         }
         is_done
     }
@@ -97,7 +102,7 @@ impl Supply {
             let (builder, room) = thread_builder(format!("gopark-m{id}"), sched.config.stack_size)?;
             let (on_thread, signal_stack) = (m.clone(), SignalStack::new()?);
             sched.record(|| Event::NewM { m: id.get() });
-            builder.spawn(move || (worker::run_m(on_thread, signal_stack), drop(room)).0).map_err(name_the_limit)
+            builder.spawn(move || (worker::run_m(on_thread, signal_stack), drop(room)).0)
         };
         threads.starting.fetch_add(1, SeqCst);
         threads.started.fetch_add(1, SeqCst);
@@ -139,14 +144,5 @@ impl Supply {
         // Ms come to rest without telling sysmon, so any that could be surplus are reason to look again.
         let unlocked = sched.threads.started.load(SeqCst).saturating_sub(sched.threads.locked.load(SeqCst));
         if unlocked > kept + 1 { self.fewest_asleep.1 } else { Moment::NEVER }
-    }
-}
-
-fn name_the_limit(error: io::Error) -> io::Error {
-    let advice = "raise `ulimit -u`, the cgroup's pids.max or kernel.threads-max";
-    if error.kind() == io::ErrorKind::WouldBlock {
-        io::Error::new(error.kind(), format!("{error}: {advice}"))
-    } else {
-        error
     }
 }

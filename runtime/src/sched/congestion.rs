@@ -6,10 +6,10 @@
 //!
 //! - A *prompt* goroutine runs at once. It was woken by a timer, the poller or a thread with no P, or it was woken or
 //!   spawned since the congestion began.
-//! - Any other goes to the *backlog*. So does a prompt one whose last run computed or blocked, or that is new and
+//! - Any other goes to the *backlog*. So does a prompt one that has a habit of computing or blocking, or that is new and
 //!   comes from the same `go` as one that did.
 //!
-//! Ps take from the backlog, in order, when they have nothing prompt to run, and first for a quarter of the time, so
+//! Ps take from the backlog when they have nothing prompt to run, and first for a quarter of the time, so
 //! that it cannot starve. sysmon limits how many may do so at once. That leaves a P free, with an M in the poller.
 
 use super::g::Status;
@@ -32,12 +32,35 @@ pub(crate) const QUICK_RUN: Duration = Duration::from_micros(50);
 /// The backlog comes first during one millisecond in this many.
 const BACKLOG_SHARE: u64 = 4;
 
-/// What a goroutine did with its last run.
+/// What a goroutine does with a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Habit {
     Brief,
     Blocks,
     Computes,
+}
+
+/// What a goroutine has done lately. One long run is no habit, and a short one between two does not break it.
+#[derive(Clone, Copy)]
+pub(crate) struct History {
+    last_long_run: Habit,
+    score: u8,
+}
+
+impl History {
+    pub(crate) const NONE: History = History { last_long_run: Habit::Brief, score: 0 };
+
+    #[inline]
+    pub(crate) fn after(self, run: Habit) -> History {
+        match run {
+            Habit::Brief => History { score: self.score.saturating_sub(1), ..self },
+            _ => History { last_long_run: run, score: (self.score + 2).min(4) },
+        }
+    }
+
+    fn habit(self) -> Habit {
+        if self.score > 2 { self.last_long_run } else { Habit::Brief }
+    }
 }
 
 #[derive(Default)]
@@ -49,8 +72,9 @@ pub(crate) struct Congestion {
 
 #[derive(Default)]
 struct State {
-    /// Those that are known to block, and the others. They take turns, since a block costs a P far less time.
-    backlogs: [VecDeque<G>; 2],
+    /// A line for those that are new, and one for each habit. The lines take turns, so that a crowd of one kind does
+    /// not hold up the others.
+    backlogs: [VecDeque<G>; 4],
     next_backlog: usize,
     /// How many Ps may be running a goroutine from the backlog, and how many are.
     limit: usize,
@@ -77,7 +101,7 @@ impl State {
 
     fn habit_of(&self, g: &G) -> Habit {
         let known = self.sites.iter().find(|(site, _)| g.status() == Status::New && ptr::eq(*site, g.identity().site));
-        known.map_or(g.habit.get(), |&(_, habit)| habit)
+        known.map_or(g.history.get().habit(), |&(_, habit)| habit)
     }
 }
 
@@ -147,7 +171,7 @@ impl Sched {
     /// Returns `g` if it may run at once, and puts it in the backlog if not.
     fn keep_if_prompt(&self, g: G) -> Option<G> {
         let is_new = g.status() == Status::New;
-        if g.is_prompt.get() && g.habit.get() == Habit::Brief && !is_new {
+        if g.is_prompt.get() && g.history.get().habit() == Habit::Brief && !is_new {
             return Some(g);
         }
         let mut state = self.congestion.state.lock();
@@ -156,18 +180,19 @@ impl Sched {
             return Some(g);
         }
         self.trace().enqueue(|| g.identity(), None, Queue::Backlog, Why::Congestion);
-        state.backlogs[usize::from(habit != Habit::Blocks)].push_back(g);
+        let line = if is_new && habit != Habit::Blocks { 0 } else { 1 + habit as usize };
+        state.backlogs[line].push_back(g);
         None
     }
 
     /// Takes a goroutine from the backlog, unless too many Ps are running one.
     fn admit(&self, p: &mut P) -> Option<G> {
         let mut state = self.congestion.state.lock();
-        let first = state.next_backlog;
-        let from = [first, 1 - first].into_iter().find(|&from| !state.backlogs[from].is_empty());
+        let (first, lines) = (state.next_backlog, state.backlogs.len());
+        let from = (first..lines).chain(0..first).find(|&from| !state.backlogs[from].is_empty());
         let from = from.filter(|_| state.admitted < state.limit)?;
         let g = state.backlogs[from].pop_front()?;
-        (state.next_backlog, state.admitted) = (1 - from, state.admitted + 1);
+        (state.next_backlog, state.admitted) = (from + 1, state.admitted + 1);
         self.record(|| Event::Pick { g: g.id(), p: p.id, from: Queue::Backlog, source: Source::Backlog });
         let has_room_for_more = state.len() > 0 && state.admitted < state.limit;
         drop(state);

@@ -51,7 +51,7 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn search(&mut self, p: &mut P) -> Option<G> {
+    pub(super) fn search(&mut self, p: &mut P) -> Option<G> {
         if let Some(director) = &self.sched.director {
             director.search(self, p)
         } else if self.sched.congestion.is_on() {

@@ -120,7 +120,7 @@ impl Worker<'_> {
         let sched = self.sched;
         'ps: while let Some(mut p) = sched.idle.take_p() {
             sched.record(|| Event::AcquireP { p: p.id });
-            while let Some(g) = self.search_in_order(&mut p) {
+            while let Some(g) = self.search(&mut p) {
                 self.stop_spinning();
                 let Some(owner) = g.locked_m.take() else {
                     sched.set_aside(g);
@@ -171,7 +171,8 @@ impl Worker<'_> {
             let request = g.resume(self.m);
             (g, request)
         };
-        g.habit.set(if self.m.must_yield.load(Relaxed) { self.m.habit_in(run) } else { Habit::Brief });
+        let habit = if self.m.must_yield.load(Relaxed) { self.m.habit_in(run) } else { Habit::Brief };
+        g.history.set(g.history.get().after(habit));
         self.is_reserved = request.is_some() && (g.is_locked() || g.is_pinned() || self.carrier.is_some());
         self.is_spent = request.is_none() && g.has_kept_thread();
         self.sched.record(|| match request {
@@ -183,14 +184,14 @@ impl Worker<'_> {
 
         match self.m.take_back_p() {
             Some(p) => self.serve(p, g, request),
-            None => self.serve_without_p(g, request),
+            None => self.serve_without_p(g, request, habit),
         }
     }
 
     #[cold]
-    fn serve_without_p(&mut self, mut g: G, request: Option<Request>) -> Next {
+    fn serve_without_p(&mut self, mut g: G, request: Option<Request>, habit: Habit) -> Next {
         let without_p = &self.sched.threads.without_p;
-        if self.sched.threads.have_short_slices.load(Relaxed) && g.habit.get() == Habit::Computes {
+        if self.sched.threads.have_short_slices.load(Relaxed) && habit == Habit::Computes {
             self.m.set_short_slice(true);
         }
         if let Some(p) = self.sched.idle.take_p() {
@@ -241,7 +242,7 @@ impl Worker<'_> {
         match request {
             None => self.sched.goexit(p.as_deref_mut(), g),
             Some(request @ (Request::Yield | Request::GiveWay)) => {
-                // One that was asked may only have been waiting for a processor. If not, its habit says so.
+                // One that was asked may only have been waiting for a processor. If not, its history says so.
                 g.is_prompt.set(g.is_prompt.get() && matches!(request, Request::GiveWay));
                 self.requeue(p.as_deref_mut(), g, Why::Yield);
             }

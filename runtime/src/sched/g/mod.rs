@@ -21,7 +21,7 @@ pub(super) mod pool;
 pub(super) mod stacks;
 pub(super) mod task;
 
-use super::congestion::Habit;
+use super::congestion::History;
 use super::m::M;
 use super::p::runq;
 use super::park::Request;
@@ -63,7 +63,7 @@ pub(crate) struct Goroutine {
     pub(crate) thread_locks: Cell<u16>,
     /// These two decide its place in a [congestion](super::congestion).
     pub(super) is_prompt: Cell<bool>,
-    pub(super) habit: Cell<Habit>,
+    pub(super) history: Cell<History>,
     /// Whether the count of goroutines includes it.
     pub(super) is_counted: Cell<bool>,
     pub(crate) parked_at: AtomicU32,
@@ -123,7 +123,7 @@ impl Goroutine {
             yielder: AtomicPtr::default(),
             depth: AtomicU32::new(0),
             is_prompt: Cell::new(false),
-            habit: Cell::new(Habit::Brief),
+            history: Cell::new(History::NONE),
             is_counted: Cell::new(false),
             body: UnsafeCell::new(Body::empty()),
         }
@@ -310,7 +310,7 @@ impl G {
         self.thread_locks.set(0);
         self.depth.store(0, Relaxed);
         self.is_prompt.set(self.sched().congestion.is_on());
-        self.habit.set(Habit::Brief);
+        self.history.set(History::NONE);
         self.is_counted.set(true);
         self.hooks.store(spawn.hook.into_raw(), Relaxed);
         // SAFETY: the goroutine is not running, and we have the token by `&mut`.

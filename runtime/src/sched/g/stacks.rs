@@ -92,6 +92,10 @@ impl Sched {
         !self.stackless.waiting.is_empty()
     }
 
+    pub(crate) fn stackless_count(&self) -> usize {
+        self.stackless.waiting.len()
+    }
+
     /// Lets the goroutine that has waited longest for a stack try again.
     pub(crate) fn retry_stackless(&self) {
         if let Some(g) = self.stackless.waiting.pop() {
