@@ -50,20 +50,28 @@ fn a_timer_does_not_wait_behind_goroutines_that_compute() {
     ends_with(0, &[], || runtime().run(|| goes_ahead(400, hint::spin_loop, sleep_often)));
 }
 
+/// Checks that few of `count` hogs start between a write to a socket and its reader's waking.
 fn a_socket_goes_ahead(count: usize, hold_up: fn()) {
-    runtime().run(|| {
-        let (near, mut far) = std::os::unix::net::UnixStream::pair().unwrap();
-        let mut near = UnixStream::from(near);
-        thread::spawn(move || {
-            // Late enough that the reader has parked.
-            while far.read(&mut [0]).unwrap() == 1 {
-                thread::sleep(Duration::from_millis(2));
-                far.write_all(b"y").unwrap();
-            }
-        });
-        let round_trip = |_| near.write_all(b"x").and_then(|()| near.read_exact(&mut [0])).unwrap();
-        goes_ahead(count, hold_up, || (0..10).for_each(round_trip));
+    let (runtime, woken) = (runtime(), Chan::new(1));
+    let (near, mut far) = std::os::unix::net::UnixStream::pair().unwrap();
+    let (mut near, on_waking) = (UnixStream::from(near), woken.sender());
+    runtime.go(move || {
+        while near.read(&mut [0]).unwrap() == 1 {
+            on_waking.send(STARTED.load(SeqCst)).unwrap();
+        }
     });
+    support::settle(&runtime.handle());
+    let hogs = runtime.go(move || flood(count, hold_up));
+    wait_until(|| STARTED.load(SeqCst) > 8);
+    let overtaken = |_| {
+        far.write_all(b"x").unwrap();
+        let before = STARTED.load(SeqCst);
+        woken.recv().unwrap().saturating_sub(before)
+    };
+    let overtaken_by: usize = (0..3).map(overtaken).sum();
+    IS_OVER.store(true, SeqCst);
+    assert!(overtaken_by < count / 2, "{overtaken_by} of {count} went first");
+    hogs.join().unwrap().into_iter().for_each(|hog| hog.join().unwrap());
 }
 
 #[test]
@@ -73,7 +81,7 @@ fn a_socket_does_not_wait_behind_goroutines_that_compute() {
 
 #[test]
 fn a_socket_does_not_wait_behind_goroutines_that_block() {
-    ends_with(0, &[], || a_socket_goes_ahead(3000, nap));
+    ends_with(0, &[], || a_socket_goes_ahead(2000, nap));
 }
 
 #[test]

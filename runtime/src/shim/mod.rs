@@ -23,7 +23,7 @@ pub(crate) use jitter::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use platform::sync::atomic::fence;
 #[cfg(not(any(gopark_jitter, gopark_count)))]
 pub(crate) use platform::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
-pub(crate) use platform::sync::{Arc, MutexGuard, RwLock, RwLockReadGuard};
+pub(crate) use platform::sync::{Arc, Condvar, MutexGuard, RwLock, RwLockReadGuard};
 #[cfg(not(loom))]
 pub(crate) use std::thread;
 

@@ -12,15 +12,24 @@
 use crate::sched::idle::Idle;
 use crate::sched::p::loan::Loan;
 use crate::sched::world::World;
-use crate::shim::{AtomicBool, Lock, MutexGuard, thread};
+use crate::shim::{AtomicBool, Condvar, Lock, MutexGuard, thread};
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::{mem, ptr};
 
 #[derive(Default)]
 pub(crate) struct Inspection {
     is_under_way: AtomicBool,
     one_at_a_time: Lock<()>,
+    target: Lock<Target>,
+    has_moved_on: Condvar,
+}
+
+#[derive(Default)]
+struct Target {
     /// The address of the record that is being looked at.
-    target: Lock<usize>,
+    record: usize,
+    is_awaited: bool,
 }
 
 /// The right to freeze goroutines, once [`Freezer::wait_for_ms`] has returned.
@@ -43,14 +52,18 @@ impl Inspection {
     }
 
     #[cold]
-    fn wait_out(&self, record: usize) -> MutexGuard<'_, usize> {
-        loop {
-            let target = self.target.lock();
-            if *target != record {
-                return target;
-            }
-            drop(target);
-            thread::yield_now();
+    fn wait_out(&self, record: usize) -> MutexGuard<'_, Target> {
+        let mut target = self.target.lock();
+        while target.record == record {
+            target.is_awaited = true;
+            target = self.has_moved_on.wait(target).unwrap_or_else(PoisonError::into_inner);
+        }
+        target
+    }
+
+    fn move_on(&self) {
+        if mem::take(&mut *self.target.lock()).is_awaited {
+            self.has_moved_on.notify_all();
         }
     }
 
@@ -81,12 +94,11 @@ impl Freezer<'_> {
 
     /// Calls `look` with what `status` gives, if anything. No M makes `record` running or dead meanwhile.
     pub(crate) fn freeze<G, S>(&mut self, record: &G, status: impl FnOnce() -> Option<S>, look: impl FnOnce(S)) {
-        let target = &self.inspection.target;
-        let mut guard = target.lock();
+        let mut target = self.inspection.target.lock();
         if let Some(status) = status() {
-            *guard = std::ptr::from_ref(record).addr();
-            drop(guard);
-            crate::defer!(*target.lock() = 0);
+            target.record = ptr::from_ref(record).addr();
+            drop(target);
+            crate::defer!(self.inspection.move_on());
             look(status);
         }
     }
