@@ -215,10 +215,18 @@ impl<T> Core<T> {
         Core { lock: Lock::new(()), empty_until: AtomicU64::new(UNKNOWN), state: UnsafeCell::new(state) }
     }
 
+    /// Call with the lock held, before touching the state.
+    #[inline]
+    fn forget_emptiness(&self) {
+        if self.empty_until.load(Relaxed) != UNKNOWN {
+            self.empty_until.store(UNKNOWN, Relaxed);
+        }
+    }
+
     #[inline]
     pub(super) fn locked(&self) -> Locked<'_, T> {
         let _guard = self.lock.lock();
-        self.empty_until.store(UNKNOWN, Relaxed);
+        self.forget_emptiness();
         Locked { _guard, state: &self.state }
     }
 
@@ -226,7 +234,7 @@ impl<T> Core<T> {
     /// The caller holds `lock`, and makes no other reference to the state while it uses this one.
     #[inline]
     pub(super) unsafe fn with_state<R>(&self, f: impl FnOnce(&mut State<T>) -> R) -> R {
-        self.empty_until.store(UNKNOWN, Relaxed);
+        self.forget_emptiness();
         // SAFETY: the caller's promise.
         f(unsafe { &mut *self.state.get() })
     }

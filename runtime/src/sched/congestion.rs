@@ -51,6 +51,11 @@ impl History {
     pub(crate) const NONE: History = History { last_long_run: Habit::Brief, score: 0 };
 
     #[inline]
+    pub(crate) fn is_blank(self) -> bool {
+        self.score == 0
+    }
+
+    #[cold]
     pub(crate) fn after(self, run: Habit) -> History {
         match run {
             Habit::Brief => History { score: self.score.saturating_sub(1), ..self },

@@ -50,7 +50,7 @@ impl Worker<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn search(&mut self, p: &mut P) -> Option<G> {
         if let Some(director) = &self.sched.director {
             director.search(self, p)

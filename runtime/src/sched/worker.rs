@@ -172,7 +172,9 @@ impl Worker<'_> {
             (g, request)
         };
         let habit = if self.m.must_yield.load(Relaxed) { self.m.habit_in(run) } else { Habit::Brief };
-        g.history.set(g.history.get().after(habit));
+        if habit != Habit::Brief || !g.history.get().is_blank() {
+            g.history.set(g.history.get().after(habit));
+        }
         self.is_reserved = request.is_some() && (g.is_locked() || g.is_pinned() || self.carrier.is_some());
         self.is_spent = request.is_none() && g.has_kept_thread();
         self.sched.record(|| match request {

@@ -161,7 +161,14 @@ impl hyper::rt::Write for Transport {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.stream().poll_write_vectored(context, slices)
+        // Copying a short message costs less than the kernel's handling of a list.
+        const SHORT: usize = 512;
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() > SHORT {
+            return self.stream().poll_write_vectored(context, slices);
+        }
+        let mut whole = [0; SHORT];
+        let length = io::Write::write_vectored(&mut &mut whole[..], slices)?;
+        self.poll_write(context, &whole[..length])
     }
 
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {

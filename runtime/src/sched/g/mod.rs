@@ -76,9 +76,13 @@ pub(crate) struct Goroutine {
     pub(super) hooks: AtomicPtr<Hook>,
     yielder: AtomicPtr<Yielder<Option<Look>, Request>>,
     /// How far below the yielder its stack ended when it last switched out. It is too large if that was another stack.
+    /// The lowest bit is [`HAS_PARKED`].
     depth: AtomicU32,
     body: UnsafeCell<Body>,
 }
+
+/// Set if the switch was a park. After a yield a stack is likely to be in the cache still.
+const HAS_PARKED: u32 = 1;
 
 // A million of them should not take more than two cache lines each.
 const _: () = assert!(size_of::<Goroutine>() <= 128);
@@ -185,7 +189,7 @@ impl Goroutine {
     /// Where its stack ended when it last switched out, but for the few words of the switch itself.
     #[inline]
     pub(crate) fn stack_pointer(&self) -> Option<usize> {
-        let depth = Some(self.depth.load(Relaxed) as usize).filter(|&depth| depth > 0)?;
+        let depth = Some((self.depth.load(Relaxed) & !HAS_PARKED) as usize).filter(|&depth| depth > 0)?;
         self.yielder.load(Relaxed).addr().checked_sub(depth)
     }
 
@@ -225,7 +229,8 @@ impl Goroutine {
         // SAFETY: the yielder lives at the top of the caller's own stack.
         let yielder = unsafe { &*self.yielder.load(Relaxed) };
         let depth = ptr::from_ref(yielder).addr().wrapping_sub(sys::stack_pointer());
-        self.depth.store(u32::try_from(depth).unwrap_or(u32::MAX), Relaxed);
+        let has_parked = if matches!(request, Request::Park(_)) { HAS_PARKED } else { 0 };
+        self.depth.store(u32::try_from(depth).unwrap_or(u32::MAX) & !HAS_PARKED | has_parked, Relaxed);
         if let Some(look) = yielder.suspend(request) {
             be_looked_at(yielder, look);
         }
@@ -379,7 +384,10 @@ pub(crate) fn warm_up(queue: &runq::Owner<G>) {
 
     let Some(next) = queue.peek(0) else { return };
     // SAFETY: it is or was a G of the caller's runtime, so the record is there, and the fields are atomic.
-    if let Some(end) = unsafe { &*ptr::with_exposed_provenance::<Goroutine>(next) }.stack_pointer() {
+    let next = unsafe { &*ptr::with_exposed_provenance::<Goroutine>(next) };
+    if next.depth.load(Relaxed) & HAS_PARKED != 0
+        && let Some(end) = next.stack_pointer()
+    {
         sys::prefetch(end.wrapping_sub(BELOW), SPAN);
     }
     if let Some(later) = queue.peek(2) {
