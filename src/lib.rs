@@ -66,6 +66,8 @@ mod manual {
     mod http_client {}
     #[doc = include_str!("../docs/lean.md")]
     mod lean {}
+    #[doc = include_str!("../docs/limits.md")]
+    mod limits {}
     #[doc = include_str!("../docs/net.md")]
     mod net {}
     #[doc = include_str!("../docs/porting.md")]

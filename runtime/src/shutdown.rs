@@ -48,11 +48,8 @@ pub(crate) fn wait_for_goroutines(sched: &Sched, deadline: Moment) {
 
 /// sysmon's side of [`wait_for_goroutines`]. It calls this at each look, and before it sleeps.
 pub(crate) fn tell_owner_if_empty(sched: &Sched) {
-    // The count leaves out a goroutine that is dropping its result.
     if let Some(slot) = sched.world.owner.get()
-        && observe::stats(sched).goroutines == 0
-        && survivors(sched) == (false, false)
-        && observe::stats(sched).goroutines == 0
+        && !observe::has_goroutines(sched)
     {
         slot.notify();
     }
@@ -100,9 +97,8 @@ impl SysmonThread {
     }
 }
 
-/// sysmon's side. `ms` are the runtime's Ms, in the order of their ids.
+/// The rest of sysmon's side, after [`collect_ps`]. `ms` are the runtime's Ms, in the order of their ids.
 pub(crate) fn carry_out(sched: &Arc<Sched>, ms: Vec<(Arc<M>, Option<JoinHandle<()>>)>, report: mpsc::Sender<Progress>) {
-    collect_ps(sched, &ms);
     let mut unstarted = stop_world(sched);
     sched.idle.for_each_p(|p| p.selector = None);
     sched.poller.close();
@@ -143,7 +139,8 @@ pub(crate) fn carry_out(sched: &Arc<Sched>, ms: Vec<(Arc<M>, Option<JoinHandle<(
     unsafe { sched.stacks.unmap_all() };
 }
 
-fn collect_ps(sched: &Sched, ms: &[(Arc<M>, Option<JoinHandle<()>>)]) {
+/// sysmon's first step.
+pub(crate) fn collect_ps(sched: &Sched, ms: &[(Arc<M>, Option<JoinHandle<()>>)]) {
     sched.idle.close().iter().for_each(|sleeper| sleeper.send(Message::Stop));
     sched.poller.interrupt();
     // A P that is neither lent nor idle is in the scheduler's hands, and soon will be one or the other.

@@ -137,3 +137,32 @@ fn a_scoped_group_heeds_its_limit_and_ends_its_context_at_a_panic_or_at_its_end(
         assert_eq!(panic_message(with_panic), "a scoped goroutine panicked");
     });
 }
+
+#[test]
+fn callbacks_that_their_abandoned_canceller_had_not_reached_still_run() {
+    with_each_runtime(|runtime| {
+        let ((context, cancel), gate, ran) = (Context::background().with_cancel(), Chan::<()>::new(0), Chan::new(2));
+        for (gate, ran) in std::iter::repeat_n((gate.receiver(), ran.sender()), 2) {
+            context.on_done(move || (ran.send(()).unwrap(), _ = gate.recv()).1).detach();
+        }
+        runtime.go(move || cancel.cancel());
+        ran.recv();
+        drop(runtime);
+        gate.close();
+        ran.recv();
+    });
+}
+
+#[test]
+fn a_callback_that_need_not_wait_does_not_make_its_canceller_yield() {
+    let cancel_under_std_lock = || {
+        let (lock, sent) = (std::sync::Mutex::new(()), Chan::new(8));
+        crate::tools::in_parallel(8, |_| {
+            let ((context, cancel), sent) = (Context::background().with_cancel(), sent.sender());
+            context.on_done(move || sent.send(()).unwrap()).detach();
+            let _held = lock.try_lock().expect("its holder has yielded");
+            drop(cancel);
+        });
+    };
+    (0..8).for_each(|seed| gopark::sim::run(seed, cancel_under_std_lock));
+}

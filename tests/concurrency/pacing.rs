@@ -74,6 +74,10 @@ fn a_wait_that_is_given_up_spends_no_token() {
             assert_eq!(limiter.wait_context(&context, 1), Err(Error::Canceled));
         }
         assert_eq!((limiter.wait(), clock()).1, 10_000);
+        let (shared, cancel) = Context::background().with_cancel();
+        time::after_func(SECOND, move || cancel.cancel());
+        assert!(in_parallel(20, |_| limiter.wait_context(&shared, 1)).iter().all(Result::is_err));
+        assert_eq!((limiter.wait(), clock()).1, 20_000);
     });
 }
 

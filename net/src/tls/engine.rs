@@ -106,9 +106,9 @@ impl Engine {
             return Poll::Ready(Ok(()));
         }
         if let (Limit::Unset, Some(timeout)) = (&*limit, self.handshake_timeout) {
-            let ((expiry, cancel), conn) = (Context::background().with_timeout(timeout), self.conn.clone());
+            let (expiry, cancel) = Context::background().with_timeout(timeout);
             cancel.detach();
-            let closer = expiry.on_done(move || drop(conn.close()));
+            let closer = expiry.close_on_done(&self.conn);
             *limit = Limit::Running(expiry, closer);
         }
         let result = if let Limit::Exceeded = *limit { Ok(()) } else { ready!(self.exchange_flights(mode)) };

@@ -79,8 +79,7 @@ impl TlsStream {
     /// Like [`TlsStream::handshake`], but if `context` ends first, closes the connection and gives
     /// the context's error. Parks.
     pub fn handshake_context(&self, context: &Context) -> io::Result<()> {
-        let conn = self.0.conn.clone();
-        let closer = context.on_done(move || drop(conn.close()));
+        let closer = context.close_on_done(&self.0.conn);
         let result = self.handshake();
         if !closer.stop() {
             context.check()?;

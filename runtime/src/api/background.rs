@@ -32,7 +32,7 @@ pub fn report(message: std::fmt::Arguments<'_>) {
     crate::report(message);
 }
 
-/// Whether goroutines of the caller's runtime are waiting for stacks, so that a new one might wait for long.
+/// Whether goroutines of the caller's runtime are waiting for stacks of the usual size.
 pub fn is_short_of_stacks() -> bool {
-    crate::sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.has_stackless()))
+    crate::sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.is_short_of_usual_stacks()))
 }

@@ -122,7 +122,8 @@ impl Builder {
     }
 
     /// Whether to name, on standard error, each goroutine that loses its P outside [`blocking`](crate::blocking). On
-    /// Linux the report has its stack, for which its thread is sent SIGURG. Off unless `GOPARK_DEBUG` has `reportretakes=1`.
+    /// Linux the report has its stack, for which its thread is sent SIGURG: a call that blocks may give `Interrupted`.
+    /// Off unless `GOPARK_DEBUG` has `reportretakes=1`.
     pub fn report_retakes(self, report: bool) -> Self {
         Builder { report_retakes: report, ..self }
     }

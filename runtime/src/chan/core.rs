@@ -20,7 +20,7 @@ use std::cell::{Cell, UnsafeCell};
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 /// A larger buffer starts at this size, and grows as it fills.
@@ -219,7 +219,7 @@ impl<T> Core<T> {
     #[inline]
     fn forget_emptiness(&self) {
         if self.empty_until.load(Relaxed) != UNKNOWN {
-            self.empty_until.store(UNKNOWN, Relaxed);
+            self.empty_until.store(UNKNOWN, SeqCst);
         }
     }
 
@@ -249,7 +249,8 @@ impl<T> Core<T> {
     #[inline]
     pub(super) fn attempt(&self, side: Side, cell: &Cell<Option<T>>) -> Option<Done<T>> {
         if side == Side::Receive {
-            let empty_until = self.empty_until.load(Relaxed);
+            // So that this and a send are ordered with users' own `SeqCst` flags, as they would be by the lock.
+            let empty_until = self.empty_until.load(SeqCst);
             if empty_until != UNKNOWN && !Moment(empty_until).has_passed() {
                 return None;
             }

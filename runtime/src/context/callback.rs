@@ -7,7 +7,7 @@ use crate::clock::Moment;
 use crate::goroutine::{self, Handle, spawn};
 use crate::shim::Lock;
 use crate::timer::Action;
-use crate::wait::{Slot, Until, WaitReason, park_on};
+use crate::wait::{self, Slot, Until, WaitReason, park_on};
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
 use std::panic::Location;
@@ -67,19 +67,28 @@ pub(super) fn run_in_canceller(mut callbacks: Vec<Arc<Callback>>) {
     if callbacks.is_empty() {
         return;
     }
-    // There a park that the caller does not know of would be unsound, so a wait blocks the thread.
-    let _stays_on_thread = goroutine::shares_thread_locals().then(goroutine::stay_on_thread);
-    with_nesting(|nesting| {
-        nesting.depth += 1;
-        if nesting.depth > MOST_NESTED {
-            nesting.postponed.append(&mut callbacks);
+    wait::without_yielding(|| {
+        with_nesting(|nesting| {
+            nesting.depth += 1;
+            if nesting.depth > MOST_NESTED {
+                nesting.postponed.append(&mut callbacks);
+            }
+        });
+        while !callbacks.is_empty() {
+            run_all(&callbacks);
+            callbacks = with_nesting(|nesting| mem::take(&mut nesting.postponed));
         }
+        with_nesting(|nesting| nesting.depth -= 1);
     });
-    while !callbacks.is_empty() {
-        callbacks.iter().for_each(|callback| callback.run());
-        callbacks = with_nesting(|nesting| mem::take(&mut nesting.postponed));
-    }
-    with_nesting(|nesting| nesting.depth -= 1);
+}
+
+/// If the goroutine is abandoned while one of them waits, the rest run in the background.
+fn run_all(callbacks: &[Arc<Callback>]) {
+    let pass_on = || {
+        let callbacks = callbacks.to_vec();
+        goroutine::go_in_background(Box::new(move || run_all(&callbacks)));
+    };
+    wait::on_abandon(pass_on, || callbacks.iter().for_each(|callback| callback.run()));
 }
 
 /// A function that is waiting for a context to end. Dropping this calls it off.
@@ -127,9 +136,9 @@ impl fmt::Debug for OnDone {
 impl Context {
     /// Calls `f` when the context ends, or now if it has. It needs no runtime.
     ///
-    /// `f` runs inside the call that cancels the context, or on a goroutine of gopark's at a deadline. If `f` parks,
-    /// so does that call, and the context's other functions wait; in the lean mode that call blocks its thread instead.
-    /// So `f` should be brief, and [`Context::after_func`] is for anything longer.
+    /// `f` runs inside the call that cancels the context, or on a goroutine of gopark's at a deadline. If `f` has to
+    /// wait it parks that goroutine, and the context's other functions wait too. In the lean mode, a wait inside a
+    /// cancelling call blocks the thread instead. So `f` should be brief: [`Context::after_func`] is for anything longer.
     ///
     /// `f` may cancel other contexts. Past 8 such calls inside one another, the next function runs when its canceller's
     /// has returned.
@@ -140,7 +149,7 @@ impl Context {
         let registration = self.register(Box::new(f));
         if let Some((node, _)) = registration.place.as_ref().filter(|(node, _)| node.deadline != Moment::NEVER) {
             let (at_deadline, site) = (node.clone(), Location::caller());
-            let expire = move || at_deadline.end(at_deadline.expiry()).iter().for_each(|callback| callback.run());
+            let expire = move || run_all(&at_deadline.end(at_deadline.expiry()));
             node.need_alarm(|| goroutine::go_anywhere_from(site, node.deadline, Box::new(expire)));
             let is_waiting =
                 registration.callback.0.lock().as_mut().map(|waiting| waiting.alarm_of = Some(node.clone()));
@@ -156,7 +165,7 @@ impl Context {
         let place = self.node.as_ref().and_then(|node| {
             let key = node
                 .add(Dependant::Callback(callback.clone()))
-                .inspect_err(|_| run_in_canceller(vec![callback.clone()]))
+                .inspect_err(|_| wait::without_yielding(|| callback.run()))
                 .ok()?;
             Some((node.clone(), key))
         });

@@ -37,7 +37,8 @@ use values::Values;
 pub type Cause = Arc<dyn error::Error + Send + Sync>;
 
 /// Go's `context.Context`. It ends when it is cancelled, when its deadline comes, or when its parent
-/// ends. Clones are handles to one context. Only [`Context::sleep`] parks.
+/// ends. Clones are handles to one context. Only [`Context::sleep`] parks, and a function of
+/// [`Context::on_done`] that has to wait.
 #[derive(Clone)]
 pub struct Context {
     /// `None` for a context that cannot end.
@@ -155,6 +156,10 @@ impl Context {
         match self.node {
             // This wait counts as a sleep, so that one for ever is no deadlock.
             None => crate::time::sleep(duration),
+            Some(_) if duration.is_zero() => {
+                crate::wait::checkpoint();
+                self.check()?;
+            }
             Some(_) if self.done.recv_timeout(duration) == Err(RecvTimeoutError::Timeout) => {}
             Some(_) => self.check()?,
         }
@@ -186,7 +191,7 @@ impl fmt::Debug for Context {
 pub struct Cancel(Option<Arc<Node>>);
 
 impl Cancel {
-    /// Ends the context, unless it has ended. It parks only if a function of [`Context::on_done`] does.
+    /// Ends the context, unless it has ended. It parks only if a function of [`Context::on_done`] has to wait.
     pub fn cancel(&self) {
         self.end(None);
     }

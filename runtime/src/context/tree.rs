@@ -18,7 +18,7 @@ use crate::shim::{AtomicUsize, Lock};
 use crate::timer::Alarm;
 use slab::Slab;
 use std::mem;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
 #[derive(Clone)]
@@ -117,7 +117,7 @@ impl Node {
     }
 
     pub(super) fn error(&self) -> Option<Error> {
-        match self.progress.load(Acquire) {
+        match self.progress.load(SeqCst) {
             LIVE if !self.deadline.has_passed() => None,
             CANCELED => Some(Error::Canceled),
             DEADLINE_EXCEEDED => Some(Error::DeadlineExceeded),
@@ -141,9 +141,9 @@ impl Node {
     fn record(&self, state: &mut State, ending: Ending) {
         let outcome = if ending.error == Error::Canceled { CANCELED } else { DEADLINE_EXCEEDED };
         state.ending = Some(ending);
-        self.progress.store(ENDING, Relaxed);
+        self.progress.store(ENDING, SeqCst);
         self.done.upgrade().inspect(|done| done.close());
-        self.progress.store(outcome, Release);
+        self.progress.store(outcome, SeqCst);
     }
 
     /// Ends this node and its descendants, and returns their callbacks for the caller to run.

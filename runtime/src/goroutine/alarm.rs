@@ -33,7 +33,7 @@ pub(crate) fn go_anywhere_from(site: &'static Location<'static>, when: Moment, a
 }
 
 /// Starts a goroutine in the background, from where nothing of the caller's runtime may be touched.
-pub(super) fn go_in_background(action: Action) {
+pub(crate) fn go_in_background(action: Action) {
     arm_in_background(&Alarm::new(Moment::default(), Location::caller(), None, action));
 }
 

@@ -37,11 +37,6 @@ pub fn blocking<T>(f: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Whether the caller is a goroutine in the lean mode.
-pub(crate) fn shares_thread_locals() -> bool {
-    sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.config.kind == crate::Kind::SharedThreadLocals))
-}
-
 /// Until the result is dropped, the caller's waits block its thread, and so nothing parks.
 #[inline]
 pub(crate) fn stay_on_thread() -> sched::Syscall {

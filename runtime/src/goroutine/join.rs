@@ -119,6 +119,8 @@ impl<T> JoinHandle<T> {
     /// # Safety
     /// `ended` has been made ready.
     unsafe fn take_result(self) -> thread::Result<T> {
+        // The goroutine may not have got as far as this.
+        self.0.watchers.get().and_then(|watchers| watchers.signal.get()).inspect(|signal| signal.raise());
         // SAFETY: the caller's promise makes the result ours.
         let result = unsafe { &mut *self.0.result.get() }.take();
         let result = result.unwrap_or_else(|| Err(Box::new(ABANDONED)));

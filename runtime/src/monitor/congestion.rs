@@ -3,7 +3,6 @@
 use crate::clock::Moment;
 use crate::sched::Sched;
 use crate::sched::congestion::QUICK_RUN;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// The queues have stalled if, in each of two such spans, picks were slow and the last in line faced a long wait.
@@ -20,23 +19,23 @@ pub(super) struct CongestionWatch {
     span: (Moment, u64),
     was_stalled: bool,
     last_retake_was_computing: bool,
+    /// Whether goroutines that compute without a P have a thread for every processor.
+    pub(super) are_processors_taken: bool,
     paused_until: Moment,
 }
 
 impl CongestionWatch {
-    /// Whether goroutines that compute without a P have a thread for every processor. Then a P that is left idle
-    /// wastes nothing, and a thread may wait long for its share.
+    /// In a flood a P that is left idle wastes nothing, and a thread may wait long for its share of a processor.
     pub(super) fn is_flood(&self, sched: &Sched) -> bool {
-        let without_p = sched.threads.without_p.load(Relaxed);
-        sched.congestion.is_on() && self.last_retake_was_computing && without_p >= sched.ps.len() as isize
+        sched.congestion.is_on() && self.last_retake_was_computing && self.are_processors_taken
     }
 
     /// Call before the P is passed on. In a flood the backlog then waits for [`CongestionWatch::set_limit`].
-    pub(super) fn note_retake(&mut self, sched: &Sched, was_computing: bool, was_urgent: bool, now: Moment) {
+    pub(super) fn note_retake(&mut self, sched: &Sched, was_computing: bool, has_delayed_prompt: bool, now: Moment) {
         self.last_retake_was_computing = was_computing;
         if self.is_flood(sched) {
             sched.congestion.set_limit(0);
-            if was_urgent {
+            if has_delayed_prompt {
                 // Otherwise each wake-up would cost a retake and a thread.
                 self.paused_until = now + PAUSE;
             }

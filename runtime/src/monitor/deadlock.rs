@@ -22,23 +22,21 @@ impl DeadlockWatch {
         DeadlockWatch { runs: 0, next_census: Moment::NEVER, wait: FIRST_WAIT }
     }
 
-    /// Call when all Ps are idle. Returns when to call again, if they still are.
-    pub(super) fn step(&mut self, sched: &Sched, runs: u64, now: Moment, report: impl FnOnce()) -> Moment {
+    /// Call when all Ps are idle. `report` says whether it could. Returns when to call again, if they still are.
+    pub(super) fn step(&mut self, sched: &Sched, runs: u64, now: Moment, report: impl FnOnce() -> bool) -> Moment {
         if !sched.config.detect_deadlock {
             return Moment::NEVER;
         }
         if runs != self.runs {
             let goroutines = u32::try_from(observe::stats(sched).goroutines).unwrap_or(u32::MAX);
             let wait = FIRST_WAIT + WAIT_PER_GOROUTINE * goroutines;
-            let next_census = if goroutines == 0 { Moment::NEVER } else { now + wait };
-            *self = DeadlockWatch { runs, next_census, wait };
+            *self = DeadlockWatch { runs, next_census: now + wait, wait };
         } else if now >= self.next_census {
             // A run starts the watch again. Whatever else stands in the way of a report can go unnoticed.
-            let is_in_doubt = observe::stats(sched).goroutines > 0 && !census::expects_a_run(sched);
-            let is_deadlocked = is_in_doubt && census::is_deadlocked();
-            is_deadlocked.then(report);
+            let is_in_doubt = observe::has_goroutines(sched) && !census::expects_a_run(sched);
+            let is_reported = is_in_doubt && census::is_deadlocked() && report();
             self.wait = (self.wait * 2).min(LONGEST_WAIT).max(self.wait);
-            self.next_census = if is_in_doubt && !is_deadlocked { now + self.wait } else { Moment::NEVER };
+            self.next_census = if is_in_doubt && !is_reported { now + self.wait } else { Moment::NEVER };
         }
         self.next_census
     }

@@ -13,12 +13,12 @@
 //! anything that user code can hold up: see [`reporter`].
 #![allow(unsafe_code)]
 
+mod computing;
 mod congestion;
 mod deadlock;
 mod reporter;
 mod retake;
 mod scavenge;
-mod slices;
 mod stuck;
 mod supply;
 
@@ -31,6 +31,7 @@ use crate::sched::{Goroutine, Sched};
 use crate::shutdown::{self, SysmonThread};
 use crate::sys::{self, Events, OnQuit, ThreadRoom};
 use crate::trace::Event;
+use computing::Computing;
 use congestion::CongestionWatch;
 use deadlock::DeadlockWatch;
 use reporter::Reporter;
@@ -71,6 +72,7 @@ struct Sysmon {
     reports: Reports,
     reporter: Reporter,
     supply: Supply,
+    computing: Computing,
     congestion: CongestionWatch,
     watches: Vec<Watch>,
     looks_since_retake: u32,
@@ -113,6 +115,7 @@ pub(crate) fn start(shared: &Arc<Sched>, reports: Reports) -> io::Result<SysmonT
                     sysmon.run()
                 }
                 drop(on_quit);
+                shutdown::collect_ps(&sysmon.sched, &sysmon.supply.ms);
                 sysmon.reporter.finish();
                 shutdown::carry_out(&sysmon.sched, sysmon.supply.ms, report_stop);
             }
@@ -132,6 +135,7 @@ impl Sysmon {
             reports,
             reporter: Reporter::default(),
             supply: Supply::default(),
+            computing: Computing::default(),
             congestion: CongestionWatch::default(),
             looks_since_retake: u32::MAX,
             looked_again: false,
@@ -206,7 +210,8 @@ impl Sysmon {
     fn do_chores(&mut self, runs: u64, now: Moment) -> Moment {
         let (sched, stuck) = (&self.sched, self.reports.stuck);
         shutdown::tell_owner_if_empty(sched);
-        slices::restore_if_calm(sched, self.supply.all());
+        self.computing.adjust_slices(sched, self.supply.all());
+        self.congestion.are_processors_taken = self.computing.are_at_least(sched.ps.len());
         let next = self.supply.step(sched, self.congestion.is_flood(sched), now);
         self.congestion.set_limit(sched, sched.is_below_thread_cap() && self.supply.refusal.is_none(), now);
         let next = next.min(self.supply.dismiss_surplus(sched, now)).min(self.scavenger.step(sched, runs, now));
@@ -221,13 +226,14 @@ impl Sysmon {
         for (id, (p, watch)) in self.sched.ps.iter().zip(&mut self.watches).enumerate() {
             let Some(borrower) = p.loan.borrower() else { continue };
             let (sched, m) = (&self.sched, &self.supply.ms[borrower.get() - 1].0);
+            let returns = m.returns.get();
             let outcome = retake::retake(sched, (id, m), watch, &mut self.congestion, now, |culprit| {
                 let report = sched.config.report_retakes.then(|| (self.reports.retake)(m, culprit));
-                report.flatten().into_iter().for_each(|report| self.reporter.send(report));
+                report.flatten().into_iter().for_each(|report| _ = self.reporter.send(report));
             });
             verdict = verdict.max(outcome);
             if outcome == Verdict::RetakenFromComputer {
-                slices::note_computing(sched, m, self.supply.all());
+                self.computing.add(sched, m, returns);
             }
         }
         verdict
@@ -279,7 +285,9 @@ impl Sysmon {
                 shutdown::tell_owner_if_empty(sched);
                 let until = until.min(self.deadlock.step(sched, self.runs, now, || {
                     let (deadlock, sched) = (self.reports.deadlock, sched.clone());
-                    self.reporter.send(Box::new(move || deadlock(&sched)));
+                    let is_users = sched.config.on_deadlock.is_some();
+                    let report = Box::new(move || deadlock(&sched));
+                    if is_users { self.reporter.send_to_thread(report).is_ok() } else { self.reporter.send(report) }
                 }));
                 sched.record(|| Event::Sysmon { is_asleep: true });
                 until.remaining().map_or_else(thread::park, thread::park_timeout);

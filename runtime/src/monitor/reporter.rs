@@ -28,26 +28,31 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub(super) fn send(&mut self, report: Report) {
+    /// Returns false if the report is dropped. With no thread to be had, a report of ours is worth the risk of making
+    /// it here.
+    pub(super) fn send(&mut self, report: Report) -> bool {
+        let Err(report) = self.send_to_thread(report) else { return true };
+        (!RawStderr::is_stalled()).then(report).is_some()
+    }
+
+    /// Gives the report back if there is no thread for it.
+    pub(super) fn send_to_thread(&mut self, report: Report) -> Result<(), Report> {
+        // Held throughout, so that a new thread finds its first report.
         let mut queue = self.queue.lock();
-        if let Some(waiting) = &mut *queue {
-            if waiting.len() < MOST_WAITING {
-                waiting.push_back(report);
+        if queue.is_none() {
+            let (queue, (busy, is_busy)) = (self.queue.clone(), mpsc::channel());
+            let started = thread_builder("gopark-report".into(), THREAD_STACK_SIZE)
+                .and_then(|(builder, room)| builder.spawn(move || (make_all(&queue), drop((busy, room)))));
+            if started.is_err() {
+                return Err(report);
             }
-            return;
+            self.is_busy = Some(is_busy);
         }
-        *queue = Some([report].into());
-        drop(queue);
-        let (queue, (busy, is_busy)) = (self.queue.clone(), mpsc::channel());
-        self.is_busy = Some(is_busy);
-        let started = thread_builder("gopark-report".into(), THREAD_STACK_SIZE)
-            .and_then(|(builder, room)| builder.spawn(move || (make_all(&queue), drop((busy, room)))));
-        // With no thread to be had, the report of that is worth the risk.
-        match started {
-            Ok(_detached) => {}
-            Err(_) if RawStderr::is_stalled() => *self.queue.lock() = None,
-            Err(_) => make_all(&self.queue),
+        let waiting = queue.get_or_insert_default();
+        if waiting.len() < MOST_WAITING {
+            waiting.push_back(report);
         }
+        Ok(())
     }
 
     pub(super) fn finish(self) {

@@ -144,7 +144,12 @@ pub(super) fn retake(
     if sched.congestion.is_on() {
         sched.congestion.learn(&held, m.habit_in((id, p.runs.get())));
     }
-    congestion.note_retake(sched, fault == Fault::Computing, demand == Demand::Urgent, now);
+    congestion.note_retake(
+        sched,
+        fault == Fault::Computing,
+        demand == Demand::Urgent && held.last_pick.is_from_backlog(),
+        now,
+    );
     sched.handoff_p_from(m, held);
     culprit.map(blame);
     if fault == Fault::Computing { Verdict::RetakenFromComputer } else { Verdict::RetakenFromSleeper }

@@ -34,7 +34,12 @@ impl ThreadWatch {
         }
         let runs = sched.runs();
         // With no M to poll, nothing shows whether a socket is ready.
-        let work_waits = || sched.has_runnable() || sched.next_timer().has_passed() || census::expects_io(sched);
+        let work_waits = || {
+            sched.has_runnable()
+                || sched.has_stackless()
+                || sched.next_timer().has_passed()
+                || census::expects_io(sched)
+        };
         match self.suspicion {
             Some((seen, due)) if seen == runs && now < due => return due,
             Some((seen, _)) if seen == runs && work_waits() => {

@@ -57,12 +57,15 @@ impl Supply {
             && (lacks_spare || sched.idle.wants_thread())
             && sched.is_below_thread_cap();
         self.refusal = needs_thread.then(|| self.new_m(sched)).and_then(Result::err);
-        let needs_stand_in = threads.locked.load(SeqCst) > 0 && sched.director.is_none();
-        if self.refusal.is_some() && needs_stand_in && !sched.idle.has_resting_m() {
+        let has_new_m = needs_thread && self.refusal.is_none();
+        if threads.available() > 0 || has_new_m {
+            // Where each goroutine keeps a thread, one that has come free is enough for only one of them.
+            if (has_new_m || sched.config.kind != Kind::ThreadPerGoroutine) && mem::take(&mut self.has_set_aside) {
+                (0..sched.stackless_count()).for_each(|_| sched.retry_stackless());
+            }
+        } else if self.refusal.is_some() && threads.locked.load(SeqCst) > 0 && sched.director.is_none() {
             Worker::new(&Arc::new(M::new(NonZeroUsize::MAX, sched.clone()))).resume_locked();
             self.has_set_aside = true;
-        } else if needs_thread && self.refusal.is_none() && mem::take(&mut self.has_set_aside) {
-            (0..sched.stackless_count()).for_each(|_| sched.retry_stackless());
         }
         let has_reported = self.report_shortages(sched);
         if self.refusal.is_none() && !sched.has_stackless() && has_reported {
@@ -142,7 +145,6 @@ impl Supply {
             return now;
         }
         // Ms come to rest without telling sysmon, so any that could be surplus are reason to look again.
-        let unlocked = sched.threads.started.load(SeqCst).saturating_sub(sched.threads.locked.load(SeqCst));
-        if unlocked > kept + 1 { self.fewest_asleep.1 } else { Moment::NEVER }
+        if sched.threads.available() > kept + 1 { self.fewest_asleep.1 } else { Moment::NEVER }
     }
 }

@@ -60,6 +60,10 @@ fn stalled(sched: &Sched) -> Option<Stalled> {
     if !is_idle() || sched.threads.starting.load(SeqCst) > 0 {
         return None;
     }
+    // sysmon is about to wake an owner who waits for the last goroutine.
+    if sched.world.owner.get().is_some() && !super::has_goroutines(sched) {
+        return None;
+    }
     let mut running = 0;
     for g in sched.gs.blocks(0, usize::MAX).iter().flat_map(|block| block.iter()) {
         match g.status() {

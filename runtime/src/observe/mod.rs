@@ -8,4 +8,4 @@ mod stats;
 pub(crate) use inspect::{Subject, inspect, try_inspect};
 pub(crate) use schedtrace::SchedTrace;
 pub use stats::Stats;
-pub(crate) use stats::stats;
+pub(crate) use stats::{has_goroutines, stats};

@@ -1,7 +1,8 @@
 //! A runtime's counters, as users see them.
 
-use crate::sched::Sched;
 use crate::sched::p::counters::{Counter, PCounters};
+use crate::sched::{Goroutine, Sched, Status};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// A snapshot of a runtime's counters, from [`Runtime::stats`](crate::Runtime::stats).
@@ -63,4 +64,11 @@ pub(crate) fn stats(sched: &Sched) -> Stats {
         woken_by_sysmon: sched.sysmon.counters.polled_goroutines.get(),
         io_uring_calls: sched.poller.uring().map(|uring| uring.calls()),
     }
+}
+
+/// The count leaves out a goroutine that has told of its end, and is dropping its result. This does not.
+pub(crate) fn has_goroutines(sched: &Sched) -> bool {
+    let is_counted = || stats(sched).goroutines > 0;
+    let is_alive = |block: &Arc<[Goroutine]>| block.iter().any(|g| g.status() != Status::Dead);
+    is_counted() || sched.gs.blocks(0, usize::MAX).iter().any(is_alive) || is_counted()
 }

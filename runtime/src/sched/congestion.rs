@@ -99,6 +99,12 @@ pub(crate) struct LastPick {
     site: Option<&'static Location<'static>>,
 }
 
+impl LastPick {
+    pub(crate) fn is_from_backlog(&self) -> bool {
+        self.admitted_at.is_some()
+    }
+}
+
 impl State {
     fn len(&self) -> usize {
         self.backlogs.iter().map(VecDeque::len).sum()

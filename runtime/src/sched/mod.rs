@@ -54,7 +54,7 @@ pub(crate) use m::os_thread::{as_os_thread, is_os_thread};
 pub(crate) use m::{SchedRef, current_sched_ref, with_current_g, with_current_sched};
 pub(crate) use p::runq::Word;
 pub(crate) use p::timers::SlotTimer;
-pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched, reluctant_checkpoint};
+pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched, reluctant_checkpoint, without_yielding};
 pub(crate) use ready::goready;
 pub(crate) use spawn::{Options, Spawn, count_as_finished};
 pub(crate) use syscall::{Syscall, enter_syscall, enter_syscall_block, exit_syscall};

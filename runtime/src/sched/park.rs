@@ -3,8 +3,10 @@
 
 use super::G;
 use super::m::CurrentM;
+use crate::Kind;
 use crate::clock::Moment;
 use crate::wait::WaitReason;
+use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -109,10 +111,23 @@ pub(crate) fn reluctant_checkpoint() {
     }
 }
 
+thread_local!(static MAY_YIELD: Cell<bool> = const { Cell::new(true) });
+
+/// Runs `f`, in which the caller switches goroutines only where it has to wait, and so would otherwise block its thread.
+/// In the lean mode it does block it, since a park that the caller's caller does not know of would be unsound there.
+#[inline(never)] // It uses a thread-local, and its callers park.
+pub(crate) fn without_yielding(f: impl FnOnce()) {
+    let is_lean = CurrentM::get().is_some_and(|m| m.sched.config.kind == Kind::SharedThreadLocals);
+    let _stays_on_thread = is_lean.then(super::enter_syscall);
+    let before = MAY_YIELD.replace(false);
+    crate::defer!(MAY_YIELD.set(before));
+    f();
+}
+
 #[cold]
 #[inline(never)]
 fn give_way() {
-    if let Some(m) = CurrentM::get().filter(|m| !m.in_syscall())
+    if let Some(m) = CurrentM::get().filter(|m| !m.in_syscall() && MAY_YIELD.get())
         && m.sched.director.as_ref().is_none_or(|director| director.wants_switch(&m.sched))
     {
         switch_out(m, Request::GiveWay);

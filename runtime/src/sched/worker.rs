@@ -193,6 +193,7 @@ impl Worker<'_> {
     #[cold]
     fn serve_without_p(&mut self, mut g: G, request: Option<Request>, habit: Habit) -> Next {
         let without_p = &self.sched.threads.without_p;
+        self.m.returns.add(1);
         if self.sched.threads.have_short_slices.load(Relaxed) && habit == Habit::Computes {
             self.m.set_short_slice(true);
         }

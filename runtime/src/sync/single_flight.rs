@@ -36,7 +36,8 @@ impl<K: Hash + Eq + Clone, V: Clone> SingleFlight<K, V> {
     /// Calls `f`, unless a call for `key` is under way. In that case it parks until that call ends, and returns a clone
     /// of its value. If that call panics, the panic is its caller's alone, and a waiter makes the next call.
     ///
-    /// A call from inside `f` with the same key waits for ever.
+    /// A call from inside `f` with the same key waits for ever. So do those behind a caller that is abandoned with its
+    /// runtime, as behind a lock.
     #[doc(alias = "Do")]
     pub fn run(&self, key: K, f: impl FnOnce() -> V) -> V {
         let flight = loop {

@@ -31,6 +31,9 @@ struct Bucket {
     counted_at: Moment,
     /// When the last of them is due.
     last_due: Moment,
+    /// How many wait, and the tokens that those who have given up since one last succeeded could not give back.
+    waiters: usize,
+    withheld: f64,
 }
 
 impl Limiter {
@@ -42,7 +45,15 @@ impl Limiter {
     #[track_caller]
     pub fn new(per_second: f64, burst: usize) -> Limiter {
         let (per_second, now) = (checked(per_second), Moment::now());
-        Limiter(Arc::new(Lock::new(Bucket { per_second, burst, tokens: burst as f64, counted_at: now, last_due: now })))
+        Limiter(Arc::new(Lock::new(Bucket {
+            per_second,
+            burst,
+            tokens: burst as f64,
+            counted_at: now,
+            last_due: now,
+            waiters: 0,
+            withheld: 0.0,
+        })))
     }
 
     /// Allows one event in each `interval` on average, and up to `burst` at once.
@@ -90,7 +101,8 @@ impl Limiter {
     /// Parks until it has `count` tokens.
     ///
     /// # Errors
-    /// If `context` ends first, and at once if its deadline would. It then takes no token that another could use.
+    /// If `context` ends first, and at once if its deadline would. Its tokens then go back, but those who
+    /// wait behind it keep their times.
     ///
     /// # Panics
     /// If `count` is more than the burst, and the rate is finite.
@@ -101,10 +113,18 @@ impl Limiter {
         let mut bucket = self.0.lock();
         let (now, burst, is_finite) = (bucket.fill(), bucket.burst, bucket.per_second.is_finite());
         let due = bucket.reserve(count, context.deadline().map_or(Moment::NEVER, Moment::from));
+        bucket.waiters += usize::from(due.is_some());
         drop(bucket);
         assert!(count <= burst || !is_finite, "asked for {count} tokens of a limiter whose burst is {burst}");
         let due = due.ok_or(context::Error::DeadlineExceeded)?;
-        context.sleep(due.since(now)).inspect_err(|_| self.0.lock().give_back(count, due))
+        let outcome = context.sleep(due.since(now));
+        let mut bucket = self.0.lock();
+        bucket.waiters -= 1;
+        match outcome {
+            Ok(()) => bucket.withheld = 0.0,
+            Err(_) => bucket.give_back(count, due),
+        }
+        outcome
     }
 }
 
@@ -138,11 +158,17 @@ impl Bucket {
         })
     }
 
-    /// Takes back what was promised for `due`. Later promises have their times, so their share of it stays spent.
+    /// Takes back what was promised for `due`. Later promises have their times, so their share of it stays spent
+    /// unless they are all given up too.
     fn give_back(&mut self, count: usize, due: Moment) {
         let promised_since = self.per_second * self.last_due.since(due).as_secs_f64();
-        self.tokens += (count as f64 - promised_since).max(0.0);
-        if due == self.last_due {
+        let refund = (count as f64 - promised_since).max(0.0);
+        self.tokens += refund;
+        self.withheld += count as f64 - refund;
+        if self.waiters == 0 {
+            self.tokens += std::mem::take(&mut self.withheld);
+            self.last_due = self.counted_at;
+        } else if due == self.last_due {
             let earlier = Duration::try_from_secs_f64(count as f64 / self.per_second).unwrap_or(Duration::MAX);
             self.last_due = Moment(due.0.saturating_sub(crate::clock::nanos(earlier)));
         }

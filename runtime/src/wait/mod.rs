@@ -13,7 +13,7 @@ mod slot;
 mod waiter;
 mod waker;
 
-pub(crate) use crate::sched::{can_spin, checkpoint, on_abandon, reluctant_checkpoint};
+pub(crate) use crate::sched::{can_spin, checkpoint, on_abandon, reluctant_checkpoint, without_yielding};
 pub(crate) use dormant::{count_dormant, dormant_threads};
 pub(crate) use list::{Claimed, Claims, Node, Wait, WaitList};
 pub(crate) use monitor::{Monitor, MonitorGuard, Place};

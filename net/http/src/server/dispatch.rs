@@ -1,6 +1,6 @@
 //! Running the handler for each request that hyper parses, and answering for it if it fails.
 
-use super::connection::{Connection, Order};
+use super::connection::{Connection, Flag, Order};
 use super::exchange::{Exchange, Reply};
 use super::request::Origin;
 use super::{Inflow, ResponseWriter, exchange};
@@ -38,7 +38,9 @@ impl Service<http::Request<Incoming>> for Dispatcher {
         connection.begin_handler();
         if background::is_short_of_stacks() {
             // If every connection waited for its handler, none would ever give up its own stack.
-            connection.order(Order::Stop);
+            // Under HTTP/2 even a refusal takes a goroutine.
+            let is_stuck = connection.has(Flag::Http2) && connection.handlers() == 1;
+            connection.order(if is_stuck { Order::Abort } else { Order::Stop });
             respond(exchange, request, arrival, Some("the server is out of memory for requests"));
         } else {
             let refusal = is_crowded.then_some("this connection has too many requests under way");

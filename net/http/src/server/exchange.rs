@@ -168,9 +168,9 @@ impl Drop for Receiver {
         let mut state = lock(&self.exchange.state);
         if state.stage == Stage::Open {
             state.stage = Stage::Abandoned;
-            let handler = state.handler.take();
+            // First, since a callback of the context may wait for the handler.
+            state.handler.take().into_iter().for_each(Waker::wake);
             end_context(state);
-            handler.into_iter().for_each(Waker::wake);
         }
     }
 }

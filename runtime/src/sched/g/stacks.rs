@@ -7,6 +7,8 @@ use crate::trace::{Event, Why};
 use crossbeam_queue::SegQueue;
 use once_cell::sync::OnceCell;
 use std::io;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// How many stacks move between a P and the pool at a time.
 const BATCH: usize = 16;
@@ -15,6 +17,8 @@ const BATCH: usize = 16;
 #[derive(Default)]
 pub(crate) struct Stackless {
     waiting: SegQueue<G>,
+    /// How many of them want a stack of the usual size.
+    usual: AtomicUsize,
     first_cause: OnceCell<String>,
 }
 
@@ -56,6 +60,7 @@ impl Sched {
     /// Keeps `g` out of the queues until another goroutine ends, or sysmon lets it try again.
     pub(crate) fn set_aside(&self, g: G) {
         self.record(|| Event::NoStack { g: g.id() });
+        self.stackless.usual.fetch_add(usize::from(g.stack_size() == self.config.stack_size), Relaxed);
         self.stackless.waiting.push(g);
     }
 
@@ -92,6 +97,10 @@ impl Sched {
         !self.stackless.waiting.is_empty()
     }
 
+    pub(crate) fn is_short_of_usual_stacks(&self) -> bool {
+        self.stackless.usual.load(Relaxed) > 0
+    }
+
     pub(crate) fn stackless_count(&self) -> usize {
         self.stackless.waiting.len()
     }
@@ -99,6 +108,7 @@ impl Sched {
     /// Lets the goroutine that has waited longest for a stack try again.
     pub(crate) fn retry_stackless(&self) {
         if let Some(g) = self.stackless.waiting.pop() {
+            self.stackless.usual.fetch_sub(usize::from(g.stack_size() == self.config.stack_size), Relaxed);
             self.global_put(g, Why::Stack);
             self.wake_p();
         }

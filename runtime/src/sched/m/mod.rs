@@ -29,6 +29,8 @@ pub(crate) struct M {
     pub(super) asked_at: AtomicU64,
     /// Goes up on entering and on leaving `blocking`, so it is odd inside.
     pub(crate) syscall_tick: Counter,
+    /// Goes up each time that a goroutine which has lost its P switches out.
+    pub(crate) returns: Counter,
     /// Its goroutine is inside `with_os_thread`.
     pub(super) is_lent_out: AtomicBool,
     /// It has ended before its runtime, and nobody waits for its thread.
@@ -91,6 +93,7 @@ impl M {
             must_yield: AtomicBool::new(false),
             asked_at: AtomicU64::new(0),
             syscall_tick: Counter::default(),
+            returns: Counter::default(),
             is_lent_out: AtomicBool::new(false),
             has_left: AtomicBool::new(false),
             p: AtomicUsize::new(0),
@@ -265,7 +268,7 @@ pub(crate) struct ThreadCount {
     pub(crate) locked: AtomicUsize,
     /// Inside a goroutine whose P has been taken. It may dip below zero for a moment.
     pub(crate) without_p: AtomicIsize,
-    /// Whether the Ms that are not computing have asked the kernel for short time slices: see `monitor::slices`.
+    /// Whether the Ms that are not computing have asked the kernel for short time slices: see `monitor::computing`.
     pub(crate) have_short_slices: AtomicBool,
 }
 

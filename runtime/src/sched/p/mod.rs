@@ -32,7 +32,7 @@ pub(crate) struct P {
     pub(super) last_poll: Moment,
     /// Its own hold on the poller's, so that a poll takes no lock. `None` once the runtime has been dropped.
     pub(crate) selector: Option<Arc<Selector>>,
-    pub(super) last_pick: LastPick,
+    pub(crate) last_pick: LastPick,
 }
 
 pub(crate) type HeldP = Held<P>;
