@@ -8,7 +8,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::{env, fs};
 
@@ -89,7 +89,7 @@ impl Roots {
 /// A file that `SSL_CERT_FILE` names must be sound. A system's folders may hold anything.
 fn system_certificates() -> io::Result<Vec<CertificateDer<'static>>> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-    let (mut found, mut files) = (Vec::new(), BTreeSet::new());
+    let (mut found, mut files) = (Vec::new(), BTreeSet::<PathBuf>::new());
     let folders = match (variable("SSL_CERT_FILE"), variable("SSL_CERT_DIR")) {
         #[cfg(target_os = "macos")]
         (None, None) => return Ok(rustls_native_certs::load_native_certs().certs),

@@ -61,8 +61,8 @@ fn park_without_p(runtime: &Runtime) {
 fn that_holds_when_another_m_has_the_p() {
     check(3, || {
         let runtime = runtime(true);
-        let p = runtime.idle.take_p().unwrap();
-        let ms = [spawn(&runtime, park_without_p), spawn(&runtime, move |runtime| runtime.idle.release(p, false))];
+        runtime.idle.take_p().unwrap();
+        let ms = [spawn(&runtime, park_without_p), spawn(&runtime, |runtime| runtime.idle.release((), false))];
         shut_down(&runtime);
         ms.into_iter().for_each(|m| m.join().unwrap());
         assert_eq!(runtime.times_abandoned.get(), 1);
