@@ -15,15 +15,20 @@ fn is_closed(context: &Context) -> bool {
 
 #[test]
 fn the_error_and_the_closed_channel_are_never_seen_apart() {
-    check(4, || {
-        let root = root();
-        // So that the next look at the channel needs no lock.
-        assert!(!is_closed(&root.0));
-        let canceller = spawn(&root, |(_, cancel)| cancel.cancel());
-        let looker = spawn(&root, |(context, _)| assert!(context.err().is_none() || is_closed(context)));
-        assert!(!is_closed(&root.0) || root.0.err() == Some(Error::Canceled));
-        [canceller, looker].into_iter().for_each(|thread| thread.join().unwrap());
-    });
+    let lookers: [fn(&Context); 2] = [
+        |context| assert!(context.err().is_none() || is_closed(context)),
+        |context| assert!(!is_closed(context) || context.err() == Some(Error::Canceled)),
+    ];
+    for (look, has_looked_before) in lookers.into_iter().flat_map(|look| [(look, false), (look, true)]) {
+        check(4, move || {
+            let root = root();
+            // Then the next look at the channel needs no lock.
+            assert!(!(has_looked_before && is_closed(&root.0)));
+            let looker = spawn(&root, move |(context, _)| look(context));
+            root.1.cancel();
+            looker.join().unwrap();
+        });
+    }
 }
 
 #[test]
