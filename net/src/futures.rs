@@ -3,9 +3,7 @@
 use crate::{AnyConn, TcpListener, TcpStream, UdpSocket, UnixListener, UnixSocketAddr, UnixStream, sys};
 use futures_io::{AsyncRead, AsyncWrite};
 use gopark_runtime::fd::{Direction, PollFd};
-use socket2::SockRef;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
-use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::AsFd;
 use std::pin::Pin;
@@ -153,18 +151,6 @@ macro_rules! async_conn {
 
 async_conn!(AnyConn);
 async_conn!(&AnyConn);
-
-impl TcpStream {
-    /// `poll_read` for `gopark::http`, whose buffers are not zeroed. It initialises as many bytes as it says it read.
-    #[doc(hidden)]
-    #[inline]
-    pub fn poll_read_uninit(&self, context: &mut Context<'_>, buf: &mut [MaybeUninit<u8>]) -> Poll<io::Result<usize>> {
-        if buf.is_empty() {
-            return Poll::Ready(self.0.control(|_| Ok(0)));
-        }
-        self.0.poll_read_tcp(context, buf.len(), |stream| SockRef::from(stream).recv(buf))
-    }
-}
 
 impl UdpSocket {
     /// [`UdpSocket::recv_from`] for a future.

@@ -41,8 +41,8 @@ pub fn preloaded(server: Server, first: &str) -> Wire {
     Wire::new(AnyConn::new(near))
 }
 
-/// An in-memory connection, which the server has to pump.
-fn piped(server: Server) -> Wire {
+/// An in-memory connection, which cannot be polled.
+pub fn piped(server: Server) -> Wire {
     let (near, far) = net::pipe();
     assert!(net::is_closed(&server.serve(scripted(vec![Ok(AnyConn::new(far))])).unwrap_err()));
     Wire::new(AnyConn::new(near))

@@ -8,10 +8,13 @@ mod heap;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod against_hyper;
 mod client;
 mod connections;
 mod fixtures;
+mod framing;
 mod http2;
+mod idle;
 mod limits;
 #[cfg(target_os = "linux")]
 mod memory;

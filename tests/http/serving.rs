@@ -87,7 +87,7 @@ fn a_chunked_body_has_its_trailers() {
 fn a_large_body_streams_both_ways_at_once() {
     on_all_procs(|| {
         let echo = server(|response, request| {
-            // With a context to end, the server also reads ahead of hyper.
+            // With a context to end, the server may also read ahead.
             let _context = request.context();
             io::copy(request.body_mut(), response).map(drop)
         });

@@ -119,3 +119,19 @@ fn shutdown_closes_an_idle_connection() {
         shutdown.join().unwrap().unwrap();
     });
 }
+
+#[test]
+fn a_connection_dozes_before_its_handshake_and_between_requests() {
+    on_all_procs(|| {
+        let running = start_tls(server(hello));
+        let mut plain = running.connect();
+        // Once a later one has been served, that one has been accepted.
+        assert_eq!(Wire::new(dial(&running, "http/1.1")).send(get("/")).reply().status, 200);
+        crate::idle::wait_until_all_doze();
+        plain = Wire::new(AnyConn::new(TlsStream::client(plain.conn, "localhost", &client_config()).unwrap()));
+        for _ in 0..2 {
+            assert_eq!(plain.send(get("/")).reply().text(), (200, "hello"));
+            crate::idle::wait_until_all_doze();
+        }
+    });
+}

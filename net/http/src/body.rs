@@ -1,12 +1,12 @@
 //! `Body`: the content of a message, as a reader.
 
 use crate::patience::Patience;
-use crate::server::Inflow;
+use crate::server::{Inflow, Piece};
 use bytes::{Buf, Bytes};
 use http::{HeaderMap, StatusCode};
 use std::error::Error;
 use std::io::{self, BufRead, ErrorKind, Read};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 use std::{fmt, iter};
 
@@ -43,7 +43,7 @@ pub struct Body {
 enum Source {
     #[default]
     Ended,
-    Peer(Arc<Inflow>),
+    Peer(Box<Inflow>),
     /// The mutex is never locked. It makes `Body` `Sync`.
     Reader(Mutex<Box<dyn Read + Send>>),
     Failed(Box<Failure>),
@@ -70,7 +70,7 @@ impl Body {
     }
 
     /// The body of a request to our server. It has no inflow if it is known to be empty.
-    pub(crate) fn of_request(inflow: Option<Arc<Inflow>>, limit: Option<u64>, patience: Patience) -> Body {
+    pub(crate) fn of_request(inflow: Option<Box<Inflow>>, limit: Option<u64>, patience: Patience) -> Body {
         let length = inflow.as_ref().and_then(|inflow| inflow.length);
         let source = inflow.map_or(Source::Ended, Source::Peer);
         Body { source, length, limit, patience, is_request: true, ..Body::default() }
@@ -114,21 +114,18 @@ impl Body {
                 let piece = read_piece(reader.get_mut().unwrap_or_else(PoisonError::into_inner), READ_SIZE)?;
                 Some(piece).filter(|piece| !piece.is_empty())
             }
-            Source::Peer(inflow) => match inflow.next_frame(self.patience) {
+            Source::Peer(inflow) => match inflow.next(self.patience) {
                 // The next look finds out why.
-                Some(None) if inflow.is_surrendered() => Some(Bytes::new()),
-                Some(None) => None,
-                Some(Some(Ok(frame))) => Some(frame.into_data().unwrap_or_else(|frame| {
-                    self.trailers = frame.into_trailers().ok().map(Box::new);
-                    Bytes::new()
-                })),
-                Some(Some(Err(error))) => {
-                    let error = io_error(&error);
-                    return Err(self.fail(error.kind(), StatusCode::BAD_REQUEST, error.to_string()));
+                _ if inflow.is_surrendered() => Some(Bytes::new()),
+                Ok(Piece::Content(content)) => Some(content),
+                Ok(Piece::End(trailers)) => {
+                    self.trailers = trailers.map(Box::new);
+                    None
                 }
-                None => {
-                    let message = "the body did not arrive in time".into();
-                    return Err(self.fail(ErrorKind::TimedOut, StatusCode::REQUEST_TIMEOUT, message));
+                Err(error) => {
+                    let is_late = error.kind() == ErrorKind::TimedOut;
+                    let status = if is_late { StatusCode::REQUEST_TIMEOUT } else { StatusCode::BAD_REQUEST };
+                    return Err(self.fail(error.kind(), status, error.to_string()));
                 }
             },
         };

@@ -4,7 +4,7 @@ use crate::{Request, ResponseWriter, StatusCode, Uri, normal};
 use std::io;
 use std::sync::Arc;
 
-/// Answers requests. Each call has a goroutine of its own, so it may park for as long as it likes.
+/// Answers requests. It runs on a goroutine, and may park for as long as it likes.
 ///
 /// Functions are handlers, and so is a [`Mux`](crate::Mux). Middleware is a function from one handler to another:
 ///

@@ -21,6 +21,11 @@ impl Patience {
         self.deadline.is_some_and(|deadline| deadline <= time::now())
     }
 
+    /// When a wait that starts at `now` must end.
+    pub(crate) fn end_from(&self, now: Instant) -> Option<Instant> {
+        self.deadline.into_iter().chain(self.stall.and_then(|stall| now.checked_add(stall))).min()
+    }
+
     /// Parks until `poll` is ready, or gives `None` when the time is up. A timer is made only if it has to wait.
     pub(crate) fn wait<T>(&self, mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Option<T> {
         if self.has_run_out() {
@@ -34,7 +39,6 @@ impl Patience {
     }
 
     fn timer(&self) -> Sleep {
-        let left = self.deadline.map(time::until).into_iter().chain(self.stall).min();
-        Sleep::new(left.unwrap_or(Duration::MAX))
+        self.end_from(time::now()).map_or_else(|| Sleep::new(Duration::MAX), Sleep::until)
     }
 }

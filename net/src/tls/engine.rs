@@ -258,6 +258,11 @@ impl Engine {
         mode.shut_writing(&self.conn)
     }
 
+    pub(super) fn free_buffers(&self) {
+        self.inbox.try_take().into_iter().for_each(|mut inbox| inbox.free_if_empty());
+        self.outbox.try_take().into_iter().for_each(|mut outbox| outbox.records.shrink_to_fit());
+    }
+
     pub(super) fn close(&self) -> io::Result<()> {
         if self.with_session(|session| mem::replace(&mut session.is_closed, true)) {
             return Err(crate::closed_error());

@@ -26,6 +26,12 @@ impl Inbox {
         &mut self.bytes
     }
 
+    pub(super) fn free_if_empty(&mut self) {
+        if self.unread.is_empty() {
+            (self.bytes, self.unread) = Default::default();
+        }
+    }
+
     pub(super) fn set_filled(&mut self, count: usize) {
         (self.unread, self.is_at_end) = (0..count, count == 0);
     }

@@ -126,6 +126,12 @@ impl TlsStream {
         self.0.conn.is_pollable()
     }
 
+    /// For `gopark::http`, when a connection is idle: frees the buffers that are empty and not in use.
+    #[doc(hidden)]
+    pub fn free_buffers(&self) {
+        self.0.free_buffers();
+    }
+
     /// Sends close_notify, and closes the connection for every handle. Parks if the peer is not reading:
     /// for 5 seconds, or until a write deadline that falls within them. If a write is under way or was
     /// cut short, it closes at once instead.

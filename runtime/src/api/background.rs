@@ -1,4 +1,4 @@
-//! Where gopark's other crates run work beside their callers. None of this parks.
+//! Where gopark's other crates run work beside their callers. None of this parks, unless it says so.
 
 use crate::{Handle, goroutine};
 use std::io;
@@ -35,4 +35,11 @@ pub fn report(message: std::fmt::Arguments<'_>) {
 /// Whether goroutines of the caller's runtime are waiting for stacks of the usual size.
 pub fn is_short_of_stacks() -> bool {
     crate::sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.is_short_of_usual_stacks()))
+}
+
+/// Drops the caller's goroutine-locals and lets it make new ones, for a goroutine that runs one job after another.
+/// It parks if their destructors do.
+#[inline]
+pub fn renew_goroutine_locals() {
+    goroutine::panic::drop_locals();
 }

@@ -124,7 +124,7 @@ impl Connector {
         let (life, _stop_tasks) = Context::background().with_cancel();
         let tasks = Tasks { runtime: background::lasting()?, life, streams: Arc::default() };
         let allowance = Arc::new(Allowance::unlimited());
-        let transport = Transport::new(&conn, allowance.clone(), || tasks.runtime.clone());
+        let transport = Transport::new(&conn, allowance.clone(), &tasks.runtime);
         let (sender, driver) = if is_http2 {
             let mut builder = http2::Builder::new(tasks.clone());
             builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);

@@ -1,130 +1,141 @@
-//! What a connection's goroutine shares with its handlers.
+//! What everyone who has to do with one connection shares: its goroutine, its handlers, and whoever shuts it down.
 
-use super::Server;
-use super::hijack::Handover;
+use super::link::Link;
 use super::registry::Accepted;
+use super::{Server, http1};
 use crate::lock;
-use crate::patience::Patience;
-use crate::transport::Allowance;
-use gopark_net::Addr;
+use gopark_net::{Addr, AnyConn, TcpStream};
 use gopark_runtime::context::{Cancel, Context};
-use gopark_runtime::{defer, time};
+use gopark_runtime::{Handle, defer, time};
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
-use std::task::{self, Poll, Waker};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
-/// What an HTTP/1 client may send with no content, beyond what hyper may have read ahead.
-const MOST_FRAMING: usize = 768 << 10;
+/// How long a layer such as TLS may take to write its last words.
+const LAST_WORDS: Duration = Duration::from_millis(500);
 
-/// A handler is at work, and the client is not to blame for the time.
-const BUSY: u64 = u64::MAX;
-
-/// What every request touches comes first, beside the `Arc`'s counts.
-#[repr(C)]
 pub(super) struct Connection {
-    orders: AtomicU8,
-    /// Only the driver writes this and `requests`.
     flags: AtomicU8,
-    requests: AtomicUsize,
     handlers: AtomicUsize,
-    pub(super) server: Arc<Server>,
-    pub(super) allowance: Arc<Allowance>,
-    /// When the client last got anywhere, in microseconds after `accepted`, or else `BUSY`.
-    progress: AtomicU64,
-    accepted: Instant,
     /// How many reads and writes of its handlers are waiting for the client.
     stalled: AtomicUsize,
-    /// The body of the current request was dropped before its end.
-    pub(super) has_lost_body: AtomicBool,
-    /// Set before the driver looks at anything above, so no change is missed.
-    driver: Mutex<Option<Waker>>,
+    /// When the client last got anywhere, or a handler ended, in microseconds after `accepted`.
+    progress: AtomicU64,
+    accepted: Instant,
+    pub(super) server: Arc<Server>,
+    pub(super) link: Link,
+    pub(super) intake: http1::Intake,
+    /// Its goroutine, when that waits for something other than a read. Set before it looks at what it waits for.
+    waker: Mutex<Option<Waker>>,
+    pub(super) runtime: Handle,
     pub(super) peer: Addr,
     /// The parent of its requests' contexts.
     pub(super) context: Context,
     cancel: Cancel,
-    pub(super) handover: Handover,
     _list: Arc<Accepted>,
 }
 
-/// What anyone may ask of the driver.
-#[derive(Clone, Copy)]
-#[repr(u8)]
-pub(super) enum Order {
-    /// Finish the requests under way, and take no more.
-    Stop = 1,
-    /// Close now.
-    Abort = 1 << 1,
-    /// Give the connection to the handler.
-    Hijack = 1 << 2,
-    /// Someone has the request's context, so keep reading in order to see the client leave.
-    WatchForEnd = 1 << 3,
-    /// A response that only the close can end has begun, so any end but hyper's own must be a reset.
-    ResetUnlessDone = 1 << 4,
-}
-
-/// What the driver has seen.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
 pub(super) enum Flag {
-    Http2 = 1,
-    /// Bytes have come while no handler was running. Under HTTP/1 they begin a head.
-    Heard = 1 << 1,
-    /// Some of what hyper wrote has not been passed on.
-    Unflushed = 1 << 2,
-    /// hyper has ended the connection with nothing left unsaid.
-    Done = 1 << 3,
+    /// An order: finish the requests under way, and take no more.
+    Stop = 1,
+    /// An order: close now.
+    Abort = 1 << 1,
+    /// A response that only the close can end is under way, so a close must be a reset.
+    MustReset = 1 << 2,
+    /// Someone has begun to close it or to hijack it, and nobody else may.
+    Claimed = 1 << 3,
+    Closed = 1 << 4,
+    /// A shutdown no longer waits for it.
+    Dismissed = 1 << 5,
 }
 
 impl Connection {
-    pub(super) fn new(server: Arc<Server>, list: Arc<Accepted>, peer: Addr) -> Arc<Connection> {
+    pub(super) fn new(server: Arc<Server>, list: Arc<Accepted>, conn: AnyConn, peer: Addr) -> Arc<Connection> {
         let (context, cancel) = server.base_context.with_cancel();
+        server.shutdown.tasks.add(1);
         Arc::new(Connection {
+            flags: 0.into(),
+            handlers: 0.into(),
+            stalled: 0.into(),
+            progress: 0.into(),
+            accepted: time::now(),
             server,
+            link: Link::new(conn),
+            intake: http1::Intake::default(),
+            waker: Mutex::new(None),
+            runtime: Handle::current().expect("an accept loop is a goroutine"),
             peer,
             context,
             cancel,
-            handover: Handover::default(),
             _list: list,
-            allowance: Arc::new(Allowance::unlimited()),
-            progress: AtomicU64::new(0),
-            accepted: time::now(),
-            stalled: AtomicUsize::new(0),
-            has_lost_body: AtomicBool::new(false),
-            orders: AtomicU8::new(0),
-            flags: AtomicU8::new(Flag::Heard as u8),
-            requests: AtomicUsize::new(0),
-            handlers: AtomicUsize::new(0),
-            driver: Mutex::new(None),
         })
     }
 
     pub(super) fn has(&self, flag: Flag) -> bool {
-        self.flags.load(Relaxed) & flag as u8 != 0
+        self.flags.load(SeqCst) & flag as u8 != 0
     }
 
-    /// For the driver only.
-    pub(super) fn set(&self, flag: Flag, is_raised: bool) {
-        let others = self.flags.load(Relaxed) & !(flag as u8);
-        self.flags.store(if is_raised { others | flag as u8 } else { others }, Relaxed);
+    /// Says whether the caller was the first to raise it.
+    pub(super) fn raise(&self, flag: Flag) -> bool {
+        self.flags.fetch_or(flag as u8, SeqCst) & flag as u8 == 0
     }
 
-    pub(super) fn is_ordered(&self, order: Order) -> bool {
-        self.orders.load(SeqCst) & order as u8 != 0
+    pub(super) fn lower(&self, flag: Flag) {
+        self.flags.fetch_and(!(flag as u8), SeqCst);
     }
 
-    pub(super) fn order(&self, order: Order) {
-        self.orders.fetch_or(order as u8, SeqCst);
-        self.wake_driver();
+    /// Whether to give up what is under way.
+    pub(super) fn is_over(&self) -> bool {
+        self.has(Flag::Abort) || self.has(Flag::Claimed)
     }
 
-    pub(super) fn set_driver(&self, waker: &Waker) {
-        *lock(&self.driver) = Some(waker.clone());
+    /// Whether to take no more requests.
+    pub(super) fn is_stopping(&self) -> bool {
+        self.has(Flag::Stop) || self.is_over()
     }
 
-    pub(super) fn wake_driver(&self) {
-        lock(&self.driver).as_ref().inspect(|waker| waker.wake_by_ref());
+    pub(super) fn stop(&self) {
+        self.raise(Flag::Stop);
+        self.link.interrupt_reading();
+        self.wake();
+    }
+
+    pub(super) fn abort(self: &Arc<Self>) {
+        if self.raise(Flag::Abort) {
+            // Its own goroutine closes it if it can, which needs no stack. But that may be busy in a handler.
+            self.link.interrupt_both();
+            self.wake();
+            self.go(|connection| connection.close());
+        }
+    }
+
+    /// Starts a goroutine on the server's runtime. If that panics, as a user's `Conn` may, the connection is closed.
+    #[track_caller]
+    pub(super) fn go(self: &Arc<Self>, job: impl FnOnce(&Arc<Connection>) + Send + 'static) {
+        let connection = self.clone();
+        self.runtime.go(move || {
+            let has_returned = Cell::new(false);
+            defer! {
+                if !has_returned.get() {
+                    connection.abort();
+                }
+            }
+            job(&connection);
+            has_returned.set(true);
+        });
+    }
+
+    pub(super) fn set_waker(&self, waker: &Waker) {
+        *lock(&self.waker) = Some(waker.clone());
+    }
+
+    pub(super) fn wake(&self) {
+        lock(&self.waker).as_ref().inspect(|waker| waker.wake_by_ref());
     }
 
     /// Ends the contexts of its requests.
@@ -132,65 +143,98 @@ impl Connection {
         self.cancel.cancel();
     }
 
-    /// For the driver only.
-    pub(super) fn begin_handler(&self) {
-        self.set(Flag::Heard, false);
-        self.progress.store(BUSY, Relaxed);
-        self.has_lost_body.store(false, Relaxed);
-        if !self.has(Flag::Http2) {
-            self.allowance.renew(self.server.limits.buffer_size().saturating_mul(2).saturating_add(MOST_FRAMING));
-        }
-        if self.is_ordered(Order::WatchForEnd) {
-            self.orders.fetch_and(!(Order::WatchForEnd as u8), SeqCst);
-        }
-        self.requests.store(self.requests().wrapping_add(1), Relaxed);
-        self.handlers.fetch_add(1, SeqCst);
-    }
-
-    /// The caller owes the driver a wake-up.
-    pub(super) fn end_handler(&self) {
-        self.handlers.fetch_sub(1, SeqCst);
-    }
-
-    pub(super) fn was_busy(&self) -> bool {
-        self.progress.load(Relaxed) == BUSY
-    }
-
-    pub(super) fn note_progress_at(&self, now: Instant) {
-        self.progress.store(now.saturating_duration_since(self.accepted).as_micros() as u64, Relaxed);
-    }
-
-    /// [`Patience::wait`], for a handler whose client has got nowhere `since`.
-    pub(super) fn wait_for_client<T>(
-        &self,
-        since: Instant,
-        patience: Patience,
-        poll: impl FnMut(&mut task::Context<'_>) -> Poll<T>,
-    ) -> Option<T> {
-        self.note_progress_at(since);
-        self.stalled.fetch_add(1, Relaxed);
-        defer! {
-            if self.stalled.fetch_sub(1, Relaxed) == 1 {
-                self.progress.store(BUSY, Relaxed);
+    /// Any number may call it. Parks.
+    pub(super) fn close(&self) {
+        if self.raise(Flag::Claimed) {
+            defer! {
+                self.raise(Flag::Closed);
+                self.dismiss_if_done();
             }
+            let _ = self.link.with(|conn| {
+                if self.has(Flag::MustReset) {
+                    reset(conn);
+                }
+                self.end_context();
+                let _ = conn.set_write_deadline(Some(time::now() + LAST_WORDS));
+                conn.close()
+            });
         }
-        patience.wait(poll)
+        self.dismiss_if_done();
     }
 
-    /// When the client last got anywhere, if all that is under way waits for it.
-    pub(super) fn idle_since(&self) -> Option<Instant> {
-        let is_idle = self.stalled.load(Relaxed) >= self.handlers() && !self.is_ordered(Order::Abort);
-        let progress = self.progress.load(Relaxed);
-        (is_idle && progress != BUSY).then(|| self.accepted + Duration::from_micros(progress))
+    /// A shutdown waits for a connection's handlers too, unless it has given up.
+    fn dismiss_if_done(&self) {
+        if self.has(Flag::Closed) && (self.handlers() == 0 || self.has(Flag::Abort)) {
+            self.dismiss();
+        }
     }
 
-    /// How many requests it has had.
-    pub(super) fn requests(&self) -> usize {
-        self.requests.load(Relaxed)
+    pub(super) fn dismiss(&self) {
+        if self.raise(Flag::Dismissed) {
+            self.server.shutdown.tasks.done();
+        }
     }
 
     /// How many handlers are running.
     pub(super) fn handlers(&self) -> usize {
         self.handlers.load(SeqCst)
     }
+
+    pub(super) fn begin_handler(&self) {
+        self.handlers.fetch_add(1, SeqCst);
+    }
+
+    pub(super) fn end_handler(&self) {
+        self.note_progress_at(time::now());
+        self.handlers.fetch_sub(1, SeqCst);
+        self.dismiss_if_done();
+    }
+
+    pub(super) fn note_progress_at(&self, now: Instant) {
+        self.progress.store(now.saturating_duration_since(self.accepted).as_micros() as u64, Relaxed);
+    }
+
+    pub(super) fn last_progress(&self) -> Instant {
+        self.accepted + Duration::from_micros(self.progress.load(Relaxed))
+    }
+
+    /// Makes `call`, which may wait for a client that has got nowhere `since`, on a handler's behalf.
+    pub(super) fn wait_for_client<T>(&self, since: Instant, call: impl FnOnce() -> T) -> T {
+        self.note_progress_at(since);
+        self.stalled.fetch_add(1, SeqCst);
+        defer! { self.stalled.fetch_sub(1, SeqCst); }
+        call()
+    }
+
+    /// When the client last got anywhere, if all that is under way waits for it.
+    pub(super) fn idle_since(&self) -> Option<Instant> {
+        (self.stalled.load(SeqCst) >= self.handlers() && !self.is_over()).then(|| self.last_progress())
+    }
+
+    /// When it will have had no handler for `limit`, at the earliest.
+    pub(super) fn idle_deadline(&self, limit: Option<Duration>) -> Option<Instant> {
+        /// Keeps a very short limit from becoming a busy wait for the handlers.
+        const SOONEST_LOOK: Duration = Duration::from_millis(10);
+        match self.handlers() {
+            0 => self.last_progress().checked_add(limit?),
+            _ => time::now().checked_add(limit?.max(SOONEST_LOOK)),
+        }
+    }
+}
+
+impl Drop for Connection {
+    /// For one whose runtime has been dropped.
+    fn drop(&mut self) {
+        self.dismiss();
+    }
+}
+
+/// Closes the socket under `conn` so that the client gets an error, and not an end.
+fn reset(conn: &AnyConn) {
+    #[cfg(feature = "tls")]
+    let conn = conn.downcast_ref().map_or(conn, gopark_net::tls::TlsStream::get_ref);
+    if let Some(tcp) = conn.downcast_ref::<TcpStream>() {
+        let _ = socket2::SockRef::from(tcp).set_linger(Some(Duration::ZERO));
+    }
+    let _ = conn.close();
 }

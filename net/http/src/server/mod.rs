@@ -1,27 +1,28 @@
 //! The server.
 //!
-//! A connection has one goroutine, which polls hyper and watches the clock (`driver`). Each request has
-//! another, which runs the handler (`dispatch`): a handler that parked inside hyper's future would
-//! starve its own body. The two meet in an `Exchange`. Under HTTP/2 hyper adds a task for each stream.
+//! Every connection starts in `http1`, where handlers run on the connection's own goroutine. One that sends HTTP/2's
+//! preface moves to `http2`, where each request has a goroutine. Both call the handler through `dispatch`, and give it
+//! an `Inflow` to read the body from and an `Outlet` to send the response to.
 
 mod connection;
 mod dispatch;
-mod driver;
 mod exchange;
-mod hijack;
+mod http1;
+mod http2;
 mod inflow;
+mod link;
+mod outlet;
 mod registry;
 mod request;
 mod response;
-mod watched;
 
-pub(crate) use inflow::Inflow;
+pub(crate) use inflow::{Inflow, Piece};
 pub use request::RequestExt;
 pub(crate) use request::Route;
 pub use response::ResponseWriter;
 
 use crate::{Handler, Request};
-use connection::{Connection, Order};
+use connection::Connection;
 use gopark_net::{Addr, AnyListener, Listener, descriptors_are_scarce, is_shortage};
 use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::sync::WaitGroup;
@@ -36,8 +37,6 @@ use std::time::Duration;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(1);
-/// How much hyper may buffer in each direction, unless heads may be larger.
-const BUFFER_SIZE: usize = 128 * 1024;
 
 /// Serves HTTP/1.1 and HTTP/2 on `listener` with the defaults of [`Server`], until it fails or is closed. Parks.
 ///
@@ -95,12 +94,6 @@ struct Limits {
     max_streams: u32,
 }
 
-impl Limits {
-    fn buffer_size(&self) -> usize {
-        self.max_header_bytes.max(BUFFER_SIZE)
-    }
-}
-
 /// The two steps of a shutdown, and what it waits for.
 struct Shutdown {
     stopping: (Context, Cancel),
@@ -111,16 +104,19 @@ struct Shutdown {
 }
 
 impl Shutdown {
-    /// What it asks of each connection by now.
-    fn order(&self) -> Option<Order> {
-        self.stopping.0.err().map(|_| if self.is_closing.load(SeqCst) { Order::Abort } else { Order::Stop })
+    /// Tells `connection` what it asks by now, if anything.
+    fn apply_to(&self, connection: &Arc<Connection>) {
+        if self.is_closing.load(SeqCst) {
+            connection.abort();
+        } else if self.stopping.0.err().is_some() {
+            connection.stop();
+        }
     }
 
-    fn begin(&self, order: Order) {
-        self.is_closing.fetch_or(matches!(order, Order::Abort), SeqCst);
+    fn begin(&self) {
         self.stopping.1.cancel();
-        // One that is listed after this is given its order by its accept loop.
-        self.connections.connections().iter().for_each(|connection| connection.order(order));
+        // One that is listed after this is told by its accept loop.
+        self.connections.connections().iter().for_each(|connection| self.apply_to(connection));
     }
 }
 
@@ -238,16 +234,16 @@ impl Server {
         let _closes = stopping.close_on_done(&listener);
         let (accepted, mut back_off) = (Accepted::new(&self.shutdown.connections), FIRST_BACK_OFF);
         loop {
-            // More connections would only take the stacks that handlers are waiting for.
+            // More connections would only take the stacks that others are waiting for.
             while background::is_short_of_stacks() && stopping.sleep(FIRST_BACK_OFF).is_ok() {
                 registry::close_idlest();
             }
             match listener.accept() {
                 Ok((conn, peer)) => {
-                    let connection = Connection::new(server.clone(), accepted.clone(), peer);
+                    let connection = Connection::new(server.clone(), accepted.clone(), conn, peer);
                     accepted.add(&connection);
-                    self.shutdown.order().into_iter().for_each(|order| connection.order(order));
-                    tasks.go(move || driver::serve(connection, conn));
+                    self.shutdown.apply_to(&connection);
+                    connection.go(http1::serve_new);
                     if descriptors_are_scarce() {
                         registry::close_idlest();
                     }
@@ -273,7 +269,7 @@ impl Server {
     /// If `context` ends first, this does what [`Server::close`] does and returns the context's error.
     /// Hijacked connections are left alone. The server cannot be used again.
     pub fn shutdown(&self, context: &Context) -> io::Result<()> {
-        self.shutdown.begin(Order::Stop);
+        self.shutdown.begin();
         let server = self.clone();
         let closes = context.on_done(move || server.close());
         self.shutdown.tasks.wait();
@@ -283,7 +279,8 @@ impl Server {
     /// Closes the listeners and the connections at once, which ends the contexts of their requests. It
     /// does not wait for handlers, and leaves hijacked connections alone.
     pub fn close(&self) {
-        self.shutdown.begin(Order::Abort);
+        self.shutdown.is_closing.store(true, SeqCst);
+        self.shutdown.begin();
     }
 
     fn report(&self, subject: impl fmt::Display, peer: &Addr, error: &io::Error) {

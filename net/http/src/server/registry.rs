@@ -2,7 +2,7 @@
 //!
 //! Each accept loop has a list of its own, which connections never touch. So serving takes no lock that they share.
 
-use super::connection::{Connection, Order};
+use super::connection::Connection;
 use crate::{lock, push_pruning};
 use gopark_runtime::time;
 use std::sync::{Arc, Mutex, Weak};
@@ -62,6 +62,6 @@ pub(super) fn close_idlest() {
     idle.retain(|(since, _)| *since + SHORTEST_IDLENESS <= now);
     idle.sort_unstable_by_key(|(since, _)| *since);
     for (_, connection) in idle.into_iter().take(open.len().div_ceil(SHARE_TO_CLOSE)) {
-        connection.order(Order::Abort);
+        connection.abort();
     }
 }

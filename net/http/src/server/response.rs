@@ -1,16 +1,14 @@
 //! `ResponseWriter`.
 
-use super::Inflow;
-use super::connection::{Flag, Order};
-use super::exchange::{self, Exchange, Parcel, Stage};
+use super::http1;
+use super::outlet::{Head, Outlet, Parcel, client_left, too_slow};
 use crate::patience::Patience;
 use crate::{Handler, HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header, normal};
 use gopark_net::AnyConn;
 use http::Response;
+use std::fmt;
 use std::io::{self, ErrorKind, Write};
-use std::sync::{Arc, Weak};
 use std::time::Instant;
-use std::{fmt, mem};
 
 /// The size of a chunk, and so of the largest body that gets a `Content-Length` by itself.
 const BUFFER_SIZE: usize = 32 * 1024;
@@ -21,18 +19,13 @@ const BUFFER_SIZE: usize = 32 * 1024;
 /// has *begun*, and it is too late to change its status and headers. `write` takes all that it is given.
 /// `write` and `flush` park while the client is behind, and give an error once it has gone.
 pub struct ResponseWriter {
-    /// `None` in a recording.
-    exchange: Option<Arc<Exchange>>,
-    /// The request's body, for a hijack.
-    pub(super) inflow: Weak<Inflow>,
+    pub(super) outlet: Outlet,
     status: StatusCode,
     headers: HeaderMap,
     buffer: Vec<u8>,
     written: u64,
     progress: Progress,
     is_for_head: bool,
-    /// The client speaks HTTP/1.0, which has no chunks.
-    pub(super) lacks_chunks: bool,
     patience: Patience,
 }
 
@@ -42,7 +35,7 @@ enum Progress {
     Begun {
         /// The `Content-Length` that the head promised.
         length: Option<u64>,
-        /// Whether hyper has it all. The connection may then be serving the next request.
+        /// Whether it has all been sent. The connection may then be serving the next request.
         is_whole: bool,
     },
     /// Sending failed with an error of this kind.
@@ -53,19 +46,31 @@ enum Progress {
 }
 
 impl ResponseWriter {
-    pub(super) fn new(exchange: Option<Arc<Exchange>>, method: &Method, patience: Patience) -> ResponseWriter {
+    pub(super) fn new(outlet: Outlet) -> ResponseWriter {
         ResponseWriter {
-            exchange,
-            inflow: Weak::new(),
+            outlet,
             status: StatusCode::OK,
             headers: HeaderMap::new(),
             buffer: Vec::new(),
             written: 0,
             progress: Progress::Unsent,
-            is_for_head: method == Method::HEAD,
-            lacks_chunks: false,
-            patience,
+            is_for_head: false,
+            patience: Patience::default(),
         }
+    }
+
+    /// Makes it as new, but for the room that it has.
+    pub(super) fn start(&mut self, method: &Method, patience: Patience) {
+        (self.status, self.written, self.progress) = (StatusCode::OK, 0, Progress::Unsent);
+        (self.is_for_head, self.patience) = (method == Method::HEAD, patience);
+        self.buffer.clear();
+        if !self.headers.is_empty() {
+            self.headers.clear();
+        }
+    }
+
+    pub(super) fn http1(&mut self) -> Option<&mut http1::Outlet> {
+        if let Outlet::Http1(outlet) = &mut self.outlet { Some(outlet) } else { None }
     }
 
     /// Calls `handler` and keeps its whole response in memory: for tests, and for middleware that rewrites bodies.
@@ -80,10 +85,12 @@ impl ResponseWriter {
     /// ```
     #[doc(alias("httptest", "ResponseRecorder"))]
     pub fn record(handler: &impl Handler, request: &mut Request) -> io::Result<Response<Vec<u8>>> {
-        let mut response = ResponseWriter::new(None, &Method::GET, Patience::default());
+        let mut response = ResponseWriter::new(Outlet::Recording);
         normal::normalise(request)?;
         handler.serve(&mut response, request)?;
-        Ok(response.take_head().map(|()| response.buffer))
+        let mut recorded = Response::new(response.buffer);
+        (*recorded.status_mut(), *recorded.headers_mut()) = (response.status, response.headers);
+        Ok(recorded)
     }
 
     /// The headers to send. Empty once the response has begun.
@@ -175,22 +182,16 @@ impl ResponseWriter {
     /// }
     /// ```
     pub fn hijack(&mut self) -> io::Result<AnyConn> {
-        let Some(exchange) = self.exchange.as_ref().filter(|exchange| !exchange.connection.has(Flag::Http2)) else {
-            return Err(io::Error::new(ErrorKind::Unsupported, "only an HTTP/1 connection can be hijacked"));
+        let is_untouched = !self.has_begun() && self.written == 0;
+        let outlet = match &mut self.outlet {
+            Outlet::Http1(outlet) if is_untouched => outlet,
+            Outlet::Http1(_) => return Err(misuse("cannot hijack a connection once a response has been written")),
+            Outlet::Http2(_) => return Err(unsupported("only an HTTP/1 connection can be hijacked")),
+            Outlet::Recording => return Err(unsupported("a recorded response has no connection to hijack")),
         };
-        if self.has_begun() || self.written > 0 {
-            return Err(misuse("cannot hijack a connection once a response has been written"));
-        }
-        let body = self.inflow.upgrade();
-        if exchange.connection.has_lost_body.load(std::sync::atomic::Ordering::Relaxed) {
-            return Err(misuse("cannot hijack a connection whose request's body has failed, or been dropped unread"));
-        }
-        body.iter().try_for_each(|body| body.check_can_surrender())?;
+        outlet.check_can_hijack()?;
         self.progress = Progress::Hijacked;
-        // So that the context outlives hyper's end of the exchange.
-        exchange.deliver(Parcel::empty(Stage::Complete));
-        let upgrade = (self.status == StatusCode::SWITCHING_PROTOCOLS).then_some(&self.headers);
-        super::hijack::hijack(&exchange.connection, body.as_deref(), upgrade, self.patience)
+        outlet.hijack((self.status == StatusCode::SWITCHING_PROTOCOLS).then_some(&self.headers), self.patience)
     }
 
     /// A header that was set when it could no longer be sent.
@@ -198,27 +199,27 @@ impl ResponseWriter {
         matches!(self.progress, Progress::Begun { .. }).then(|| self.headers.keys().next())?
     }
 
-    /// The last parcel, for a handler that has succeeded. Parks until there is room for it.
-    pub(super) fn finish(&mut self) -> io::Result<Parcel> {
+    /// Sends the rest, for a handler that has succeeded. Parks.
+    pub(super) fn finish(&mut self) -> io::Result<()> {
         if self.progress == Progress::Hijacked {
-            return Ok(Parcel::empty(Stage::Complete));
+            return Ok(());
         }
         let length = self.promised_length()?;
         if self.has_body() && length.is_some_and(|length| length != self.written) {
             return Err(self.wrong_length(self.written));
         }
-        if self.is_for_head && length.is_none() && self.written > 0 && self.status_allows_body() {
-            self.headers.insert(header::CONTENT_LENGTH, self.written.into());
-        }
-        self.pack(length, Stage::Complete)
+        let is_measured = self.has_body() || self.written > 0 && self.status_allows_body();
+        self.transmit(length, (length.is_none() && is_measured).then_some(self.written), true)
     }
 
-    /// The last parcel, for a handler that has failed.
-    pub(super) fn fail(&mut self, status: StatusCode, message: &str) -> Parcel {
+    /// Answers for a handler that has failed, or cuts what it has begun. Parks.
+    pub(super) fn fail(&mut self, status: StatusCode, message: &str) {
         if !self.has_begun() {
             self.headers.clear();
         }
-        self.error(status, message).and_then(|()| self.finish()).unwrap_or(Parcel::empty(Stage::Cut))
+        if self.error(status, message).and_then(|()| self.finish()).is_err() {
+            self.outlet.cut();
+        }
     }
 
     fn status_allows_body(&self) -> bool {
@@ -232,8 +233,8 @@ impl ResponseWriter {
     fn promised_length(&self) -> io::Result<Option<u64>> {
         match self.progress {
             Progress::Begun { length, .. } => Ok(length),
-            Progress::Broken(ErrorKind::TimedOut) => Err(exchange::too_slow()),
-            Progress::Broken(_) => Err(exchange::client_left()),
+            Progress::Broken(ErrorKind::TimedOut) => Err(too_slow()),
+            Progress::Broken(_) => Err(client_left()),
             Progress::Recanted(late) => {
                 Err(misuse(format!("the status was set to {late} after the response had begun with {}", self.status)))
             }
@@ -241,8 +242,7 @@ impl ResponseWriter {
             Progress::Unsent => {
                 let mut values = self.headers.get_all(header::CONTENT_LENGTH).iter();
                 let Some(value) = values.next() else { return Ok(None) };
-                let digits = value.to_str().ok().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()));
-                match digits.and_then(|digits| digits.parse().ok()) {
+                match http1::number(value) {
                     Some(length) if values.next().is_none() => Ok(Some(length)),
                     _ => Err(misuse(format!("the response's Content-Length is not one number: {value:?}"))),
                 }
@@ -255,57 +255,59 @@ impl ResponseWriter {
         misuse(format!("the response's Content-Length is {length}, but {written} bytes were written"))
     }
 
-    fn take_head(&mut self) -> Response<()> {
-        let mut head = Response::new(());
-        (*head.status_mut(), *head.headers_mut()) = (self.status, mem::take(&mut self.headers));
-        head
-    }
-
-    /// Makes a parcel of all that is unsent. Parks until there is room for it.
-    fn pack(&mut self, length: Option<u64>, stage: Stage) -> io::Result<Parcel> {
-        if !self.has_body() {
+    /// Gives the outlet all that is unsent. Parks.
+    fn transmit(&mut self, length: Option<u64>, implied_length: Option<u64>, is_last: bool) -> io::Result<()> {
+        let (status, has_body) = (self.status, self.has_body());
+        if !has_body {
             self.buffer.clear();
         }
-        let exchange = self.exchange.as_ref().expect("a recording sends nothing");
-        let room = match self.progress {
-            Progress::Begun { is_whole: true, .. } => Ok(()),
-            _ if self.patience.has_run_out() => Err(exchange::too_slow()),
-            Progress::Begun { .. } if !self.buffer.is_empty() => exchange.wait_for_room(self.patience),
-            _ => Ok(()),
-        };
-        if let Err(error) = room {
-            self.progress = Progress::Broken(error.kind());
-            // hyper may be stuck in a write, where it would not see the response cut.
-            if error.kind() == ErrorKind::TimedOut && !exchange.connection.has(Flag::Http2) {
-                exchange.connection.order(Order::Abort);
+        let head = match self.progress {
+            Progress::Begun { is_whole: true, .. } => return Ok(()),
+            Progress::Begun { .. } => None,
+            _ => {
+                let can_switch = status == StatusCode::SWITCHING_PROTOCOLS && self.http1().is_some();
+                if status.is_informational() && !can_switch {
+                    return Err(misuse(format!("a response cannot end with the status {status}")));
+                }
+                if status == StatusCode::NO_CONTENT {
+                    self.headers.remove(header::CONTENT_LENGTH);
+                }
+                Some(Head { status, headers: &mut self.headers, has_body, implied_length })
             }
-            return Err(error);
-        }
-        if self.lacks_chunks && stage == Stage::Open && length.is_none() {
-            exchange.connection.order(Order::ResetUnlessDone);
-        }
-        let head = (!self.has_begun()).then(|| self.take_head());
-        self.progress = Progress::Begun { length, is_whole: stage == Stage::Complete };
-        Ok(Parcel { head, chunk: mem::take(&mut self.buffer), stage })
+        };
+        let parcel = Parcel { head, chunk: &mut self.buffer, is_last };
+        let sent = if self.patience.has_run_out() { Err(too_slow()) } else { self.outlet.send(parcel, self.patience) };
+        self.progress = match &sent {
+            Ok(()) => Progress::Begun { length, is_whole: is_last },
+            Err(error) => Progress::Broken(error.kind()),
+        };
+        sent
     }
 
-    /// Sends what is buffered. Parks.
+    /// Sends what is buffered, for a handler that goes on. Parks.
     fn send(&mut self) -> io::Result<()> {
         let length = self.promised_length()?;
         if self.has_body() && length.is_some_and(|length| length < self.written) {
             return Err(self.wrong_length(self.written));
         }
-        let is_whole = !self.has_body() || length == Some(self.written);
-        let parcel = self.pack(length, if is_whole { Stage::Complete } else { Stage::Open })?;
-        let exchange = self.exchange.as_ref().expect("a recording sends nothing");
-        exchange.deliver(parcel);
+        let was_whole = matches!(self.progress, Progress::Begun { is_whole: true, .. });
+        self.transmit(length, None, !self.has_body() || length == Some(self.written))?;
+        self.http1().map(http1::Outlet::release);
         // The answer to a HEAD is whole as soon as it has begun, yet its handler may mean to write for ever.
-        if self.is_for_head && self.patience.has_run_out() {
-            return Err(exchange::too_slow());
+        match self.is_for_head && was_whole {
+            true if self.patience.has_run_out() => Err(too_slow()),
+            true if self.outlet.is_abandoned() => Err(client_left()),
+            _ => Ok(()),
         }
-        let is_unheard = self.is_for_head && exchange.connection.context.err().is_some();
-        if is_unheard || exchange.is_abandoned() { Err(exchange::client_left()) } else { Ok(()) }
     }
+
+    fn is_recording(&self) -> bool {
+        matches!(self.outlet, Outlet::Recording)
+    }
+}
+
+fn unsupported(message: &str) -> io::Error {
+    io::Error::new(ErrorKind::Unsupported, message)
 }
 
 fn misuse(message: impl Into<String>) -> io::Error {
@@ -321,7 +323,7 @@ impl Write for ResponseWriter {
         if !self.status_allows_body() && !bytes.is_empty() {
             return Err(misuse(format!("a response with the status {} has no body", self.status)));
         }
-        let capacity = if self.exchange.is_some() { BUFFER_SIZE } else { usize::MAX };
+        let capacity = if self.is_recording() { usize::MAX } else { BUFFER_SIZE };
         let mut rest = bytes;
         while !rest.is_empty() {
             if self.buffer.len() == capacity {
@@ -336,7 +338,7 @@ impl Write for ResponseWriter {
 
     /// Begins the response, and sends what has been written without waiting for more. Parks.
     fn flush(&mut self) -> io::Result<()> {
-        if self.exchange.is_some() { self.send() } else { Ok(()) }
+        if self.is_recording() { Ok(()) } else { self.send() }
     }
 }
 

@@ -120,15 +120,13 @@ impl AsyncWrite for Pump {
 }
 
 impl Stream for Pump {
-    fn release(&mut self) -> io::Result<Bytes> {
+    fn release(&mut self) -> io::Result<()> {
         block_on(poll_fn(|context| poll_call(&mut self.writing, context)))?;
         if self.reading.is_some() {
             self.conn.set_read_deadline(Some(time::now()))?;
-            // The read may have won the race with its deadline. Any other error will come again.
-            self.unread = block_on(poll_fn(|context| poll_call(&mut self.reading, context))).unwrap_or_default();
-            self.conn.set_read_deadline(None)?;
+            let _ = block_on(poll_fn(|context| poll_call(&mut self.reading, context)));
         }
-        Ok(self.unread.clone())
+        Ok(())
     }
 }
 

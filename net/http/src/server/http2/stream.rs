@@ -1,0 +1,189 @@
+//! One HTTP/2 request, as its handler uses it.
+//!
+//! `h2` keeps one waker for a stream's sending side, and both a writer and the request's context may need it. So the
+//! exchange is that waker, and passes each wake on.
+
+use crate::patience::Patience;
+use crate::server::exchange::Exchange;
+use crate::server::inflow::{self, Piece};
+use crate::server::outlet::{Head, Parcel, client_left, too_slow};
+use crate::{HeaderValue, header, lock};
+use bytes::Bytes;
+use gopark_runtime::time;
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream, SendStream};
+use std::io::{self, ErrorKind};
+use std::mem;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker, ready};
+use std::time::SystemTime;
+
+/// What only HTTP/1 may say (RFC 9113, section 8.2.2), besides `Connection` and what that names.
+const HOP_BY_HOP: [&str; 5] = ["keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
+
+pub(in crate::server) struct Stream {
+    /// Locked before `h2`'s own lock, which is held during a wake.
+    sender: Mutex<Sender>,
+    writer: Mutex<Option<Waker>>,
+    /// A context is waiting for a reset, and nobody is on the way to look for one.
+    is_watched: AtomicBool,
+}
+
+enum Sender {
+    Head(SendResponse<Bytes>),
+    Body(SendStream<Bytes>),
+    Done,
+}
+
+impl Stream {
+    pub(super) fn new(responder: SendResponse<Bytes>) -> Stream {
+        Stream { sender: Mutex::new(Sender::Head(responder)), writer: Mutex::new(None), is_watched: false.into() }
+    }
+}
+
+impl Sender {
+    /// If not, `waker` is woken when that may have changed.
+    fn is_reset(&mut self, waker: &Waker) -> bool {
+        match self {
+            Sender::Head(responder) => responder.poll_reset(&mut Context::from_waker(waker)).is_ready(),
+            Sender::Body(body) => body.poll_reset(&mut Context::from_waker(waker)).is_ready(),
+            Sender::Done => false,
+        }
+    }
+
+    /// Says whether the client is still there, once another chunk may be queued.
+    fn poll_room(&mut self, waker: &Waker) -> Poll<bool> {
+        let Sender::Body(body) = self else { return Poll::Ready(false) };
+        body.reserve_capacity(1);
+        while body.capacity() == 0 {
+            if !matches!(ready!(body.poll_capacity(&mut Context::from_waker(waker))), Some(Ok(_))) {
+                return Poll::Ready(false);
+            }
+        }
+        Poll::Ready(true)
+    }
+
+    /// `None` if the client has gone.
+    fn send(&mut self, Parcel { head, chunk, is_last }: Parcel<'_>) -> Option<()> {
+        let is_bare = head.is_some() && chunk.is_empty();
+        if let (Some(head), Sender::Head(responder)) = (head, &mut *self) {
+            *self = Sender::Body(responder.send_response(response(head), is_bare && is_last).ok()?);
+        }
+        let Sender::Body(body) = self else { return None };
+        if !is_bare && (is_last || !chunk.is_empty()) {
+            body.send_data(mem::take(chunk).into(), is_last).ok()?;
+        }
+        if is_last {
+            *self = Sender::Done;
+        }
+        Some(())
+    }
+}
+
+fn response(Head { status, headers, implied_length, .. }: Head<'_>) -> http::Response<()> {
+    let mut headers = mem::take(headers);
+    if headers.keys().any(|name| name == header::CONNECTION || HOP_BY_HOP.contains(&name.as_str())) {
+        let options = Vec::from_iter(headers.get_all(header::CONNECTION).iter().cloned());
+        let named = options.iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(','));
+        named.chain(HOP_BY_HOP).chain(["connection"]).for_each(|name| drop(headers.remove(name.trim())));
+    }
+    headers.extend(implied_length.map(|length| (header::CONTENT_LENGTH, length.into())));
+    if let Ok(date) = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now())) {
+        headers.entry(header::DATE).or_insert(date);
+    }
+    let mut response = http::Response::new(());
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
+
+impl Exchange {
+    fn stream(&self) -> &Stream {
+        self.stream.as_ref().expect("the request came over HTTP/2")
+    }
+
+    fn is_reset(self: &Arc<Self>) -> bool {
+        lock(&self.stream().sender).is_reset(&self.clone().into())
+    }
+}
+
+/// Ends the request's context when the client resets its stream.
+pub(in crate::server) fn watch_for_reset(exchange: &Arc<Exchange>) {
+    exchange.stream().is_watched.store(true, SeqCst);
+    if exchange.is_reset() {
+        exchange.end_context();
+    }
+}
+
+impl Wake for Exchange {
+    fn wake(self: Arc<Self>) {
+        let writer = lock(&self.stream().writer).take();
+        writer.into_iter().for_each(Waker::wake);
+        if self.stream().is_watched.swap(false, SeqCst) {
+            self.connection.clone().go(move |_| watch_for_reset(&self));
+        }
+    }
+}
+
+pub(in crate::server) struct Outlet {
+    pub(super) exchange: Arc<Exchange>,
+}
+
+impl Outlet {
+    pub(super) fn new(exchange: Arc<Exchange>) -> Outlet {
+        Outlet { exchange }
+    }
+
+    /// The first chunk is queued at once, and each later one when the client has room. Parks.
+    pub(in crate::server) fn send(&mut self, parcel: Parcel<'_>, patience: Patience) -> io::Result<()> {
+        let (exchange, stream) = (&self.exchange, self.exchange.stream());
+        if parcel.head.is_none() && parcel.chunk.is_empty() && exchange.is_reset() {
+            return Err(client_left());
+        }
+        if parcel.head.is_none() && !parcel.chunk.is_empty() {
+            let waker = Waker::from(exchange.clone());
+            let poll_room = |context: &mut Context<'_>| {
+                *lock(&stream.writer) = Some(context.waker().clone());
+                lock(&stream.sender).poll_room(&waker)
+            };
+            let room = exchange.connection.wait_for_client(time::now(), || patience.wait(poll_room));
+            room.ok_or_else(too_slow)?.then_some(()).ok_or_else(client_left)?;
+        }
+        lock(&stream.sender).send(parcel).ok_or_else(client_left)
+    }
+
+    pub(in crate::server) fn is_abandoned(&self) -> bool {
+        self.exchange.connection.is_over() || self.exchange.is_reset()
+    }
+
+    pub(in crate::server) fn cut(&mut self) {
+        self.exchange.stream().is_watched.store(false, SeqCst);
+        match mem::replace(&mut *lock(&self.exchange.stream().sender), Sender::Done) {
+            Sender::Head(mut responder) => responder.send_reset(Reason::INTERNAL_ERROR),
+            Sender::Body(mut body) => body.send_reset(Reason::INTERNAL_ERROR),
+            Sender::Done => {}
+        }
+    }
+}
+
+impl Drop for Outlet {
+    /// `h2` may keep the exchange as a waker, and that must not keep the stream.
+    fn drop(&mut self) {
+        self.cut();
+    }
+}
+
+/// Parks.
+pub(in crate::server) fn next_piece(body: &mut RecvStream, patience: Patience) -> io::Result<Piece> {
+    let next = patience.wait(|context| match ready!(body.poll_data(context)).transpose()? {
+        Some(content) => {
+            Poll::Ready(body.flow_control().release_capacity(content.len()).map(|()| Piece::Content(content)))
+        }
+        None => body.poll_trailers(context).map_ok(Piece::End),
+    });
+    next.ok_or_else(inflow::too_slow)?.map_err(|error| {
+        let kind = error.get_io().map_or(ErrorKind::ConnectionAborted, io::Error::kind);
+        io::Error::new(kind, format!("the body was cut short: {error}"))
+    })
+}
