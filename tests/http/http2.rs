@@ -132,3 +132,13 @@ fn shutdown_finishes_a_stream() {
         shutdown.join().unwrap().unwrap();
     });
 }
+
+#[test]
+fn two_hosts_get_a_400() {
+    on_all_procs(|| {
+        let (client, _) = connect(&start(server(hello)));
+        let request = ::http::Request::get("http://a/").header("host", "a").header("host", "b").body(()).unwrap();
+        let (response, _) = block_on(client.ready()).unwrap().send_request(request, true).unwrap();
+        assert_eq!(receive(response).unwrap().0, 400);
+    });
+}

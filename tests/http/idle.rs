@@ -175,3 +175,37 @@ fn a_callback_that_waits_for_a_writing_handler_does_not_hang_it() {
         assert_eq!(ended.recv(), Some(None));
     });
 }
+
+#[test]
+fn a_body_that_has_come_does_not_hold_up_the_next_request() {
+    on_all_procs(|| {
+        let bodies = Chan::<Body>::new(3);
+        let keep = bodies.clone();
+        let queue = server(move |_, request| keep.send(std::mem::take(request.body_mut())).map_err(io::Error::other));
+        let requests =
+            post("content-length: 2") + "ab" + &post("transfer-encoding: chunked") + "1\r\na\r\n1\r\nb\r\n0\r\n\r\n";
+        let mut wire = connections::preloaded(queue, &(requests + &get("/")));
+        assert_eq!([(); 3].map(|()| wire.reply().status), [200; 3]);
+        assert_eq!([(); 3].map(|()| io::read_to_string(bodies.recv().unwrap()).unwrap()), ["ab", "ab", ""]);
+    });
+}
+
+#[test]
+fn a_head_request_whose_body_never_comes_ends_when_its_client_leaves() {
+    on_all_procs(|| {
+        let running = start(server(|response, _| io::copy(&mut io::repeat(0), response).map(drop)));
+        running.connect().send(post("content-length: 1").replace("POST", "HEAD")).head();
+        running.server.shutdown(&Context::background()).unwrap();
+    });
+}
+
+#[test]
+fn a_blank_line_after_a_body_is_not_the_start_of_a_head() {
+    on_procs(2, || {
+        let mut wire =
+            connections::preloaded(server(collect).header_timeout(SOON), &(post("content-length: 1") + "a\r\n"));
+        assert_eq!(wire.reply().status, 200);
+        time::sleep(2 * SOON);
+        assert_eq!(wire.send(get("/")).reply().status, 200);
+    });
+}

@@ -156,3 +156,19 @@ fn a_handler_that_outlasts_its_deadline_after_a_whole_response_spares_the_next_r
         assert_eq!((wire.send("next").reply().text(), running.errors.len()), ((200, "next"), 0));
     });
 }
+
+#[test]
+fn a_write_that_is_late_cuts_the_response_while_its_handler_goes_on() {
+    on_all_procs(|| {
+        let running = start(server(|response, request| {
+            response.flush()?;
+            response.set_write_deadline(Some(time::now()));
+            let late = hello(response, request).and_then(|()| response.flush());
+            gopark::http::RequestExt::context(request).done().recv();
+            late
+        }));
+        let mut wire = running.connect();
+        assert_eq!((wire.send(get("/")).head().status, &*wire.rest()), (200, ""));
+        assert!(running.errors.recv().unwrap().ends_with("not sent in time"));
+    });
+}

@@ -3,8 +3,9 @@
 use crate::fixtures::{get, hello, server};
 use crate::support::child::endings;
 use crate::support::{self, process, wait_until};
-use gopark::Runtime;
+use gopark::http::RequestExt;
 use gopark::net::TcpListener;
+use gopark::{Chan, Runtime};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
@@ -29,6 +30,48 @@ fn a_server_that_runs_out_of_stacks_serves_again_once_its_clients_leave() {
         clients.iter_mut().for_each(|client| drop(client.write_all(get("/").as_bytes())));
         support::settle(&runtime.handle());
         assert!(runtime.stats().stacks < 200);
+        drop(clients);
+        wait_until(is_served);
+    };
+    endings(&[], overload).iter().for_each(|ending| ending.expect(0, &["waiting for stacks"]));
+}
+
+#[test]
+fn handlers_that_hold_every_stack_see_their_clients_leave() {
+    let overload = || {
+        let runtime = support::build(Runtime::builder().stack_size(4 << 20));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let (entered, gate) = (Chan::new(300), Chan::<()>::new(0));
+        let (enter, opened) = (entered.clone(), gate.clone());
+        let long_poll = server(move |_, request| {
+            if request.uri() == "/wait" {
+                enter.send(()).unwrap();
+                opened.recv();
+                request.context().done().recv();
+            }
+            Ok(())
+        });
+        runtime.go(move || long_poll.serve(listener));
+        let ask = |path| {
+            let mut client = TcpStream::connect(address).unwrap();
+            drop(client.write_all(get(path).as_bytes()));
+            client
+        };
+        let is_served = || {
+            let mut status = [0; 12];
+            ask("/").read_exact(&mut status).is_ok() && status.ends_with(b"200")
+        };
+        assert!(is_served());
+        process::allow_address_space(Some(600 << 20));
+        let mut clients = Vec::new();
+        while clients.len() < 300 && clients.len() == entered.len() {
+            clients.push(ask("/wait"));
+            wait_until(|| {
+                clients.len() == entered.len() || gopark_runtime::background::is_short_of_stacks(&runtime.handle())
+            });
+        }
+        gate.close();
         drop(clients);
         wait_until(is_served);
     };

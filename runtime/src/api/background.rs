@@ -32,9 +32,10 @@ pub fn report(message: std::fmt::Arguments<'_>) {
     crate::report(message);
 }
 
-/// Whether goroutines of the caller's runtime are waiting for stacks of the usual size.
-pub fn is_short_of_stacks() -> bool {
-    crate::sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.is_short_of_usual_stacks()))
+/// Whether goroutines of `runtime` are waiting for stacks of the usual size.
+#[inline]
+pub fn is_short_of_stacks(runtime: &Handle) -> bool {
+    runtime.sched().is_short_of_usual_stacks()
 }
 
 /// Drops the caller's goroutine-locals and lets it make new ones, for a goroutine that runs one job after another.

@@ -6,7 +6,7 @@ use super::{Server, http1};
 use crate::lock;
 use gopark_net::{Addr, AnyConn, TcpStream};
 use gopark_runtime::context::{Cancel, Context};
-use gopark_runtime::{Handle, defer, time};
+use gopark_runtime::{Handle, background, defer, time};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
@@ -111,6 +111,9 @@ impl Connection {
             self.link.interrupt_both();
             self.wake();
             self.go(|connection| connection.close());
+            if background::is_short_of_stacks(&self.runtime) {
+                self.end_context();
+            }
         }
     }
 

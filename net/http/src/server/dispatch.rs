@@ -3,6 +3,7 @@
 use super::ResponseWriter;
 use super::connection::Connection;
 use super::exchange::Exchange;
+use super::http1::Refusal;
 use super::inflow::Inflow;
 use super::request::Origin;
 use crate::body::Failure;
@@ -18,20 +19,29 @@ use std::time::Duration;
 /// limit of their own, at this multiple of the one for streams.
 const HANDLERS_PER_STREAM: usize = 4;
 
+pub(super) const NO_MEMORY: Refusal =
+    Refusal(StatusCode::SERVICE_UNAVAILABLE, "the server is out of memory for requests");
+const CROWDED: Refusal = Refusal(StatusCode::SERVICE_UNAVAILABLE, "this connection has too many requests under way");
+
 /// Counts a request's handler in, and gives the reason why it may not run, if there is one.
-pub(super) fn admit(connection: &Connection) -> Option<&'static str> {
-    let most = (connection.server.limits.max_streams as usize).saturating_mul(HANDLERS_PER_STREAM);
+pub(super) fn admit(connection: &Connection) -> Option<Refusal> {
     connection.begin_handler();
-    (connection.handlers() > most).then_some("this connection has too many requests under way")
+    if background::is_short_of_stacks(&connection.runtime) {
+        // Handlers that took the last stacks could wait for ever for goroutines that have none.
+        connection.stop();
+        return Some(NO_MEMORY);
+    }
+    let most = (connection.server.limits.max_streams as usize).saturating_mul(HANDLERS_PER_STREAM);
+    (connection.handlers() > most).then_some(CROWDED)
 }
 
-/// Answers a request that has been admitted. With a `refusal`, the answer is a 503. Parks.
+/// Answers a request that has been admitted. Parks.
 pub(super) fn respond(
     exchange: &Arc<Exchange>,
     request: &mut Request,
     inflow: Option<Box<Inflow>>,
     response: &mut ResponseWriter,
-    refusal: Option<&str>,
+    refusal: Option<Refusal>,
 ) {
     let (connection, limits) = (&exchange.connection, &exchange.connection.server.limits);
     let patience = |limit: Option<Duration>| Patience {
@@ -41,8 +51,8 @@ pub(super) fn respond(
     response.start(request.method(), patience(limits.write_timeout));
     *request.body_mut() = Body::of_request(inflow, limits.max_body_bytes, patience(limits.read_timeout));
     request.extensions_mut().insert(Origin(exchange.clone()));
-    let outcome = if let Some(refusal) = refusal {
-        response.error(StatusCode::SERVICE_UNAVAILABLE, refusal)
+    let outcome = if let Some(Refusal(status, why)) = refusal {
+        response.error(status, why)
     } else if let Err(error) = normal::normalise(request) {
         response.error(StatusCode::URI_TOO_LONG, error)
     } else {

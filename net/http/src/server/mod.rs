@@ -26,7 +26,7 @@ use connection::Connection;
 use gopark_net::{Addr, AnyListener, Listener, descriptors_are_scarce, is_shortage};
 use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::sync::WaitGroup;
-use gopark_runtime::{background, defer};
+use gopark_runtime::{Handle, background, defer};
 use registry::{Accepted, Lists};
 use std::fmt;
 use std::io::{self, ErrorKind};
@@ -226,7 +226,7 @@ impl Server {
     }
 
     fn accept_until_stopped(&self, listener: AnyListener) -> io::Result<()> {
-        assert!(gopark_runtime::goroutine_id().is_some(), "an HTTP server must run on a goroutine: see `Runtime::run`");
+        let runtime = Handle::current().expect("an HTTP server must run on a goroutine: see `Runtime::run`");
         let (Shutdown { stopping: (stopping, _), tasks, .. }, server) = (&*self.shutdown, Arc::new(self.clone()));
         // While this is counted, a shutdown cannot miss a connection that has just been accepted.
         tasks.add(1);
@@ -235,7 +235,8 @@ impl Server {
         let (accepted, mut back_off) = (Accepted::new(&self.shutdown.connections), FIRST_BACK_OFF);
         loop {
             // More connections would only take the stacks that others are waiting for.
-            while background::is_short_of_stacks() && stopping.sleep(FIRST_BACK_OFF).is_ok() {
+            while background::is_short_of_stacks(&runtime) && stopping.sleep(FIRST_BACK_OFF).is_ok() {
+                self.shutdown.connections.connections().iter().for_each(|connection| http1::look_for_end(connection));
                 registry::close_idlest();
             }
             match listener.accept() {

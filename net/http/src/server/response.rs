@@ -276,7 +276,7 @@ impl ResponseWriter {
             }
         };
         let parcel = Parcel { head, chunk: &mut self.buffer, is_last };
-        let sent = if self.patience.has_run_out() { Err(too_slow()) } else { self.outlet.send(parcel, self.patience) };
+        let sent = self.outlet.send(parcel, self.patience);
         self.progress = match &sent {
             Ok(()) => Progress::Begun { length, is_whole: is_last },
             Err(error) => Progress::Broken(error.kind()),

@@ -13,9 +13,9 @@ const MOST_TRAILER_BYTES: usize = 64 << 10;
 /// The most fields in a head, and in the trailers.
 pub(super) const MOST_FIELDS: usize = 1000;
 
-/// A request that is answered without a handler, and after which the connection closes.
+/// The answer to a request that no handler will see.
 #[derive(Debug, PartialEq)]
-pub(super) struct Refusal(pub(super) StatusCode, pub(super) &'static str);
+pub(crate) struct Refusal(pub(crate) StatusCode, pub(crate) &'static str);
 
 pub(super) fn bad_request(why: &'static str) -> Refusal {
     Refusal(StatusCode::BAD_REQUEST, why)

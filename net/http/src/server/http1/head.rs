@@ -55,10 +55,7 @@ impl Parser {
             return if bytes.len() == self.most_bytes { Err(too_large) } else { Ok(None) };
         };
         (self.seen, self.blank) = (0, 0);
-        let hosts = request.headers().get_all(header::HOST).iter().count();
-        if hosts > 1 || hosts == 0 && request.version() == Version::HTTP_11 && request.uri().authority().is_none() {
-            return Err(bad_request("the request must have exactly one Host header"));
-        }
+        check_host(request)?;
         Ok(Some(Parsed { length, body: Decoder::new(request.version(), request.headers())? }))
     }
 
@@ -97,6 +94,15 @@ impl Parser {
             request.headers_mut().append(name, value.map_err(|_| refusal(httparse::Error::HeaderValue))?);
         }
         Ok(Some(length))
+    }
+}
+
+/// RFC 9112, section 3.2. Under HTTP/2 too, a router and a handler could each pick another of two.
+pub(crate) fn check_host<B>(request: &Request<B>) -> Result<(), Refusal> {
+    match request.headers().get_all(header::HOST).iter().count() {
+        0 if request.version() != Version::HTTP_11 || request.uri().authority().is_some() => Ok(()),
+        1 => Ok(()),
+        _ => Err(bad_request("the request must have exactly one Host header")),
     }
 }
 

@@ -48,6 +48,8 @@ pub(super) struct Input {
     /// The framing of the last request's body.
     pub(super) body: Decoder,
     pub(super) has_had_request: bool,
+    /// The poller is watching, and must be the first to see what comes.
+    pub(super) is_dozing: bool,
 }
 
 impl Intake {
@@ -98,7 +100,7 @@ fn set_timer(connection: &Arc<Connection>) {
 fn watch(connection: &Arc<Connection>) {
     let intake = &connection.intake;
     // Whoever has it sees the end for itself, and sets the timer again.
-    let Some(mut input) = intake.input.try_lock() else { return };
+    let Some(mut input) = intake.input.try_lock().filter(|input| !input.is_dozing) else { return };
     let must_stop = || intake.waiting.load(SeqCst) > 0 || !intake.is_watched.load(SeqCst) || connection.is_over();
     while input.unread().len() < READ_AHEAD {
         match input.fill(connection, None, must_stop) {
@@ -110,6 +112,20 @@ fn watch(connection: &Arc<Connection>) {
                 return connection.end_context();
             }
         }
+    }
+}
+
+/// Does a watcher's work without waiting, for when no goroutine can be started. Parks.
+pub(in crate::server) fn look_for_end(connection: &Connection) {
+    let intake = &connection.intake;
+    let Some(mut input) = intake.is_watched.load(SeqCst).then(|| intake.input.try_lock()).flatten() else { return };
+    if !input.is_dozing
+        && input.unread().len() < READ_AHEAD
+        && let Poll::Ready(Err(error)) = input.poll_fill(connection, None, Waker::noop())
+        && !matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::TimedOut)
+    {
+        drop(input);
+        connection.end_context();
     }
 }
 
@@ -220,8 +236,10 @@ impl Input {
         &self.bytes[start..self.unread.start]
     }
 
-    /// Throws away as much of the body as has been read.
-    pub(super) fn discard_body(&mut self) {
-        while self.skip_framing().is_ok() && !self.take_content().is_empty() {}
+    /// Gives `take` as much of the body as has been read.
+    pub(super) fn drain_body(&mut self, mut take: impl FnMut(&[u8])) {
+        while self.skip_framing().is_ok() && !self.unread.is_empty() && !self.body.has_ended() {
+            take(self.take_content());
+        }
     }
 }

@@ -10,8 +10,9 @@ mod intake;
 mod outlet;
 mod upload;
 
-pub(super) use framing::number;
-pub(super) use intake::{Intake, watch_for_end};
+pub(super) use framing::{Refusal, number};
+pub(super) use head::check_host;
+pub(super) use intake::{Intake, look_for_end, watch_for_end};
 pub(super) use outlet::Outlet;
 pub(super) use upload::Feed;
 
@@ -20,7 +21,6 @@ use super::exchange::Exchange;
 use super::inflow::{self, Inflow};
 use super::{ResponseWriter, dispatch, http2};
 use crate::{Request, Version, header};
-use framing::Refusal;
 use gopark_runtime::{background, time};
 use head::Parser;
 use intake::Input;
@@ -75,7 +75,8 @@ fn serve_requests(connection: &Arc<Connection>) -> Result<std::convert::Infallib
         let length = read_head(connection, &mut parser, &mut request)?;
         let (upload, inflow) = (length != Some(0)).then(|| open_body(connection, &request, length)).unzip();
         response.http1().ok_or(Break::Gone)?.start(&request, upload);
-        dispatch::respond(&exchange, &mut request, inflow, &mut response, dispatch::admit(connection));
+        let refusal = dispatch::admit(connection);
+        dispatch::respond(&exchange, &mut request, inflow, &mut response, refusal);
         *request.uri_mut() = Default::default();
         request.headers_mut().clear();
         request.extensions_mut().clear();
@@ -88,7 +89,13 @@ fn serve_requests(connection: &Arc<Connection>) -> Result<std::convert::Infallib
 /// Fills in `request`, and gives its body's length if that is known. Parks.
 fn read_head(connection: &Connection, parser: &mut Parser, request: &mut Request) -> Result<Option<u64>, Break> {
     let mut input = connection.intake.take(connection);
+    input.is_dozing = false;
     if input.unread().is_empty() {
+        await_request(connection, &mut input)?;
+    }
+    // Some clients send a blank line after a body, and that is not the start of a request.
+    if input.has_had_request && input.unread() == b"\r\n" {
+        input.consume(2);
         await_request(connection, &mut input)?;
     }
     let mut deadline = None;
@@ -107,10 +114,7 @@ fn read_head(connection: &Connection, parser: &mut Parser, request: &mut Request
             let start = if input.has_had_request { time::now() } else { connection.last_progress() };
             start.checked_add(connection.server.limits.header_timeout?)
         });
-        // Some clients send a blank line after a body, and that is not the start of a request.
-        let is_blank = input.unread().len() <= 4 && input.unread().trim_ascii().is_empty();
-        let must_stop = || connection.is_over() || is_blank && connection.has(Flag::Stop);
-        input.fill(connection, deadline, must_stop).map_err(Break::Failed)?;
+        input.fill(connection, deadline, || connection.is_over()).map_err(Break::Failed)?;
     }
 }
 
@@ -195,6 +199,7 @@ fn doze(connection: &Arc<Connection>) {
         // A watcher may have read ahead, for a handler that has outlasted its response.
         _ if !input.unread().is_empty() => Ok(()),
         Poll::Pending if !connection.is_stopping() => {
+            input.is_dozing = true;
             input.free_if_empty();
             #[cfg(feature = "tls")]
             let _ = connection.link.with(|conn| Ok(conn.downcast_ref().map(gopark_net::tls::TlsStream::free_buffers)));

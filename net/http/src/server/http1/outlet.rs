@@ -115,7 +115,8 @@ impl Outlet {
         for piece in [&self.wire, more[0], more[1]].into_iter().filter(|piece| !piece.is_empty()) {
             (pieces[count], count) = (IoSlice::new(piece), count + 1);
         }
-        let write = || connection.link.write(&mut pieces[..count], patience.end_from(now), || connection.is_over());
+        let must_stop = || connection.is_over() || patience.deadline.is_some_and(|deadline| deadline <= now);
+        let write = || connection.link.write(&mut pieces[..count], patience.end_from(now), must_stop);
         let Err(error) = connection.wait_for_client(now, write) else { return Ok(()) };
         let is_late = error.kind() == ErrorKind::TimedOut && !connection.is_over();
         self.stage = Stage::Failed { has_client_left: !is_late };
@@ -237,7 +238,7 @@ impl Outlet {
         match self.stage {
             Stage::Failed { has_client_left } => has_client_left,
             Stage::Open => self.connection.is_over(),
-            Stage::Released => self.connection.has(Flag::Claimed),
+            Stage::Released => self.connection.context.err().is_some(),
             _ => false,
         }
     }

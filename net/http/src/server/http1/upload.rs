@@ -1,6 +1,6 @@
 //! An HTTP/1 request's body: reading it, and clearing away what the handler leaves of it.
 
-use super::intake::{Input, with_input};
+use super::intake::{Input, watch_for_end, with_input};
 use crate::patience::Patience;
 use crate::server::connection::Connection;
 use crate::server::inflow::{self, Piece};
@@ -27,15 +27,30 @@ pub(super) struct Upload {
     state: Mutex<State>,
 }
 
+#[derive(Default)]
 struct State {
     reader: Reader,
+    is_in_read: bool,
     /// What the `Body` has of the last piece.
     unread: Bytes,
+    /// Content that was moved out of the next request's way.
+    ahead: Vec<u8>,
+    /// The trailers, if any, once the end has been reached.
+    ending: Option<Option<HeaderMap>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+impl State {
+    fn note_if_ended(&mut self, input: &mut Input) {
+        if input.body.has_ended() && self.reader == Reader::Reading {
+            (self.reader, self.ending) = (Reader::HasItAll, Some(input.body.take_trailers()));
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Reader {
     /// It will use the input again, so the next request must wait.
+    #[default]
     Reading,
     HasItAll,
     /// It was dropped before the end.
@@ -44,18 +59,13 @@ enum Reader {
 }
 
 /// The reader's end.
-pub(in crate::server) struct Feed {
-    upload: Arc<Upload>,
-    /// The trailers, if any, once the end has been reached.
-    ending: Option<Option<HeaderMap>>,
-}
+pub(in crate::server) struct Feed(Arc<Upload>);
 
 impl Upload {
     pub(super) fn new(connection: &Arc<Connection>, is_chunked: bool, expects_continue: bool) -> (Arc<Upload>, Feed) {
-        let state = Mutex::new(State { reader: Reader::Reading, unread: Bytes::new() });
         let (connection, owes_continue) = (connection.clone(), expects_continue.into());
-        let upload = Arc::new(Upload { connection, is_chunked, owes_continue, state });
-        (upload.clone(), Feed { upload, ending: None })
+        let upload = Arc::new(Upload { connection, is_chunked, owes_continue, state: Mutex::default() });
+        (upload.clone(), Feed(upload))
     }
 
     fn reader(&self) -> Reader {
@@ -76,18 +86,34 @@ impl Upload {
     /// Parks until the `Body`, which a handler may have given away, has done with the input. False if it took too long.
     pub(super) fn wait_for_reader(&self) -> bool {
         let (connection, limits) = (&self.connection, &self.connection.server.limits);
+        if self.is_being_read() {
+            with_input(connection, |input| self.move_ahead(input));
+            watch_for_end(connection);
+        }
         while self.is_being_read() {
-            let deadline = connection.idle_deadline(limits.idle_timeout);
-            let patience = Patience { deadline, stall: None };
+            let was_stopping = connection.is_stopping();
+            let limit = if was_stopping { limits.stall_timeout } else { limits.idle_timeout };
+            let patience = Patience { deadline: connection.idle_deadline(limit), stall: None };
             if patience.has_run_out() || connection.is_over() {
                 return false;
             }
             patience.wait(|context| {
                 connection.set_waker(context.waker());
-                if self.is_being_read() && !connection.is_over() { Poll::Pending } else { Poll::Ready(()) }
+                let is_unchanged =
+                    self.is_being_read() && !connection.is_over() && connection.is_stopping() == was_stopping;
+                if is_unchanged { Poll::Pending } else { Poll::Ready(()) }
             });
         }
         true
+    }
+
+    /// Takes what has come of the body out of the input. If that is all of it, the next request need not wait.
+    fn move_ahead(&self, input: &mut Input) {
+        let mut state = lock(&self.state);
+        if state.reader == Reader::Reading && !state.is_in_read {
+            input.drain_body(|content| state.ahead.extend_from_slice(content));
+            state.note_if_ended(input);
+        }
     }
 
     /// Reads past what is left, and says whether that reached the end. Parks.
@@ -135,7 +161,7 @@ impl Upload {
 
 /// Throws away what has come of a body, and says whether the rest is worth waiting for.
 fn is_nearly_over(input: &mut Input) -> bool {
-    input.discard_body();
+    input.drain_body(|_| ());
     input.body.length_left().is_some_and(|left| left <= MOST_TO_DISCARD)
 }
 
@@ -153,12 +179,14 @@ fn reach_content(input: &mut Input, connection: &Connection, deadline: Option<ti
 impl Feed {
     /// Parks.
     pub(in crate::server) fn next(&mut self, patience: Patience) -> io::Result<Piece> {
-        if let Some(trailers) = &mut self.ending {
-            return Ok(Piece::End(trailers.take()));
+        let Upload { connection, owes_continue, state, .. } = &*self.0;
+        match &mut *lock(state) {
+            State { ahead, .. } if !ahead.is_empty() => return Ok(Piece::Content(mem::take(ahead).into())),
+            State { ending: Some(trailers), .. } => return Ok(Piece::End(trailers.take())),
+            State { is_in_read, .. } => *is_in_read = true,
         }
-        let Upload { connection, owes_continue, state, .. } = &*self.upload;
         let deadline = patience.end_from(time::now());
-        let mut read = |input: &mut Input| {
+        let read = |input: &mut Input| {
             if patience.has_run_out() {
                 return Err(inflow::too_slow());
             }
@@ -172,11 +200,10 @@ impl Feed {
             let content = Bytes::copy_from_slice(input.take_content());
             // The end is often here already, and a handler that knows the length may never ask for it.
             input.skip_framing()?;
-            self.ending = input.body.has_ended().then(|| input.body.take_trailers());
             let mut state = lock(state);
-            state.unread = content.clone();
-            if self.ending.is_some() && state.reader == Reader::Reading {
-                state.reader = Reader::HasItAll;
+            (state.unread, state.is_in_read) = (content.clone(), false);
+            state.note_if_ended(input);
+            if state.ending.is_some() {
                 connection.wake();
             }
             Ok(Piece::Content(content))
@@ -195,22 +222,22 @@ impl Feed {
     }
 
     pub(in crate::server) fn consume(&self, count: usize) {
-        let State { reader, unread } = &mut *lock(&self.upload.state);
+        let State { reader, unread, .. } = &mut *lock(&self.0.state);
         if *reader != Reader::Surrendered {
             unread.advance(count.min(unread.len()));
         }
     }
 
     pub(in crate::server) fn is_surrendered(&self) -> bool {
-        self.upload.reader() == Reader::Surrendered
+        self.0.reader() == Reader::Surrendered
     }
 }
 
 impl Drop for Feed {
     fn drop(&mut self) {
-        let State { reader, unread } = &mut *lock(&self.upload.state);
+        let State { reader, unread, .. } = &mut *lock(&self.0.state);
         if *reader == Reader::Reading {
-            self.upload.connection.wake();
+            self.0.connection.wake();
         }
         if *reader == Reader::Reading || *reader == Reader::HasItAll && !unread.is_empty() {
             *reader = Reader::GaveUp;

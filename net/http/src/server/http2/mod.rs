@@ -12,8 +12,8 @@ use super::{ResponseWriter, dispatch, http1};
 use crate::transport::{Allowance, Transport};
 use crate::{Body, header};
 use bytes::Bytes;
+use gopark_runtime::block_on;
 use gopark_runtime::time::{self, Sleep};
-use gopark_runtime::{background, block_on};
 use h2::RecvStream;
 use h2::server::SendResponse;
 use std::future::poll_fn;
@@ -47,9 +47,11 @@ pub(super) fn serve(connection: &Arc<Connection>, unread: Bytes) -> io::Result<(
     let mut has_said_goodbye = false;
     clock.drive(|context, is_stopping| {
         loop {
-            match protocol.poll_accept(context)? {
-                Poll::Ready(Some((request, responder))) => start_handler(connection, request, responder),
-                Poll::Ready(None) => return Poll::Ready(Ok(())),
+            match protocol.poll_accept(context) {
+                Poll::Ready(Some(Err(error))) if error.is_io() => return Poll::Ready(Err(error)),
+                Poll::Ready(Some(Ok((request, responder)))) => start_handler(connection, request, responder),
+                // After any other error, a GOAWAY is on its way.
+                Poll::Ready(_) => return Poll::Ready(Ok(())),
                 Poll::Pending if is_stopping && !has_said_goodbye => {
                     protocol.graceful_shutdown();
                     has_said_goodbye = true;
@@ -64,8 +66,9 @@ pub(super) fn serve(connection: &Arc<Connection>, unread: Bytes) -> io::Result<(
 
 fn start_handler(connection: &Arc<Connection>, request: http::Request<RecvStream>, responder: SendResponse<Bytes>) {
     let outlet = Outlet::new(Exchange::new(connection, Some(Stream::new(responder))));
-    let refusal = dispatch::admit(connection);
-    let respond = move |connection: &Arc<Connection>, refusal| {
+    let refusal = dispatch::admit(connection).or_else(|| http1::check_host(&request).err());
+    let has_no_stack = refusal == Some(dispatch::NO_MEMORY);
+    let respond = move |connection: &Arc<Connection>| {
         let (head, body) = request.into_parts();
         let length = head.headers.get(header::CONTENT_LENGTH).and_then(http1::number);
         let inflow = (!body.is_end_stream()).then(|| Inflow::new(connection, Feed::Http2(body), length));
@@ -79,13 +82,8 @@ fn start_handler(connection: &Arc<Connection>, request: http::Request<RecvStream
             refusal,
         );
     };
-    if background::is_short_of_stacks() {
-        // If every connection waited for its handlers, none would ever give up its own stack. A refusal does not park.
-        connection.stop();
-        respond(connection, Some("the server is out of memory for requests"));
-    } else {
-        connection.go(move |connection| respond(connection, refusal));
-    }
+    // Under HTTP/2 a refusal waits for nothing.
+    if has_no_stack { respond(connection) } else { connection.go(respond) }
 }
 
 /// Watches a connection's orders and time-outs.

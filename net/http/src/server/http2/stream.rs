@@ -138,6 +138,9 @@ impl Outlet {
     /// The first chunk is queued at once, and each later one when the client has room. Parks.
     pub(in crate::server) fn send(&mut self, parcel: Parcel<'_>, patience: Patience) -> io::Result<()> {
         let (exchange, stream) = (&self.exchange, self.exchange.stream());
+        if patience.has_run_out() {
+            return Err(too_slow());
+        }
         if parcel.head.is_none() && parcel.chunk.is_empty() && exchange.is_reset() {
             return Err(client_left());
         }
@@ -157,7 +160,14 @@ impl Outlet {
         self.exchange.connection.is_over() || self.exchange.is_reset()
     }
 
+    /// Parks.
     pub(in crate::server) fn cut(&mut self) {
+        // A reset drops all that is queued. This gives the connection's goroutine a turn to write that first.
+        gopark_runtime::yield_now();
+        self.reset();
+    }
+
+    fn reset(&mut self) {
         self.exchange.stream().is_watched.store(false, SeqCst);
         match mem::replace(&mut *lock(&self.exchange.stream().sender), Sender::Done) {
             Sender::Head(mut responder) => responder.send_reset(Reason::INTERNAL_ERROR),
@@ -170,7 +180,7 @@ impl Outlet {
 impl Drop for Outlet {
     /// `h2` may keep the exchange as a waker, and that must not keep the stream.
     fn drop(&mut self) {
-        self.cut();
+        self.reset();
     }
 }
 
