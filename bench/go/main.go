@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"runtime"
 	"sort"
@@ -259,13 +258,8 @@ func main() {
 	case "serve-busy":
 		startSpinners(2*procs, procs)
 		announce(server(echo))
-	case "serve-http":
-		listener := must(net.Listen("tcp", "127.0.0.1:0"))
-		fmt.Println(listener.Addr())
-		http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Type", "text/plain")
-			io.WriteString(w, "Hello, World!")
-		}))
+	case "serve-http", "serve-h2", "serve-tls", "serve-json":
+		serveHTTP(workload)
 	default:
 		os.Exit(64)
 	}

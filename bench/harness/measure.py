@@ -6,6 +6,7 @@ import resource
 import select
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,10 @@ LOAD_SECONDS = 2
 STALL_SECONDS = 10
 UNSUPPORTED_STATUS = 64
 SPARE_DESCRIPTORS = 100
+# How long HTTP connections are left idle before their memory is counted.
+IDLE_SECONDS = 6
+H2_STREAMS = 8
+TOOLS = {"wrk": "wrk", "wrk-latency": "wrk", "h2load": "h2load", "openssl": "openssl"}
 
 
 class NoFigure(Exception):
@@ -28,10 +33,11 @@ def prepare(workloads: list[Workload]) -> None:
     """Finds what is missing now, since later it would look like a runtime's failure."""
     _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+    os.environ["BENCH_CERTS"] = str(programs.PROJECT / "tests/support/certs")
     for workload in (workload for workload in workloads if workload.server):
         programs.need("taskset")
-        if workload.client == "wrk":
-            programs.need("wrk")
+        if workload.client in TOOLS:
+            programs.need(TOOLS[workload.client])
         if len(CORES) < 2:
             sys.exit(f"compare: {workload.name} needs 2 cores, one for the server and one for the client")
         if limit < (needed := workload.n + SPARE_DESCRIPTORS):
@@ -85,28 +91,45 @@ def load(*command: object) -> str:
         return output(client, LOAD_SECONDS + STALL_SECONDS)
 
 
-def http_requests(addr: str, connections: int) -> int:
-    summary = load("wrk", "-t1", f"-c{connections}", f"-d{LOAD_SECONDS}s", f"http://{addr}/")
+def wrk(addr: str, workload: Workload) -> str:
+    target = {"serve-tls": [f"https://{addr}/"], "serve-json": ["-H", "X-Key: open", f"http://{addr}/items/42"]}
+    options = ["-t1", f"-c{workload.n}", f"-d{LOAD_SECONDS}s", "--latency"]
+    summary = load("wrk", *options, *target.get(workload.server, [f"http://{addr}/"]))
     if re.search("Socket errors|Non-2xx", summary):
         raise NoFigure(FAILS)
-    return int(re.search(r"(\d+) requests in", summary)[1])
+    return summary
+
+
+def count(pattern: str, summary: str) -> int:
+    if not (found := re.search(pattern, summary)):
+        raise NoFigure(FAILS)
+    return int(found[1])
+
+
+def requests_made(addr: str, workload: Workload) -> int:
+    match workload.client:
+        case "wrk":
+            return count(r"(\d+) requests in", wrk(addr, workload))
+        case "h2load":
+            summary = load("h2load", f"-c{workload.n}", f"-m{H2_STREAMS}", f"-D{LOAD_SECONDS}", f"http://{addr}/")
+            return count(r"(\d+) succeeded, 0 failed, 0 errored", summary)
+        case "openssl":
+            return count(r"(\d+) connections in", load("openssl", "s_time", "-connect", addr, "-new", "-time", LOAD_SECONDS))
+    return int(load(programs.path("load"), "closed", addr, workload.n, LOAD_SECONDS))
 
 
 def cpu_per_request(server: subprocess.Popen, addr: str, workload: Workload) -> float:
     before = cpu_ns(server.pid)
-    if workload.client == "wrk":
-        requests = http_requests(addr, workload.n)
-    else:
-        requests = int(load(programs.path("load"), "closed", addr, workload.n, LOAD_SECONDS))
-    if not requests:
+    if not (requests := requests_made(addr, workload)):
         raise NoFigure(STALLS)
     return (cpu_ns(server.pid) - before) / requests
 
 
-def bytes_per_connection(server: subprocess.Popen, addr: str, connections: int) -> float:
+def bytes_per_connection(server: subprocess.Popen, addr: str, connections: int, idle_seconds: int) -> float:
     before = resident_bytes(server.pid)
     with running(programs.path("load"), "hold", addr, connections, core=CORES[1]) as client:
         first_line(client)
+        time.sleep(idle_seconds)
         grown = resident_bytes(server.pid) - before
         # The side that closes first stays in TIME_WAIT, and the client would do so on 10,000 ports.
         server.kill()
@@ -114,15 +137,26 @@ def bytes_per_connection(server: subprocess.Popen, addr: str, connections: int) 
     return grown / connections
 
 
+def percentiles(addr: str, connections: int, rate: int) -> list[float]:
+    return [float(figure) for figure in load(programs.path("load"), "open", addr, connections, LOAD_SECONDS, rate).split()]
+
+
 def serve(program: Path, workload: Workload, rate: int) -> list[float]:
     """One core serves while another makes the load."""
     with running(program, workload.server, 1, 0, core=CORES[0]) as server:
         addr = first_line(server)
-        if workload.client == "open":
-            percentiles = load(programs.path("load"), "open", addr, workload.n, LOAD_SECONDS, rate)
-            return [float(figure) for figure in percentiles.split()]
-        if workload.client == "hold":
-            return [bytes_per_connection(server, addr, workload.n)]
+        match workload.client:
+            case "open":
+                return percentiles(addr, workload.n, rate)
+            case "open-http":
+                return percentiles(f"http://{addr}", workload.n, rate // 2)[:2]
+            case "wrk-latency":
+                found = re.findall(r" (?:50|99)% +([\d.]+)(us|ms|s)", wrk(addr, workload))
+                return [float(figure) * {"us": 1, "ms": 1e3, "s": 1e6}[unit] for figure, unit in found]
+            case "hold":
+                return [bytes_per_connection(server, addr, workload.n, 0)]
+            case "hold-http":
+                return [bytes_per_connection(server, f"http://{addr}", workload.n, IDLE_SECONDS)]
         return [cpu_per_request(server, addr, workload)]
 
 

@@ -56,7 +56,7 @@ def write(results: Results) -> None:
         main_table(rows),
         f"- Hardware: {setup['cores']} cores of {setup['hardware']}.\n"
         f"- Versions: {setup['versions']}.\n"
-        f"- The latency rows are at {setup['rate']:,} requests a second.",
+        f"- The `latency` rows are at {setup['rate']:,} requests a second, and `http-half` is at half of that.",
     ]
     if results.other_procs():
         parts += ["With other numbers of processors on the same cores, gopark's cost (and its multiple of Go's) is:"]

@@ -8,6 +8,7 @@ PEERS = ["go", "tokio", "may"]
 # One figure for each of a workload's rows, or else one of these three words.
 Outcome = list[float] | str
 UNSUPPORTED, STALLS, FAILS = "-", "stalls", "fails"
+PERCENTILES = {"open": [" p50", " p99", " p99.9"], "open-http": [" p50", " p99"], "wrk-latency": [" p50", " p99"]}
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Workload:
     client: str = ""
 
     def rows(self, outcomes: dict[str, Outcome]) -> list["Row"]:
-        suffixes = [" p50", " p99", " p99.9"] if self.client == "open" else [""]
+        suffixes = PERCENTILES.get(self.client, [""])
         return [
             Row(self.name + suffix, self, {r: o if isinstance(o, str) else o[i] for r, o in outcomes.items()})
             for i, suffix in enumerate(suffixes)
@@ -70,9 +71,16 @@ WORKLOADS = {
         Workload("hogs", 100, "us late, p95", 1.0, 1.0),
         Workload("serve-echo", 1000, "server CPU ns/request", 0.8, 1.0, "serve-echo", "closed"),
         Workload("serve-deadline", 1000, "server CPU ns/request", 0.8, 1.0, "serve-deadline", "closed"),
-        Workload("serve-http", 256, "server CPU ns/request", 0.5, 1.1, "serve-http", "wrk"),
+        Workload("serve-http", 256, "server CPU ns/request", 0.5, 1.0, "serve-http", "wrk"),
+        Workload("serve-json", 256, "server CPU ns/request", 0.7, None, "serve-json", "wrk"),
+        Workload("serve-h2", 32, "server CPU ns/request", 0.7, None, "serve-h2", "h2load"),
+        Workload("serve-tls", 256, "server CPU ns/request", 0.7, None, "serve-tls", "wrk"),
+        Workload("handshakes", 1, "server CPU ns/connection", 0.7, None, "serve-tls", "openssl"),
         Workload("idle-conns", 10_000, "bytes/connection", 3.5, None, "serve-echo", "hold"),
+        Workload("idle-http", 10_000, "bytes/connection", 1.0, None, "serve-http", "hold-http"),
         Workload("latency", 1000, "us", 1.0, None, "serve-echo", "open"),
         Workload("latency-busy", 1000, "us", 1.0, None, "serve-busy", "open"),
+        Workload("http-half", 256, "us", 1.0, None, "serve-http", "open-http"),
+        Workload("http-full", 256, "us", 1.0, None, "serve-http", "wrk-latency"),
     ]
 }

@@ -72,3 +72,27 @@ pub fn finish(figure: f64) -> ! {
     println!("{figure}");
     std::process::exit(0)
 }
+
+/// The certificate and the key of `serve-tls`, which are those of gopark's tests.
+pub const CERTIFICATE: &[u8] = include_bytes!("../../../tests/support/certs/server.pem");
+/// See [`CERTIFICATE`].
+pub const KEY: &[u8] = include_bytes!("../../../tests/support/certs/server.key");
+
+/// What `serve-json` answers with.
+#[derive(serde::Serialize)]
+pub struct Item<'a> {
+    id: &'a str,
+    name: &'a str,
+    tags: [&'a str; 2],
+    price: u32,
+}
+
+impl Item<'_> {
+    /// The JSON of the item `id`.
+    pub fn json(id: &str) -> Vec<u8> {
+        serde_json::to_vec(&Item { id, name: "gopher", tags: ["small", "blue"], price: 1200 }).unwrap()
+    }
+}
+
+/// The paths of `serve-json`. The load asks for the last.
+pub const ROUTES: [&str; 4] = ["/health", "/users/{id}", "/items", "/items/{id}"];

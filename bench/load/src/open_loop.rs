@@ -4,13 +4,13 @@
 //! awaits a reply. Its latency counts from when it was due. A client that waited for replies would send nothing
 //! during a pause of the server, and so leave the pause out of its percentiles.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use mio::{Events, Poll, net::TcpStream};
 
-use crate::{MESSAGE, establish, watch};
+use crate::{MESSAGE, Protocol, establish, watch};
 
 /// Requests that are due this early are sent and checked, but not counted.
 const WARM_UP: Duration = Duration::from_millis(250);
@@ -26,14 +26,9 @@ struct Client {
     received: usize,
 }
 
-/// The byte that fills a request. The prime makes it differ from one request of a connection to the next.
-fn fill(request: usize) -> u8 {
-    (request % 251) as u8
-}
-
 impl Client {
     /// Reads all that has arrived, and calls `answered` with each request whose reply is complete.
-    fn receive(&mut self, connections: usize, mut answered: impl FnMut(usize)) {
+    fn receive(&mut self, protocol: Protocol, connections: usize, mut answered: impl FnMut(usize)) {
         let mut buf = [0; 16 * MESSAGE];
         loop {
             let n = match self.stream.read(&mut buf) {
@@ -42,9 +37,9 @@ impl Client {
             };
             assert!(n > 0, "the server hung up");
             for &byte in &buf[..n] {
-                assert_eq!(byte, fill(self.awaited), "wrong echo");
+                protocol.check(self.awaited, self.received, byte);
                 self.received += 1;
-                if self.received == MESSAGE {
+                if self.received == protocol.reply_size() {
                     answered(self.awaited);
                     self.awaited += connections;
                     self.received = 0;
@@ -58,10 +53,10 @@ impl Client {
 }
 
 /// Sends `rate` requests a second, waits for every reply, and returns the latencies.
-pub fn run(addr: SocketAddr, connections: usize, duration: Duration, rate: f64) -> Vec<Duration> {
+pub fn run(addr: SocketAddr, protocol: Protocol, connections: usize, duration: Duration, rate: f64) -> Vec<Duration> {
     let mut poll = Poll::new().unwrap();
     let client = |(i, stream)| Client { stream: watch(&poll, stream, i), awaited: i, received: 0 };
-    let mut clients: Vec<Client> = establish(addr, connections).into_iter().enumerate().map(client).collect();
+    let mut clients: Vec<Client> = establish(addr, protocol, connections).into_iter().enumerate().map(client).collect();
 
     let uncounted = (WARM_UP.as_secs_f64() * rate) as usize;
     let total = uncounted + (duration.as_secs_f64() * rate) as usize;
@@ -79,12 +74,12 @@ pub fn run(addr: SocketAddr, connections: usize, duration: Duration, rate: f64) 
             let overdue = Instant::now().checked_duration_since(due(sent));
             let Some(overdue) = overdue.filter(|_| sent < total) else { break };
             sent_late += usize::from(sent >= uncounted && overdue > LATE);
-            clients[sent % connections].stream.write_all(&[fill(sent); MESSAGE]).unwrap();
+            protocol.send(&clients[sent % connections].stream, sent);
             sent += 1;
         }
         poll.poll(&mut events, Some(Duration::ZERO)).unwrap();
         for event in &events {
-            clients[event.token().0].receive(connections, |request| {
+            clients[event.token().0].receive(protocol, connections, |request| {
                 latencies[request] = due(request).elapsed();
                 answered += 1;
             });
