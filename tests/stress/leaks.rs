@@ -67,12 +67,13 @@ pub fn wait_for_none(things: &str, left: impl Fn() -> usize) {
         }
         thread::sleep(Duration::from_micros(200));
     }
-    let left = left();
-    let open = fs::read_dir("/dev/fd").into_iter().flatten().filter_map(|entry| {
-        let entry = entry.ok()?;
-        Some((entry.file_name(), fs::read_link(entry.path()).ok()?))
-    });
-    panic!("{left} {things} were left behind\nopen: {:?}\n{}", Vec::from_iter(open), gopark::debug::dump());
+    panic!("{} {things} were left behind\n{}{}", left(), process::whereabouts(), gopark::debug::dump());
+}
+
+/// The background runtime may start another M or two under load, and keeps them, as any runtime does.
+fn threads_but_for_spares() -> usize {
+    let stats = gopark_runtime::background::runtime().unwrap().stats();
+    process::threads().saturating_sub(stats.threads.min(stats.procs + 3))
 }
 
 #[derive(Clone, Copy)]
@@ -115,11 +116,11 @@ pub struct Ledger {
 impl Ledger {
     pub fn open() -> Ledger {
         start_process_wide_services();
-        Ledger { threads: process::threads(), descriptors: process::descriptors(), memory: Memory::now() }
+        Ledger { threads: threads_but_for_spares(), descriptors: process::descriptors(), memory: Memory::now() }
     }
 
     pub fn check(&mut self, is_warm: bool) -> Memory {
-        wait_for_none("threads", || process::threads().saturating_sub(self.threads));
+        wait_for_none("threads", || threads_but_for_spares().saturating_sub(self.threads));
         wait_for_none("descriptors", || process::descriptors().saturating_sub(self.descriptors));
         assert_eq!(process::descriptors(), self.descriptors, "a descriptor was closed by someone who did not own it");
         let (before, now) = (self.memory, Memory::now());

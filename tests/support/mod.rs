@@ -42,7 +42,10 @@ pub fn watchdog<T>(test: impl FnOnce() -> T) -> T {
     thread::spawn(move || {
         if ended.recv_timeout(WATCHDOG) == Err(RecvTimeoutError::Timeout) {
             // Not `eprintln!`, which the test harness would capture and lose.
-            let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("\n{name} hangs\n").as_bytes());
+            let _ = std::io::Write::write_all(
+                &mut std::io::stderr(),
+                format!("\n{name} hangs\n{}", process::whereabouts()).as_bytes(),
+            );
             std::process::abort();
         }
     });

@@ -129,3 +129,14 @@ pub fn allow_address_space(bytes: Option<u64>) {
 pub fn is_emulated() -> bool {
     env::var_os("GOPARK_TEST_QEMU").is_some() || env::var("LD_PRELOAD").is_ok_and(|it| it.contains("vgpreload"))
 }
+
+/// What each thread is waiting for, and the open descriptors, where the system has /proc. It takes no lock of ours.
+pub fn whereabouts() -> String {
+    let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let threads = entries("/proc/self/task").take(100).map(|task| {
+        let read = |file| fs::read_to_string(task.join(file)).unwrap_or_default();
+        format!("{} in {}: {}", read("comm").trim(), read("wchan"), read("syscall"))
+    });
+    let descriptors = entries("/proc/self/fd").take(100).flat_map(fs::read_link);
+    threads.chain(descriptors.map(|target| format!("{}\n", target.display()))).collect()
+}

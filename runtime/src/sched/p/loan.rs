@@ -62,7 +62,7 @@ impl<T> Loan<T> {
 
     /// If it is on loan, makes the caller's earlier writes visible to whoever takes it next.
     pub(crate) fn publish_to_borrower(&self) -> bool {
-        self.borrower.fetch_add(0, AcqRel) != NOBODY
+        self.borrower.fetch_update(AcqRel, Acquire, |borrower| (borrower != NOBODY).then_some(borrower)).is_ok()
     }
 
     pub(crate) fn borrower(&self) -> Option<NonZeroUsize> {
