@@ -74,7 +74,7 @@ WORKLOADS = {
         Workload("serve-http", 256, "server CPU ns/request", 0.5, 1.0, "serve-http", "wrk"),
         Workload("serve-json", 256, "server CPU ns/request", 0.7, None, "serve-json", "wrk"),
         Workload("serve-h2", 32, "server CPU ns/request", 0.7, None, "serve-h2", "h2load"),
-        Workload("serve-tls", 256, "server CPU ns/request", 0.7, None, "serve-tls", "wrk"),
+        Workload("serve-tls", 64, "server CPU ns/request", 0.7, None, "serve-tls", "wrk"),
         Workload("handshakes", 1, "server CPU ns/connection", 0.7, None, "serve-tls", "openssl"),
         Workload("idle-conns", 10_000, "bytes/connection", 3.5, None, "serve-echo", "hold"),
         Workload("idle-http", 10_000, "bytes/connection", 1.0, None, "serve-http", "hold-http"),

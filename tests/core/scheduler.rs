@@ -185,9 +185,9 @@ fn a_goroutine_that_lost_its_p_can_still_spawn_wake_and_sleep() {
             gate.wait();
             ran.add();
         }));
-        // Only this goroutine holds a P.
+        // Only this goroutine holds a P. It keeps nobody waiting, so it must sleep through two of sysmon's looks.
         while stats().idle_procs < stats().procs {
-            thread::sleep(MILLISECOND);
+            thread::sleep(20 * MILLISECOND);
         }
         gate.done();
         go(with!(ran => ran.add()));

@@ -30,7 +30,8 @@ function disagreements() {
     const require = (holds) => holds || found.push(`step ${index + 1}, a ${kind}: G${g} is at ${place}`);
     if ((kind === "pick" || kind === "enqueue") && from) {
       const queue = queuePlace(from, event.from_p);
-      require(event.source === "seed" ? place === queue : state.firstAt(queue) === g);
+      // The backlog is several lines.
+      require(event.source === "seed" || queue === "backlog" ? place === queue : state.firstAt(queue) === g);
     } else if (kind === "enqueue" || kind === "run") require(place === `hands:${actor}`);
     else if (["park", "yield", "exit"].includes(kind)) require(place === `running:${actor}`);
     else if (kind === "ready" || kind === "park_refused") require(place?.startsWith("parked:"));

@@ -14,7 +14,9 @@ const HAS_DEFAULT_VERSIONS: &str = "ring has cipher suites for TLS 1.2 and 1.3";
 /// Named each time, since the process's default is ambiguous once another crate enables a second provider.
 #[allow(deprecated, reason = "rustls warns that ring has no post-quantum key exchange, as docs/tls.md says")]
 pub(super) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
+    // The provider's own order starts with P-384, which costs several times as much as the rest of a handshake.
+    let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..ring::default_provider() })
 }
 
 /// A server's settings. Clones are cheap, and share the sessions that clients may resume.

@@ -90,7 +90,7 @@ impl Roots {
 fn system_certificates() -> io::Result<Vec<CertificateDer<'static>>> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
     let (mut found, mut files) = (Vec::new(), BTreeSet::<PathBuf>::new());
-    let folders = match (variable("SSL_CERT_FILE"), variable("SSL_CERT_DIR")) {
+    let folders: Vec<PathBuf> = match (variable("SSL_CERT_FILE"), variable("SSL_CERT_DIR")) {
         #[cfg(target_os = "macos")]
         (None, None) => return Ok(rustls_native_certs::load_native_certs().certs),
         #[cfg(not(target_os = "macos"))]
