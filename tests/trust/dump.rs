@@ -274,7 +274,8 @@ fn a_dump_needs_no_room_on_the_stack_that_it_reads() {
         support::build(Runtime::builder().procs(1).stack_size(STACK)).run(|| {
             // SAFETY: `sysconf` has no precondition.
             let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-            let room = if cfg!(debug_assertions) { 900 } else { 250 } * if cfg!(target_arch = "aarch64") { 2 } else { 1 };
+            let room =
+                if cfg!(debug_assertions) { 900 } else { 250 } * if cfg!(target_arch = "aarch64") { 2 } else { 1 };
             let deep = go(move || {
                 let bottom = (1..).map(|pages| black_box(&raw const page).addr() / page * page - pages * page);
                 let guard = { bottom }.find(|&address| !support::process::is_readable(address)).unwrap();

@@ -1,7 +1,7 @@
 //! macOS and FreeBSD: what stands in for Linux's own calls.
 
 use super::Flags;
-use gopark_runtime::fd::Direction;
+use gopark_runtime::fd::{Direction, would_block};
 use rustix::event::kqueue::{self, Event, EventFilter, EventFlags, ProcessEvents};
 use rustix::io::FdFlags;
 use rustix::process::Pid;
@@ -9,6 +9,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::time::Duration;
 use std::{process, ptr};
 
 impl Flags {
@@ -64,7 +65,7 @@ pub(crate) fn open_process(child: &process::Child) -> io::Result<OwnedFd> {
 
 /// Whether the process has ended though `try_wait` cannot see it yet. The event comes first here, and only once.
 pub(crate) fn is_exiting(process: BorrowedFd<'_>) -> io::Result<bool> {
-    super::would_block(process, Direction::Read).map(|would_block| !would_block)
+    would_block(process, Direction::Read, Duration::ZERO).map(|would_block| !would_block)
 }
 
 fn kqueue_with(filter: EventFilter) -> io::Result<OwnedFd> {

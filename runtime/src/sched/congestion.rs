@@ -77,9 +77,9 @@ pub(crate) struct Congestion {
 
 #[derive(Default)]
 struct State {
-    /// A line for those that are new, and one for each habit. The lines take turns, so that a crowd of one kind does
+    /// Two lines for those that are new, and one for each habit. The lines take turns, so that a crowd of one kind does
     /// not hold up the others.
-    backlogs: [VecDeque<G>; 4],
+    backlogs: [VecDeque<G>; 5],
     next_backlog: usize,
     /// How many Ps may be running a goroutine from the backlog, and how many are.
     limit: usize,
@@ -191,7 +191,7 @@ impl Sched {
             return Some(g);
         }
         self.trace().enqueue(|| g.identity(), None, Queue::Backlog, Why::Congestion);
-        let line = if is_new && habit != Habit::Blocks { 0 } else { 1 + habit as usize };
+        let line = if is_new { usize::from(habit == Habit::Blocks) } else { 2 + habit as usize };
         state.backlogs[line].push_back(g);
         None
     }
