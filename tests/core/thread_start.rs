@@ -6,7 +6,7 @@ use gopark::{Runtime, yield_now};
 use libc::{c_int, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Barrier};
+use std::sync::{Arc, Barrier, Mutex};
 
 /// How many more threads may start. Only a test that is alone in its process lowers it.
 static ALLOWED: AtomicUsize = AtomicUsize::new(usize::MAX);
@@ -14,7 +14,21 @@ static REFUSED: AtomicUsize = AtomicUsize::new(0);
 /// The same, for threads that bring their own stack, as those do that set up a goroutine's thread-locals.
 static DONORS_ALLOWED: AtomicUsize = AtomicUsize::new(usize::MAX);
 
+/// Who has asked for a stack that cannot be had, as each thread does that ends and keeps its memory.
+static LEAVERS: Mutex<Vec<c_int>> = Mutex::new(Vec::new());
+
 type Pointer = *mut c_void;
+
+/// The id by which glibc's recursive locks know the caller. The loader's lock, which `dlsym` takes, is one of them.
+fn id_in_locks() -> c_int {
+    const OWNER: usize = 2;
+    let mut mutex = libc::PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    // SAFETY: the mutex is initialised, and it starts with several `int`s.
+    unsafe {
+        libc::pthread_mutex_lock(&mut mutex);
+        (&raw const mutex).cast::<c_int>().add(OWNER).read()
+    }
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_create(thread: Pointer, options: Pointer, start: Pointer, argument: Pointer) -> c_int {
@@ -29,6 +43,8 @@ unsafe extern "C" fn pthread_create(thread: Pointer, options: Pointer, start: Po
     if size < 1 << 60 && allowed.fetch_update(SeqCst, SeqCst, |allowed| allowed.checked_sub(1)).is_err() {
         REFUSED.fetch_add(1, SeqCst);
         return libc::EAGAIN;
+    } else if size >= 1 << 60 {
+        LEAVERS.lock().unwrap().push(id_in_locks());
     }
     // SAFETY: the next definition is the C library's, which takes these four pointers.
     unsafe {
@@ -105,4 +121,15 @@ fn a_goroutine_waits_for_the_thread_that_makes_its_thread_locals() {
     let output = support::in_child(|command| command, body);
     assert!(output.status.success(), "{}", stderr(&output));
     assert_eq!(stderr(&output).matches("raise `ulimit -u`").count(), 1, "{}", stderr(&output));
+}
+
+#[test]
+fn threads_that_end_and_keep_their_memory_cannot_be_taken_for_each_other() {
+    alone(|| {
+        let runtime = Runtime::thread_per_goroutine().unwrap();
+        (0..4).for_each(|_| drop(go_parked_on(&runtime.handle(), || gopark::time::sleep(HOUR))));
+        drop(runtime);
+        wait_until(|| LEAVERS.lock().unwrap().len() == 4);
+        assert_eq!(std::collections::BTreeSet::from_iter(LEAVERS.lock().unwrap().iter()).len(), 4);
+    });
 }

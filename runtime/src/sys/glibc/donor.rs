@@ -187,10 +187,12 @@ pub(super) unsafe extern "C" fn put_affairs_in_order(order: *const c_void) -> *m
 /// thread must not be joined. Returns only if glibc's layout is not known.
 pub(crate) fn vanish() {
     if super::layout::learn().is_ok() {
+        // Its own, since the last call may take a recursive lock: a profiler's `pthread_create` often calls `dlsym`.
+        let id = ids().take();
         // SAFETY: the id is in this thread's block. glibc never hears of the exit, so it frees nothing.
         unsafe {
             libc::syscall(libc::SYS_set_tid_address, 0);
-            AtomicI32::from_ptr(layout().id(arch::thread_pointer())).store(BLOCK_IDS.start, Relaxed);
+            AtomicI32::from_ptr(layout().id(arch::thread_pointer())).store(id, Relaxed);
             wait_out_setuid();
             libc::syscall(libc::SYS_exit, 0);
         }
