@@ -7,10 +7,11 @@ mod support;
 use gopark::time::{self, Duration, Instant};
 use gopark::{Chan, JoinHandle, Runtime, debug};
 use std::hint::black_box;
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fs, iter, thread};
-use support::process::{is_readable, mapping_limit, memory};
+use support::process::{mapping_limit, memory};
 use support::{alone, in_child, runtime, settle, wait_until};
 
 const DEEP: usize = 200 << 10;
@@ -45,6 +46,15 @@ fn nine_tenths_return_in_ten_seconds(before: usize, peak: usize) {
         assert!(start.elapsed() < Duration::from_secs(10), "{before} -> {peak} -> {} bytes", memory("VmRSS"));
         thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// One system call. The usual way takes four, and a million goroutines would then spend minutes on it.
+fn is_readable(address: usize) -> bool {
+    static PROCESS: LazyLock<libc::pid_t> = LazyLock::new(|| std::process::id() as libc::pid_t);
+    let mut byte = 0u8;
+    let [to, from] = [(&raw mut byte).cast(), address as *mut _].map(|iov_base| libc::iovec { iov_base, iov_len: 1 });
+    // SAFETY: only the kernel reads the address, and it checks it. It writes one byte.
+    unsafe { libc::process_vm_readv(*PROCESS, &to, 1, &from, 1, 0) == 1 }
 }
 
 /// Checks that the caller, which is in the top page of a stack of the default size, has a guard below it.
