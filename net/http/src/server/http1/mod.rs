@@ -127,18 +127,19 @@ fn request_deadline(connection: &Connection, input: &Input) -> Option<Instant> {
 /// Reads the first bytes of a request, if they come soon. Parks.
 fn await_request(connection: &Connection, input: &mut Input) -> Result<(), Break> {
     let (deadline, bedtime) = (request_deadline(connection, input), time::now() + WAKEFULNESS);
+    let wait_until = deadline.unwrap_or(bedtime).min(bedtime);
     if !input.has_had_request {
         // A layer such as TLS writes as it reads.
         let _ = connection.link.with(|conn| conn.set_write_deadline(deadline));
     }
-    match input.fill(connection, Some(deadline.unwrap_or(bedtime).min(bedtime)), || connection.is_stopping()) {
+    match input.fill(connection, Some(wait_until), || connection.is_stopping()) {
         Err(error) if error.kind() == ErrorKind::TimedOut && !connection.is_over() => {}
         result => return result.map_err(Break::Failed),
     }
     let now = time::now();
     if !connection.has(Flag::Stop) && request_deadline(connection, input).is_none_or(|deadline| now < deadline) {
         // A time-out that comes early is the connection's own, and it will not get better.
-        let is_early = now + WAKEFULNESS / 2 < deadline.unwrap_or(bedtime).min(bedtime);
+        let is_early = now + WAKEFULNESS / 2 < wait_until;
         return Err(if is_early { Break::Finished } else { Break::Doze });
     }
     // A request that has arrived is served, even if it was not looked for in time.
