@@ -109,7 +109,8 @@ pub(super) fn retake(
     let in_same_syscall = watch.syscall.observe(m.syscall_tick.get(), now).is_some() && m.in_syscall();
     let run = (id, p.runs.get());
     let Some(age) = watch.run.observe(run.1, now) else {
-        watch.cpu = None;
+        // In a flood the next look may be the last, and it takes two to tell a goroutine's habit.
+        watch.cpu = is_flood.then(|| m.probe().cpu_time()).map(|now| (now, now));
         return if demand > Demand::Nobody && m.in_syscall() { Verdict::LookAgain } else { Verdict::Fine };
     };
     // No M is coming by soon from this P, so an idle one must watch the network and the timers.
@@ -120,7 +121,7 @@ pub(super) fn retake(
         return Verdict::Fine;
     }
     let is_first_sample = watch.cpu.is_none();
-    let fault = match watch.sample(m, run, in_same_syscall) {
+    let fault = match watch.sample(m, run, in_same_syscall, is_flood) {
         Activity::Asleep => Some(if in_same_syscall { Fault::Syscall } else { Fault::Asleep }),
         Activity::Awake { .. } if others_are_free && demand == Demand::Nobody => {
             // It has kept nobody waiting so far, so its time counts from now.
@@ -182,14 +183,15 @@ impl Watch {
     }
 
     /// Also leaves the M what it needs to tell the goroutine's habit.
-    fn sample(&mut self, m: &M, run: (usize, u64), is_in_syscall: bool) -> Activity {
+    fn sample(&mut self, m: &M, run: (usize, u64), is_in_syscall: bool, is_flood: bool) -> Activity {
         let probe = m.probe();
         let now = probe.cpu_time();
         let (first, previous) = self.cpu.map_or((now, None), |(first, previous)| (first, Some(previous)));
         self.cpu = Some((first, now));
         // A thread that naps in a loop uses a little time between looks, but far less than one that computes.
         let is_quiet = previous.is_some_and(|previous| now.saturating_sub(previous) < Duration::from_micros(40));
-        let has_blocked = is_in_syscall || is_quiet && !probe.is_runnable();
+        // A sleeper that was taken to be computing would keep up a flood that is not there.
+        let has_blocked = is_in_syscall || (is_quiet || is_flood) && !probe.is_runnable();
         *m.finding.lock() = Some(Finding { run, cpu_time: first, has_blocked });
         if has_blocked { Activity::Asleep } else { Activity::Awake { used: now.saturating_sub(first) } }
     }
