@@ -65,11 +65,15 @@ fn handlers_that_hold_every_stack_see_their_clients_leave() {
         assert!(is_served());
         process::allow_address_space(Some(600 << 20));
         let mut clients = Vec::new();
-        while clients.len() < 300 && clients.len() == entered.len() {
-            clients.push(ask("/wait"));
-            wait_until(|| {
-                clients.len() == entered.len() || gopark_runtime::background::is_short_of_stacks(&runtime.handle())
-            });
+        let is_short = || gopark_runtime::background::is_short_of_stacks(&runtime.handle(), 4 << 20);
+        // A brief shortage gives a request a 503.
+        let is_refused = |client: &TcpStream| {
+            client.set_nonblocking(true).and_then(|()| client.peek(&mut [0])).is_ok_and(|count| count > 0)
+        };
+        while clients.len() < 300 && !is_short() {
+            let (before, client) = (entered.len(), ask("/wait"));
+            wait_until(|| entered.len() > before || is_short() || is_refused(&client));
+            clients.push(client);
         }
         gate.close();
         drop(clients);

@@ -1,9 +1,14 @@
 //! Where gopark's other crates run work beside their callers. None of this parks, unless it says so.
 
-use crate::{Handle, goroutine};
+use crate::context::{self, Context};
+use crate::{Handle, block_on, goroutine};
+use std::future::poll_fn;
 use std::io;
+use std::sync::PoisonError;
+use std::task::Poll;
 
 pub use crate::report::panic_text;
+pub use crate::stack::checked_size as checked_stack_size;
 pub use crate::sys::PerProcess;
 
 /// The process-wide runtime, which no caller can drop.
@@ -32,10 +37,31 @@ pub fn report(message: std::fmt::Arguments<'_>) {
     crate::report(message);
 }
 
-/// Whether goroutines of `runtime` are waiting for stacks of the usual size.
+/// The size of the stacks that `go` gives on `runtime`.
 #[inline]
-pub fn is_short_of_stacks(runtime: &Handle) -> bool {
-    runtime.sched().is_short_of_usual_stacks()
+pub fn usual_stack_size(runtime: &Handle) -> usize {
+    runtime.sched().config.stack_size
+}
+
+/// Whether goroutines of `runtime` are waiting for stacks, other than ones that are much larger than `size`.
+#[inline]
+pub fn is_short_of_stacks(runtime: &Handle, size: usize) -> bool {
+    runtime.sched().is_short_of_stacks(size)
+}
+
+/// Parks until sysmon next finds goroutines of `runtime` waiting for stacks, or `context` ends.
+pub fn wait_for_stack_shortage(runtime: &Handle, context: &Context) -> Result<(), context::Error> {
+    let watchers = || runtime.sched().stackless.watchers.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut watching = None;
+    block_on(poll_fn(|task| match watching.take() {
+        None => {
+            let waker = task.waker().clone();
+            watching = Some((watchers().insert(waker.clone()), context.on_done(|| waker.wake())));
+            Poll::Pending
+        }
+        Some((key, _on_done)) => Poll::Ready(watchers().remove(key)),
+    }));
+    context.check()
 }
 
 /// Drops the caller's goroutine-locals and lets it make new ones, for a goroutine that runs one job after another.

@@ -73,6 +73,9 @@ impl Supply {
         }
         if now >= self.next_retry {
             self.next_retry = now + RETRY_PERIOD;
+            if let (true, Ok(watchers)) = (sched.has_stackless(), sched.stackless.watchers.try_lock()) {
+                watchers.iter().for_each(|(_, watcher)| watcher.wake_by_ref());
+            }
             sched.retry_stackless();
         }
         self.next_retry

@@ -30,7 +30,7 @@ const SHALLOW: usize = 4 << 10;
 const BASE_ALIGNMENT: usize = 64;
 
 /// Checks a size that a user asked for, and rounds it up to whole pages.
-pub(crate) fn checked_size(bytes: usize) -> io::Result<usize> {
+pub fn checked_size(bytes: usize) -> io::Result<usize> {
     if !(SMALLEST..=LARGEST).contains(&bytes) {
         let problem = format!("stack_size is {bytes} bytes, but must be from 16 KiB to 1 GiB");
         return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));

@@ -6,7 +6,7 @@ use super::{Server, http1};
 use crate::lock;
 use gopark_net::{Addr, AnyConn, TcpStream};
 use gopark_runtime::context::{Cancel, Context};
-use gopark_runtime::{Handle, background, defer, time};
+use gopark_runtime::{GoBuilder, Handle, background, defer, time};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
@@ -111,7 +111,7 @@ impl Connection {
             self.link.interrupt_both();
             self.wake();
             self.go(|connection| connection.close());
-            if background::is_short_of_stacks(&self.runtime) {
+            if self.server.is_short_of_stacks(&self.runtime) {
                 self.end_context();
             }
         }
@@ -121,7 +121,7 @@ impl Connection {
     #[track_caller]
     pub(super) fn go(self: &Arc<Self>, job: impl FnOnce(&Arc<Connection>) + Send + 'static) {
         let connection = self.clone();
-        self.runtime.go(move || {
+        let guarded = move || {
             let has_returned = Cell::new(false);
             defer! {
                 if !has_returned.get() {
@@ -130,7 +130,11 @@ impl Connection {
             }
             job(&connection);
             has_returned.set(true);
-        });
+        };
+        match self.server.limits.stack_size {
+            size if size == background::usual_stack_size(&self.runtime) => self.runtime.go(guarded),
+            size => GoBuilder::new().stack_size(size).go_on(&self.runtime, guarded).expect("the size has been checked"),
+        };
     }
 
     pub(super) fn set_waker(&self, waker: &Waker) {

@@ -26,7 +26,7 @@ const CROWDED: Refusal = Refusal(StatusCode::SERVICE_UNAVAILABLE, "this connecti
 /// Counts a request's handler in, and gives the reason why it may not run, if there is one.
 pub(super) fn admit(connection: &Connection) -> Option<Refusal> {
     connection.begin_handler();
-    if background::is_short_of_stacks(&connection.runtime) {
+    if connection.server.is_short_of_stacks(&connection.runtime) {
         // Handlers that took the last stacks could wait for ever for goroutines that have none.
         connection.stop();
         return Some(NO_MEMORY);

@@ -13,6 +13,7 @@ mod inflow;
 mod link;
 mod outlet;
 mod registry;
+mod relief;
 mod request;
 mod response;
 
@@ -37,6 +38,7 @@ use std::time::Duration;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(1);
+const SMALLEST_DEFAULT_STACK: usize = if cfg!(debug_assertions) { 1 << 20 } else { 0 };
 
 /// Serves HTTP/1.1 and HTTP/2 on `listener` with the defaults of [`Server`], until it fails or is closed. Parks.
 ///
@@ -92,6 +94,8 @@ struct Limits {
     max_header_bytes: usize,
     max_body_bytes: Option<u64>,
     max_streams: u32,
+    /// 0 until it is set, or the runtime is known.
+    stack_size: usize,
 }
 
 /// The two steps of a shutdown, and what it waits for.
@@ -132,6 +136,7 @@ impl Server {
             max_header_bytes: 64 << 10,
             max_body_bytes: Some(10 << 20),
             max_streams: 200,
+            stack_size: 0,
         };
         let root = Context::background();
         let shutdown = Arc::new(Shutdown {
@@ -198,6 +203,16 @@ impl Server {
         self
     }
 
+    /// The size of the stacks that handlers run on. The default is the runtime's, and in a debug build at least 1 MiB,
+    /// since unoptimised code such as `flate2`'s copies large values from frame to frame.
+    ///
+    /// # Panics
+    /// If it is not from 16 KiB to 1 GiB.
+    pub fn stack_size(mut self, bytes: usize) -> Server {
+        self.limits.stack_size = background::checked_stack_size(bytes).unwrap_or_else(|error| panic!("{error}"));
+        self
+    }
+
     /// The parent of every request's context.
     pub fn base_context(mut self, context: &Context) -> Server {
         self.base_context = context.clone();
@@ -227,18 +242,16 @@ impl Server {
 
     fn accept_until_stopped(&self, listener: AnyListener) -> io::Result<()> {
         let runtime = Handle::current().expect("an HTTP server must run on a goroutine: see `Runtime::run`");
-        let (Shutdown { stopping: (stopping, _), tasks, .. }, server) = (&*self.shutdown, Arc::new(self.clone()));
+        let (Shutdown { stopping: (stopping, _), tasks, .. }, server) = (&*self.shutdown, self.on(&runtime));
         // While this is counted, a shutdown cannot miss a connection that has just been accepted.
         tasks.add(1);
         defer! { tasks.done() }
         let _closes = stopping.close_on_done(&listener);
         let (accepted, mut back_off) = (Accepted::new(&self.shutdown.connections), FIRST_BACK_OFF);
+        relief::start(&server, &runtime, &accepted);
         loop {
             // More connections would only take the stacks that others are waiting for.
-            while background::is_short_of_stacks(&runtime) && stopping.sleep(FIRST_BACK_OFF).is_ok() {
-                self.shutdown.connections.connections().iter().for_each(|connection| http1::look_for_end(connection));
-                registry::close_idlest();
-            }
+            while server.is_short_of_stacks(&runtime) && stopping.sleep(FIRST_BACK_OFF).is_ok() {}
             match listener.accept() {
                 Ok((conn, peer)) => {
                     let connection = Connection::new(server.clone(), accepted.clone(), conn, peer);
@@ -263,6 +276,19 @@ impl Server {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// The copy that the connections of one listener share.
+    fn on(&self, runtime: &Handle) -> Arc<Server> {
+        let mut server = self.clone();
+        if server.limits.stack_size == 0 {
+            server.limits.stack_size = background::usual_stack_size(runtime).max(SMALLEST_DEFAULT_STACK);
+        }
+        Arc::new(server)
+    }
+
+    fn is_short_of_stacks(&self, runtime: &Handle) -> bool {
+        background::is_short_of_stacks(runtime, self.limits.stack_size.max(background::usual_stack_size(runtime)))
     }
 
     /// Closes the listeners and the idle connections, and parks until the requests under way have been answered.

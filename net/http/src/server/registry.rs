@@ -4,6 +4,7 @@
 
 use super::connection::Connection;
 use crate::{lock, push_pruning};
+use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::time;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -15,8 +16,10 @@ const SHARE_TO_CLOSE: usize = 8;
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// The connections that one call of `serve` has accepted.
-#[derive(Default)]
-pub(super) struct Accepted(Mutex<Vec<Weak<Connection>>>);
+pub(super) struct Accepted {
+    list: Mutex<Vec<Weak<Connection>>>,
+    life: (Context, Cancel),
+}
 
 /// The lists of one server, or of all. Each lasts as long as its accept loop or any of its connections.
 pub(super) struct Lists(Mutex<Vec<Weak<Accepted>>>);
@@ -25,7 +28,7 @@ static ALL: Lists = Lists::new();
 
 impl Accepted {
     pub(super) fn new(servers_lists: &Lists) -> Arc<Accepted> {
-        let accepted = Arc::default();
+        let accepted = Arc::new(Accepted { list: Mutex::default(), life: Context::background().with_cancel() });
         for lists in [servers_lists, &ALL] {
             push_pruning(&mut lock(&lists.0), Arc::downgrade(&accepted), |list| list.strong_count() > 0);
         }
@@ -33,7 +36,17 @@ impl Accepted {
     }
 
     pub(super) fn add(&self, connection: &Arc<Connection>) {
-        push_pruning(&mut lock(&self.0), Arc::downgrade(connection), |known| known.strong_count() > 0);
+        push_pruning(&mut lock(&self.list), Arc::downgrade(connection), |known| known.strong_count() > 0);
+    }
+
+    pub(super) fn connections(&self) -> Vec<Arc<Connection>> {
+        let list = lock(&self.list).clone();
+        list.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Ends when this is dropped.
+    pub(super) fn life(&self) -> &Context {
+        &self.life.0
     }
 }
 
@@ -44,7 +57,7 @@ impl Lists {
 
     pub(super) fn connections(&self) -> Vec<Arc<Connection>> {
         let lists: Vec<_> = lock(&self.0).iter().filter_map(Weak::upgrade).collect();
-        lists.iter().flat_map(|list| lock(&list.0).clone()).filter_map(|known| known.upgrade()).collect()
+        lists.iter().flat_map(|list| list.connections()).collect()
     }
 }
 

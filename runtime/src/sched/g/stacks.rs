@@ -6,9 +6,12 @@ use crate::stack::Stack;
 use crate::trace::{Event, Why};
 use crossbeam_queue::SegQueue;
 use once_cell::sync::OnceCell;
+use slab::Slab;
 use std::io;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
 
 /// How many stacks move between a P and the pool at a time.
 const BATCH: usize = 16;
@@ -17,9 +20,17 @@ const BATCH: usize = 16;
 #[derive(Default)]
 pub(crate) struct Stackless {
     waiting: SegQueue<G>,
-    /// How many of them want a stack of the usual size.
-    usual: AtomicUsize,
+    /// How many of them there are, by the logarithm of the size that they want.
+    by_size: [AtomicUsize; 32],
     first_cause: OnceCell<String>,
+    /// sysmon wakes these while any are waiting.
+    pub(crate) watchers: Mutex<Slab<Waker>>,
+}
+
+impl Stackless {
+    fn count_of(&self, g: &G) -> &AtomicUsize {
+        &self.by_size[g.stack_size().ilog2() as usize]
+    }
 }
 
 impl Sched {
@@ -60,7 +71,7 @@ impl Sched {
     /// Keeps `g` out of the queues until another goroutine ends, or sysmon lets it try again.
     pub(crate) fn set_aside(&self, g: G) {
         self.record(|| Event::NoStack { g: g.id() });
-        self.stackless.usual.fetch_add(usize::from(g.stack_size() == self.config.stack_size), Relaxed);
+        self.stackless.count_of(&g).fetch_add(1, Relaxed);
         self.stackless.waiting.push(g);
     }
 
@@ -97,8 +108,11 @@ impl Sched {
         !self.stackless.waiting.is_empty()
     }
 
-    pub(crate) fn is_short_of_usual_stacks(&self) -> bool {
-        self.stackless.usual.load(Relaxed) > 0
+    /// Whether a goroutine is waiting for a stack that is not much larger than `size`.
+    #[inline]
+    pub(crate) fn is_short_of_stacks(&self, size: usize) -> bool {
+        let counts = self.stackless.by_size.iter().take(size.ilog2() as usize + 1);
+        self.has_stackless() && counts.into_iter().any(|count| count.load(Relaxed) > 0)
     }
 
     pub(crate) fn stackless_count(&self) -> usize {
@@ -108,7 +122,7 @@ impl Sched {
     /// Lets the goroutine that has waited longest for a stack try again.
     pub(crate) fn retry_stackless(&self) {
         if let Some(g) = self.stackless.waiting.pop() {
-            self.stackless.usual.fetch_sub(usize::from(g.stack_size() == self.config.stack_size), Relaxed);
+            self.stackless.count_of(&g).fetch_sub(1, Relaxed);
             self.global_put(g, Why::Stack);
             self.wake_p();
         }
