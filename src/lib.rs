@@ -24,8 +24,8 @@
 //! - Only a call whose documentation says "parks" may switch goroutines, and so threads. A goroutine's
 //!   thread-locals go with it.
 //!
-//! The optional features are `http`, `tls`, `futures-io` and `io-uring`. One more, `tracing`, is on by default, and
-//! lets that crate's subscriber serve any number of goroutines.
+//! The optional features are `http`, `gzip`, `cookie-jar`, `tls`, `futures-io`, `tokio-io` and `io-uring`.
+//! One more, `tracing`, is on by default, and lets that crate's subscriber serve any number of goroutines.
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -64,6 +64,9 @@ mod manual {
     #[cfg(feature = "http")]
     #[doc = include_str!("../docs/http-client.md")]
     mod http_client {}
+    #[cfg(feature = "http")]
+    #[doc = include_str!("../docs/http-services.md")]
+    mod http_services {}
     #[doc = include_str!("../docs/lean.md")]
     mod lean {}
     #[doc = include_str!("../docs/limits.md")]

@@ -33,6 +33,8 @@ mod tcp_listener;
 mod tcp_stream;
 #[cfg(feature = "tls")]
 pub mod tls;
+#[cfg(feature = "tokio-io")]
+mod tokio;
 mod udp;
 mod unix;
 

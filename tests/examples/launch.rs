@@ -19,6 +19,9 @@ fn build(name: &str) -> PathBuf {
     cargo.args(["--profile", if profile == "debug" { "dev" } else { profile }]);
     // With this program's features, the libraries are already built.
     cargo.args(cfg!(feature = "futures-io").then_some("--features=futures-io"));
+    cargo.args(cfg!(feature = "cookie-jar").then_some("--features=cookie-jar"));
+    cargo.args(cfg!(feature = "gzip").then_some("--features=gzip"));
+    cargo.args(cfg!(feature = "tokio-io").then_some("--features=tokio-io"));
     cargo.args(cfg!(feature = "http").then_some("--features=http"));
     cargo.args(cfg!(feature = "io-uring").then_some("--features=io-uring"));
     cargo.args(cfg!(feature = "tls").then_some("--features=tls"));

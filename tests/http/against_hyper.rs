@@ -18,8 +18,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 /// What only we refuse, by the words of our answer.
-const OUR_REFUSALS: [(&str, &str); 8] = [
-    ("exactly one Host", "RFC 9112, 3.2, which hyper leaves to its caller"),
+const OUR_REFUSALS: [(&str, &str); 9] = [
+    ("no host has", "RFC 9112, 3.2: an invalid Host gets a 400"),
+    ("exactly one Host", "3.2, which hyper leaves to its caller"),
     ("both a Transfer-Encoding and a Content-Length", "6.1: a server may reject it"),
     ("chunked once", "6.1: chunked must not be applied twice, and an empty coding is ambiguous"),
     ("only transfer coding", "6.1: a coding that is not understood should get a 501"),

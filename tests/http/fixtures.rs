@@ -1,6 +1,6 @@
 //! A server on loopback, and a client that shows the bytes on the wire.
 
-use gopark::http::{Request, ResponseWriter, Server};
+use gopark::http::{Client, HeaderValue, Request, ResponseWriter, Server, StatusCode, test};
 use gopark::net::{AnyConn, Listener, SocketAddr, TcpListener, TcpStream};
 use gopark::{Chan, JoinHandle, go};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -48,6 +48,24 @@ pub fn hello(response: &mut ResponseWriter, _: &mut Request) -> io::Result<()> {
     response.write_all(b"hello")
 }
 
+pub fn set(response: &mut ResponseWriter, name: &'static str, value: &'static str) {
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
+}
+
+/// Switches to a protocol that echoes.
+pub fn echo_upgrade(response: &mut ResponseWriter, _: &mut Request) -> io::Result<()> {
+    response.set_status(StatusCode::SWITCHING_PROTOCOLS);
+    set(response, "connection", "upgrade");
+    set(response, "upgrade", "echo");
+    let conn = response.hijack()?;
+    io::copy(&mut &conn, &mut &conn).map(drop)
+}
+
+/// A client for HTTP/1.1, and one for HTTP/2.
+pub fn both(server: &test::Server) -> [Client; 2] {
+    [server.client(), server.client().unencrypted_http2(true)]
+}
+
 /// Answers with the body, once it has all come.
 pub fn collect(response: &mut ResponseWriter, request: &mut Request) -> io::Result<()> {
     let mut body = Vec::new();
@@ -84,6 +102,10 @@ pub struct Reply {
 impl Reply {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.lines.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    pub fn with_body(self, body: String) -> Reply {
+        Reply { body: body.into(), ..self }
     }
 
     pub fn text(&self) -> (u16, &str) {

@@ -73,6 +73,7 @@ fn a_response_says_how_it_ends_and_whether_the_connection_does() {
         let running = start(server(|response, request| {
             let mut set = |name, value| _ = response.headers_mut().insert(name, HeaderValue::from_static(value));
             set("date", "today");
+            set("content-type", "");
             match request.uri().path() {
                 "/close" => set("connection", "Close"),
                 "/coded" => set("transfer-encoding", "gzip"),

@@ -11,15 +11,22 @@ mod support;
 mod against_hyper;
 mod client;
 mod connections;
+mod crowds;
+mod files;
 mod fixtures;
+mod forms;
 mod framing;
+#[cfg(feature = "gzip")]
+mod gzip;
 mod http2;
 mod idle;
 mod limits;
 #[cfg(target_os = "linux")]
 mod memory;
+mod middleware;
 mod mishaps;
 mod mux;
+mod reverse_proxy;
 mod serving;
 mod spelling;
 #[cfg(feature = "tls")]

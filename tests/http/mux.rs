@@ -99,7 +99,7 @@ fn a_bad_pattern_panics_and_says_why() {
     for (pattern, reason) in [
         ("", "no path"),
         ("G@T /", "not a method"),
-        ("host:80/", "without a port"),
+        ("{host}/", "not a host"),
         ("/a//b", "never match"),
         ("/a{b}", "whole segment"),
         ("/{a...}/b", "must come last"),
@@ -127,4 +127,23 @@ fn middleware_strips_whole_segments_and_passes_values() {
     });
     let answers = ["GET /api/items?x", "GET /api", "GET /apiary"].map(|request| ask(&outer, request));
     assert_eq!(answers, ["/items?x Some(7)", "/ Some(7)", "404"]);
+}
+
+#[test]
+fn a_connect_is_matched_with_its_port_and_its_dots() {
+    let mux = mux(&["/dir/", "/search", "a.test/", "a.test:81/own/", "CONNECT /x//y", "GET /{$}"]);
+    for (line, answer) in [
+        ("GET http://a.test:81/own/", "a.test/"),
+        ("CONNECT http://a.test:81/own/", "a.test:81/own/"),
+        ("CONNECT http://a.test:81/own", "307 /own/"),
+        ("CONNECT http://a.test:82/b", "404"),
+        ("CONNECT http://a.test/b", "a.test/"),
+        ("CONNECT /../search", "404"),
+        ("CONNECT /dir/..", "/dir/"),
+        ("CONNECT /dir", "307 /dir/"),
+        ("CONNECT /x//y", "CONNECT /x//y"),
+        ("CONNECT b.test:443", "405 GET, HEAD"),
+    ] {
+        assert_eq!(ask(&mux, line), answer, "{line}");
+    }
 }

@@ -135,3 +135,24 @@ fn a_connection_dozes_before_its_handshake_and_between_requests() {
         }
     });
 }
+
+#[test]
+fn a_handler_sees_the_clients_certificate() {
+    on_all_procs(|| {
+        let telling = server(|response, request| {
+            let tls = request.tls().map(|tls| (tls.peer_certificates.len(), tls.server_name));
+            write!(response, "{tls:?}")
+        });
+        assert_eq!(start(telling.clone()).get("/").text(), (200, "None"));
+        let running = start_with(telling, |listener| {
+            let config = gopark::net::tls::ServerConfig::mutual(&crate::certs::identity("server"), &roots("ca"));
+            TlsListener::new(listener, &config.with_alpn(["h2", "http/1.1"]))
+        });
+        for protocol in ["h2", "http/1.1"] {
+            let config = client_config().with_identity(&crate::certs::identity("client")).with_alpn([protocol]);
+            let response =
+                gopark::http::Client::new().tls(&config).get(&format!("https://localhost:{}/", running.address.port()));
+            assert_eq!(io::read_to_string(response.unwrap().into_body()).unwrap(), "Some((1, Some(\"localhost\")))");
+        }
+    });
+}

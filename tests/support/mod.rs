@@ -4,6 +4,7 @@
 pub mod child;
 pub mod ports;
 pub mod process;
+pub mod scratch;
 
 use gopark::{Builder, Handle, Runtime};
 use std::process::{Command, Output, Stdio};

@@ -1,17 +1,18 @@
 //! `Body`: the content of a message, as a reader.
 
+use crate::failure::Failure;
 use crate::patience::Patience;
 use crate::server::{Inflow, Piece};
 use bytes::{Buf, Bytes};
 use http::{HeaderMap, StatusCode};
-use std::error::Error;
+use std::fmt;
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
-use std::{fmt, iter};
+use std::time::{Duration, Instant};
 
 /// How much is asked of a reader at once.
 const READ_SIZE: usize = 32 * 1024;
+const DEFAULT_LIMIT: u64 = 10 << 20;
 
 /// The content of a message. Reading it parks until more has arrived.
 ///
@@ -35,8 +36,8 @@ pub struct Body {
     limit: Option<u64>,
     patience: Patience,
     trailers: Option<Box<HeaderMap>>,
-    /// Whether a client of our server sends it, and so is to blame for a failure.
-    is_request: bool,
+    /// Whether somebody has asked for `limit`, or it is the server's default.
+    is_limit_chosen: bool,
 }
 
 #[derive(Default)]
@@ -47,15 +48,6 @@ enum Source {
     /// The mutex is never locked. It makes `Body` `Sync`.
     Reader(Mutex<Box<dyn Read + Send>>),
     Failed(Box<Failure>),
-}
-
-/// Why a body could not be read.
-#[derive(Clone, Debug)]
-pub(crate) struct Failure {
-    kind: ErrorKind,
-    message: String,
-    /// What to answer if a handler returns this.
-    pub(crate) status: Option<StatusCode>,
 }
 
 impl Body {
@@ -70,10 +62,14 @@ impl Body {
     }
 
     /// The body of a request to our server. It has no inflow if it is known to be empty.
-    pub(crate) fn of_request(inflow: Option<Box<Inflow>>, limit: Option<u64>, patience: Patience) -> Body {
+    pub(crate) fn of_request(
+        inflow: Option<Box<Inflow>>,
+        chosen_limit: Option<Option<u64>>,
+        patience: Patience,
+    ) -> Body {
         let length = inflow.as_ref().and_then(|inflow| inflow.length);
-        let source = inflow.map_or(Source::Ended, Source::Peer);
-        Body { source, length, limit, patience, is_request: true, ..Body::default() }
+        let (source, limit) = (inflow.map_or(Source::Ended, Source::Peer), chosen_limit.unwrap_or(Some(DEFAULT_LIMIT)));
+        Body { source, length, limit, patience, is_limit_chosen: chosen_limit.is_some(), ..Body::default() }
     }
 
     /// The length of the whole body, if it was declared or has been reached.
@@ -91,7 +87,18 @@ impl Body {
     /// and a handler that returns that error answers 413. It replaces the server's limit, up or down.
     #[doc(alias = "MaxBytesReader")]
     pub fn set_limit(&mut self, bytes: impl Into<Option<u64>>) {
-        self.limit = bytes.into();
+        (self.limit, self.is_limit_chosen) = (bytes.into(), true);
+    }
+
+    /// For a reader that keeps nothing.
+    pub(crate) fn lift_default_limit(&mut self) {
+        self.limit.take_if(|_| !self.is_limit_chosen);
+    }
+
+    /// Sets how long one read may wait for the client. It replaces the server's stall time-out, as a stream that may be
+    /// quiet for long needs.
+    pub fn set_stall_timeout(&mut self, limit: impl Into<Option<Duration>>) {
+        self.patience.stall = limit.into();
     }
 
     /// Sets the moment after which waiting for the peer gives `TimedOut`. It replaces the server's read time-out.
@@ -109,7 +116,7 @@ impl Body {
         self.check_limit()?;
         let chunk = match &mut self.source {
             Source::Ended => None,
-            Source::Failed(failure) => return Err(io::Error::new(failure.kind, (**failure).clone())),
+            Source::Failed(failure) => return Err((**failure).clone().into()),
             Source::Reader(reader) => {
                 let piece = read_piece(reader.get_mut().unwrap_or_else(PoisonError::into_inner), READ_SIZE)?;
                 Some(piece).filter(|piece| !piece.is_empty())
@@ -125,7 +132,7 @@ impl Body {
                 Err(error) => {
                     let is_late = error.kind() == ErrorKind::TimedOut;
                     let status = if is_late { StatusCode::REQUEST_TIMEOUT } else { StatusCode::BAD_REQUEST };
-                    return Err(self.fail(error.kind(), status, error.to_string()));
+                    return Err(self.fail(Failure { kind: error.kind(), message: error.to_string(), status }));
                 }
             },
         };
@@ -139,17 +146,18 @@ impl Body {
     fn check_limit(&mut self) -> io::Result<()> {
         match self.limit {
             Some(limit) if self.taken.max(self.length.unwrap_or(0)) > limit => {
-                let message = format!("the body is longer than the limit of {limit} bytes");
-                Err(self.fail(ErrorKind::FileTooLarge, StatusCode::PAYLOAD_TOO_LARGE, message))
+                Err(self.fail(Failure::too_large(format!("the body is longer than the limit of {limit} bytes"))))
             }
             _ => Ok(()),
         }
     }
 
-    fn fail(&mut self, kind: ErrorKind, status: StatusCode, message: String) -> io::Error {
-        let failure = Failure { kind, message, status: self.is_request.then_some(status) };
+    fn fail(&mut self, failure: Failure) -> io::Error {
+        if let Source::Peer(inflow) = &self.source {
+            inflow.note_failure(&failure);
+        }
         (self.chunk, self.source) = (Bytes::new(), Source::Failed(Box::new(failure.clone())));
-        io::Error::new(kind, failure)
+        failure.into()
     }
 }
 
@@ -166,24 +174,13 @@ pub(crate) fn read_piece(reader: &mut dyn Read, limit: usize) -> io::Result<Byte
     }
 }
 
-/// One of hyper's errors, with the kind and the words of its causes.
-pub(crate) fn io_error(error: &hyper::Error) -> io::Error {
-    let causes = || iter::successors(Some(error as &dyn Error), |&error| error.source());
-    let kind = match causes().find_map(|cause| cause.downcast_ref::<io::Error>()) {
-        Some(cause) => cause.kind(),
-        None if error.is_parse() => ErrorKind::InvalidData,
-        None if error.is_incomplete_message() => ErrorKind::UnexpectedEof,
-        None => ErrorKind::ConnectionAborted,
-    };
-    io::Error::new(kind, causes().map(ToString::to_string).collect::<Vec<_>>().join(": "))
-}
-
 impl BufRead for Body {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         loop {
             if matches!(&self.source, Source::Peer(inflow) if inflow.is_surrendered()) {
                 let message = "the connection has been hijacked, and the rest of the body is read from it".into();
-                return Err(self.fail(ErrorKind::InvalidInput, StatusCode::INTERNAL_SERVER_ERROR, message));
+                let status = StatusCode::INTERNAL_SERVER_ERROR;
+                return Err(self.fail(Failure { kind: ErrorKind::InvalidInput, message, status }));
             }
             if !self.chunk.is_empty() || matches!(self.source, Source::Ended) {
                 break;
@@ -204,13 +201,18 @@ impl BufRead for Body {
 
 impl Read for Body {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if buffer.is_empty() {
-            return Ok(0);
-        }
-        let count = self.fill_buf()?.read(buffer)?;
-        self.consume(count);
-        Ok(count)
+        read_buffered(self, buffer)
     }
+}
+
+/// `Read::read`, for one that is `BufRead`.
+pub(crate) fn read_buffered(reader: &mut impl BufRead, buffer: &mut [u8]) -> io::Result<usize> {
+    if buffer.is_empty() {
+        return Ok(0);
+    }
+    let count = reader.fill_buf()?.read(buffer)?;
+    reader.consume(count);
+    Ok(count)
 }
 
 macro_rules! body_from {
@@ -231,11 +233,3 @@ impl fmt::Debug for Body {
         f.debug_struct("Body").field("content_length", &self.content_length()).finish_non_exhaustive()
     }
 }
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl Error for Failure {}

@@ -26,7 +26,7 @@ pub trait Handler: Send + Sync + 'static {
 
 impl<F: Fn(&mut ResponseWriter, &mut Request) -> io::Result<()> + Send + Sync + 'static> Handler for F {
     fn serve(&self, response: &mut ResponseWriter, request: &mut Request) -> io::Result<()> {
-        self(response, request)
+        response.call(request, self)
     }
 }
 

@@ -1,7 +1,7 @@
 //! One spelling for each request (RFC 3986, section 6.2.2), so that middleware, routers and handlers agree on it.
 
-use crate::handler::with_path;
-use crate::{HeaderValue, Request, Uri, header};
+use crate::handler::{with_path, with_query_of};
+use crate::{HeaderValue, Method, Request, RequestExt, ResponseWriter, StatusCode, Uri, header};
 use percent_encoding::{percent_decode, percent_encode_byte};
 use std::borrow::Cow;
 use std::{io, mem};
@@ -12,7 +12,9 @@ pub(crate) struct Received(pub(crate) Uri);
 
 /// Puts the path and the host in their normal forms, and keeps credentials out of `Debug` output.
 pub(crate) fn normalise(request: &mut Request) -> io::Result<()> {
-    if let Cow::Owned(path) = path(request.uri().path()) {
+    // What a CONNECT names is no file or page, and Go leaves its dots too.
+    let normal = if request.method() == Method::CONNECT { escapes } else { path };
+    if let Cow::Owned(path) = normal(request.uri().path()) {
         replace_uri(request, with_path(request.uri(), &path)?);
     }
     let authority = request.uri().authority().map(|authority| authority.as_str());
@@ -64,6 +66,31 @@ pub(crate) fn path(path: &str) -> Cow<'_, str> {
     }
     segments.extend((path.ends_with("/.") || path.ends_with("/..")).then_some(""));
     format!("/{}", segments.join("/")).into()
+}
+
+/// `path` with no `.`, `..` or empty segment, or `None` if it is like that already.
+pub(crate) fn cleaned(path: &str) -> Option<String> {
+    if !path.contains("//") && !has_dots(path) {
+        return None;
+    }
+    let mut segments = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => _ = segments.pop(),
+            _ => segments.push(segment),
+        }
+    }
+    segments.extend(path.ends_with('/').then_some(""));
+    Some(format!("/{}", segments.join("/")))
+}
+
+/// Sends the client to the clean form of `target`, below any prefix that has been stripped.
+pub(crate) fn redirect_to_clean(response: &mut ResponseWriter, request: &Request, target: &str) -> io::Result<()> {
+    let whole = path(request.received_uri().path());
+    let target = format!("{}{target}", whole.strip_suffix(request.uri().path()).unwrap_or_default());
+    let target = cleaned(&target).unwrap_or(target);
+    response.redirect(StatusCode::TEMPORARY_REDIRECT, &with_query_of(request.uri(), &target))
 }
 
 pub(crate) fn has_dots(path: &str) -> bool {

@@ -1,11 +1,11 @@
 //! Where gopark's other crates run work beside their callers. None of this parks, unless it says so.
 
-use crate::context::{self, Context};
+use crate::sched::g::stacks::SHORTAGE_WATCHERS;
 use crate::{Handle, block_on, goroutine};
 use std::future::poll_fn;
-use std::io;
 use std::sync::PoisonError;
 use std::task::Poll;
+use std::{io, mem};
 
 pub use crate::report::panic_text;
 pub use crate::stack::checked_size as checked_stack_size;
@@ -49,19 +49,16 @@ pub fn is_short_of_stacks(runtime: &Handle, size: usize) -> bool {
     runtime.sched().is_short_of_stacks(size)
 }
 
-/// Parks until sysmon next finds goroutines of `runtime` waiting for stacks, or `context` ends.
-pub fn wait_for_stack_shortage(runtime: &Handle, context: &Context) -> Result<(), context::Error> {
-    let watchers = || runtime.sched().stackless.watchers.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut watching = None;
-    block_on(poll_fn(|task| match watching.take() {
-        None => {
-            let waker = task.waker().clone();
-            watching = Some((watchers().insert(waker.clone()), context.on_done(|| waker.wake())));
-            Poll::Pending
+/// Parks until a sysmon next finds goroutines waiting for stacks.
+pub fn wait_for_stack_shortage() {
+    let mut has_waited = false;
+    block_on(poll_fn(|task| {
+        if mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
         }
-        Some((key, _on_done)) => Poll::Ready(watchers().remove(key)),
+        SHORTAGE_WATCHERS.get().lock().unwrap_or_else(PoisonError::into_inner).push(task.waker().clone());
+        Poll::Pending
     }));
-    context.check()
 }
 
 /// Drops the caller's goroutine-locals and lets it make new ones, for a goroutine that runs one job after another.

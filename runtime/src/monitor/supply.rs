@@ -8,6 +8,7 @@ use crate::clock::Moment;
 use crate::config::Kind;
 use crate::report::try_report;
 use crate::sched::Sched;
+use crate::sched::g::stacks::SHORTAGE_WATCHERS;
 use crate::sched::m::{M, Message};
 use crate::sched::worker::{self, Worker};
 use crate::sys::SignalStack;
@@ -15,6 +16,7 @@ use crate::trace::Event;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::task::Waker;
 use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{io, mem};
@@ -73,8 +75,8 @@ impl Supply {
         }
         if now >= self.next_retry {
             self.next_retry = now + RETRY_PERIOD;
-            if let (true, Ok(watchers)) = (sched.has_stackless(), sched.stackless.watchers.try_lock()) {
-                watchers.iter().for_each(|(_, watcher)| watcher.wake_by_ref());
+            if let Some(Ok(mut watchers)) = sched.has_stackless().then(|| SHORTAGE_WATCHERS.get().try_lock()) {
+                watchers.drain(..).for_each(Waker::wake);
             }
             sched.retry_stackless();
         }

@@ -90,7 +90,7 @@ pub(crate) struct Sched {
     pub(crate) sysmon: bell::Bell,
     pub(crate) gs: g::pool::GPool,
     pub(crate) stacks: StackPool,
-    pub(crate) stackless: g::stacks::Stackless,
+    stackless: g::stacks::Stackless,
     pub(crate) world: world::World,
     pub(crate) inspection: g::freeze::Inspection,
     /// The time that parks are stamped with.

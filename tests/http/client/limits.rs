@@ -97,7 +97,7 @@ fn a_bad_url_is_an_error_that_says_why() {
         ("http://:80/", "no host"),
         ("http://localhost:99999/", "port"),
         ("http://localhost:http/", "port"),
-        ("", "bad URL"),
+        ("http://a b/", "bad URL"),
     ] {
         assert_fails(client.get(url), ErrorKind::InvalidInput, why);
     }

@@ -1,10 +1,14 @@
 //! The client, against our server and against scripts that misbehave on cue.
 
 mod bodies;
+#[cfg(feature = "cookie-jar")]
+mod jar;
 mod leftovers;
 mod limits;
 mod pooling;
+mod proxies;
 mod redirects;
+mod reuse;
 #[cfg(feature = "tls")]
 mod secure;
 mod stalls;
@@ -39,7 +43,7 @@ fn serve(handler: impl Fn(&mut ResponseWriter, &mut Request) -> io::Result<()> +
 }
 
 /// One for HTTP/1.1, and one for HTTP/2.
-fn clients() -> [Client; 2] {
+pub fn clients() -> [Client; 2] {
     [Client::new(), Client::new().unencrypted_http2(true)]
 }
 
@@ -70,7 +74,7 @@ fn read_head(mut conn: &TcpStream) -> String {
 }
 
 /// Accepts a connection, and sends `response` to its first request.
-fn answer(listener: &TcpListener, response: &str) -> TcpStream {
+pub fn answer(listener: &TcpListener, response: &str) -> TcpStream {
     let (mut conn, _) = listener.accept().unwrap();
     read_head(&conn);
     conn.write_all(response.as_bytes()).unwrap();

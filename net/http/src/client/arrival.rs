@@ -22,7 +22,8 @@ type Next = Option<hyper::Result<Frame<Bytes>>>;
 pub(super) struct Arrival(Mutex<State>);
 
 struct State {
-    incoming: Incoming,
+    /// `None` once the request's context has ended.
+    incoming: Option<Incoming>,
     allowance: Arc<Allowance>,
     ahead: VecDeque<Next>,
     data_ahead: usize,
@@ -37,6 +38,7 @@ fn data_in(next: &Next) -> usize {
 
 impl Arrival {
     pub(super) fn new(incoming: Incoming, allowance: Arc<Allowance>, place: Option<Arc<Place>>) -> Arc<Arrival> {
+        let incoming = Some(incoming);
         let state = State { incoming, allowance, ahead: VecDeque::new(), data_ahead: 0, is_awaited: false, place };
         Arc::new(Arrival(Mutex::new(state)))
     }
@@ -55,12 +57,19 @@ impl Arrival {
     /// How much is still to be taken, if that is known.
     pub(super) fn length(&self) -> Option<u64> {
         let state = lock(&self.0);
-        Some(state.incoming.size_hint().exact()? + state.data_ahead as u64)
+        Some(state.incoming.as_ref()?.size_hint().exact()? + state.data_ahead as u64)
     }
 
     pub(super) fn is_at_end(&self) -> bool {
         let state = lock(&self.0);
-        state.ahead.is_empty() && state.incoming.is_end_stream()
+        state.ahead.is_empty() && state.incoming.as_ref().is_some_and(Incoming::is_end_stream)
+    }
+
+    /// Frees the stream, and all that has not been read.
+    pub(super) fn abandon(&self) {
+        let mut state = lock(&self.0);
+        let _freed = (state.incoming.take(), std::mem::take(&mut state.ahead), state.place.take());
+        drop(state);
     }
 
     /// Returns whether it still holds a stream.
@@ -80,7 +89,9 @@ impl Arrival {
 
 impl State {
     fn poll_hyper(&mut self, context: &mut Context<'_>) -> Poll<Next> {
-        let next = ready!(Pin::new(&mut self.incoming).poll_frame(context));
+        // The reader is woken by the context too.
+        let Some(incoming) = &mut self.incoming else { return Poll::Pending };
+        let next = ready!(Pin::new(incoming).poll_frame(context));
         self.allowance.credit(data_in(&next));
         self.place.take_if(|_| !matches!(next, Some(Ok(_))));
         Poll::Ready(next)

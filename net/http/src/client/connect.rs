@@ -1,15 +1,17 @@
 //! Making a connection, and handing it to hyper.
 
+use super::checkout::{Host, Key};
+use super::proxies::{Proxies, Proxy};
 use super::streams::Streams;
 use super::target::Origin;
-use super::task::{Tasks, wait};
+use super::task::{Clock, Tasks, io_error, wait};
 use super::upload::Upload;
-use crate::body::io_error;
 use crate::transport::{Allowance, Transport};
 #[cfg(feature = "tls")]
 use gopark_net::tls::{ClientConfig, TlsStream};
 use gopark_net::{AnyConn, Dialer};
 use gopark_runtime::context::{Cancel, Context};
+use gopark_runtime::fd::explain;
 use gopark_runtime::{Handle, JoinHandle, background};
 use hyper::client::conn::{http1, http2};
 use std::io;
@@ -28,6 +30,20 @@ const CONNECTION_WINDOW: u32 = 256 * STREAM_WINDOW;
 const MOST_FRAMING: usize = 512 << 10;
 const MOST_HTTP2_FRAMING: usize = 16 << 20;
 
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// gRPC servers hang up on a client that pings more than once in five minutes.
+const GRPC_PING_INTERVAL: Duration = Duration::from_secs(360);
+
+/// What a request needs of its connection.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Purpose {
+    Any,
+    /// HTTP/2.
+    Grpc,
+    /// HTTP/1, and for this request alone.
+    Upgrade,
+}
+
 type Dial = dyn Fn(&Context, &str) -> io::Result<AnyConn> + Send + Sync;
 
 #[derive(Clone)]
@@ -35,6 +51,8 @@ pub(super) struct Connector {
     pub(super) timeout: Option<Duration>,
     pub(super) dial: Option<Arc<Dial>>,
     pub(super) unencrypted_http2: bool,
+    pub(super) ping_interval: Option<Duration>,
+    pub(super) proxies: Arc<Proxies>,
     /// If it is not given, it is made from the system's roots when it is first needed.
     #[cfg(feature = "tls")]
     pub(super) tls: Arc<std::sync::OnceLock<ClientConfig>>,
@@ -42,10 +60,10 @@ pub(super) struct Connector {
 
 /// A handle to a connection. Dropping the last one closes it, whatever it is doing.
 pub(super) struct Link {
-    pub(super) origin: Origin,
     pub(super) sender: Sender,
-    /// Whether its last request had a body.
-    pub(super) sent_body: bool,
+    /// Whether the last request's body may still be going out, or its response's coming in.
+    pub(super) may_be_busy: bool,
+    pub(super) is_reusable: bool,
     pub(super) state: Arc<LinkState>,
 }
 
@@ -55,6 +73,10 @@ pub(super) enum Sender {
 }
 
 pub(super) struct LinkState {
+    pub(super) key: Key,
+    /// The proxy that it leads to, if that is sent whole URLs.
+    pub(super) forwarder: Option<Proxy>,
+    _host: Arc<Host>,
     pub(super) allowance: Arc<Allowance>,
     pub(super) streams: Arc<Streams>,
     pub(super) runtime: Handle,
@@ -66,12 +88,11 @@ impl Link {
     /// Another handle, if the connection carries many requests at once.
     pub(super) fn share(&self) -> Option<Link> {
         let Sender::Http2(sender) = &self.sender else { return None };
-        Some(Link {
-            origin: self.origin.clone(),
-            sender: Sender::Http2(sender.clone()),
-            sent_body: false,
-            state: self.state.clone(),
-        })
+        Some(Link { sender: Sender::Http2(sender.clone()), state: self.state.clone(), ..*self })
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        matches!(self.sender, Sender::Http2(_))
     }
 
     /// For the start of a request.
@@ -105,6 +126,8 @@ impl Default for Connector {
             timeout: Some(Duration::from_secs(30)),
             dial: None,
             unencrypted_http2: false,
+            ping_interval: Some(Duration::from_secs(15)),
+            proxies: Arc::new(Proxies::from_environment()),
             #[cfg(feature = "tls")]
             tls: Arc::default(),
         }
@@ -112,14 +135,29 @@ impl Default for Connector {
 }
 
 impl Connector {
+    pub(super) fn may_speak_http2(&self, (origin, purpose): &Key) -> bool {
+        *purpose == Purpose::Grpc || *purpose == Purpose::Any && (origin.is_secure || self.unencrypted_http2)
+    }
+
     /// Parks.
-    pub(super) fn connect(&self, context: &Context, origin: &Origin) -> io::Result<Link> {
+    pub(super) fn connect(&self, context: &Context, key: &Key, _host: Arc<Host>) -> io::Result<Link> {
         let limited = self.timeout.map(|limit| context.with_timeout(limit));
-        let context = limited.as_ref().map_or(context, |(context, _)| context);
+        let (context, (origin, purpose)) = (limited.as_ref().map_or(context, |(context, _)| context), key);
+        if origin.is_secure && !cfg!(feature = "tls") {
+            return Err(no_tls());
+        }
+        let (proxy, may_speak_http2) = (self.proxies.find(origin)?, self.may_speak_http2(key));
+        let forwarder = proxy.filter(|_| *purpose == Purpose::Any && !may_speak_http2).cloned();
+        let conn = match proxy {
+            Some(proxy) => self
+                .dial_proxy(context, proxy, forwarder.is_none().then_some(origin))
+                .map_err(|cause| explain(format!("the proxy {}:{}", proxy.origin.host, proxy.origin.port), cause))?,
+            None => self.dial(context, origin)?,
+        };
         let (conn, is_http2) = if origin.is_secure {
-            self.dial_tls(context, origin)?
+            self.secure(context, conn, origin, may_speak_http2)?
         } else {
-            (self.dial(context, origin)?, self.unencrypted_http2)
+            (conn, may_speak_http2)
         };
         let (life, _stop_tasks) = Context::background().with_cancel();
         let tasks = Tasks { runtime: background::lasting()?, life, streams: Arc::default() };
@@ -130,17 +168,35 @@ impl Connector {
             builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
             // The rest wait for the server to name its limit.
             builder.initial_max_send_streams(1);
+            let is_grpc = *purpose == Purpose::Grpc;
+            let interval =
+                self.ping_interval.map(|interval| if is_grpc { interval.max(GRPC_PING_INTERVAL) } else { interval });
+            builder.timer(Clock).keep_alive_interval(interval).keep_alive_while_idle(!is_grpc);
+            builder.keep_alive_timeout(interval.unwrap_or_default().min(PING_TIMEOUT));
             let handshake = builder.max_header_list_size(LARGEST_HEAD as u32).handshake(transport);
             let (sender, connection) = wait(context, handshake)?.map_err(|error| io_error(&error))?;
             (Sender::Http2(sender), tasks.start(tasks.streams.clone().drive(connection)))
         } else {
             let mut builder = http1::Builder::new();
-            let handshake = builder.max_buf_size(LARGEST_HEAD).max_headers(MOST_HEADERS).handshake(transport);
+            builder
+                .allow_spaces_after_header_name_in_responses(true)
+                .allow_obsolete_multiline_headers_in_responses(true);
+            let handshake =
+                builder.max_buf_size(LARGEST_HEAD).max_headers(MOST_HEADERS).handshake(transport.reading_on());
             let (sender, connection) = wait(context, handshake)?.map_err(|error| io_error(&error))?;
-            (Sender::Http1(sender), tasks.start(connection))
+            (Sender::Http1(sender), tasks.start(connection.with_upgrades()))
         };
-        let state = LinkState { allowance, streams: tasks.streams, runtime: tasks.runtime, driver, _stop_tasks };
-        Ok(Link { origin: origin.clone(), sender, sent_body: false, state: Arc::new(state) })
+        let Tasks { streams, runtime, .. } = tasks;
+        let state = LinkState { key: key.clone(), forwarder, _host, allowance, streams, runtime, driver, _stop_tasks };
+        Ok(Link { sender, may_be_busy: false, is_reusable: *purpose != Purpose::Upgrade, state: Arc::new(state) })
+    }
+
+    fn dial_proxy(&self, context: &Context, proxy: &Proxy, tunnel_to: Option<&Origin>) -> io::Result<AnyConn> {
+        let mut conn = self.dial(context, &proxy.origin)?;
+        if proxy.origin.is_secure {
+            conn = self.secure(context, conn, &proxy.origin, false)?.0;
+        }
+        tunnel_to.map_or(Ok(()), |origin| proxy.tunnel(context, &conn, origin)).map(|()| conn)
     }
 
     fn dial(&self, context: &Context, origin: &Origin) -> io::Result<AnyConn> {
@@ -153,22 +209,33 @@ impl Connector {
 
     /// Also says whether the server chose HTTP/2.
     #[cfg(feature = "tls")]
-    fn dial_tls(&self, context: &Context, origin: &Origin) -> io::Result<(AnyConn, bool)> {
+    fn secure(
+        &self,
+        context: &Context,
+        conn: AnyConn,
+        origin: &Origin,
+        may_speak_http2: bool,
+    ) -> io::Result<(AnyConn, bool)> {
         let config = match self.tls.get() {
             Some(config) => config,
             // Reading the roots parks, so it is done outside the cell's lock.
             None => ClientConfig::system().map(|config| self.tls.get_or_init(|| offering_http(config)))?,
         };
-        let stream = TlsStream::client(self.dial(context, origin)?, &origin.host, config)?;
+        let only_http1 = (!may_speak_http2).then(|| config.clone().with_alpn(["http/1.1"]));
+        let stream = TlsStream::client(conn, &origin.host, only_http1.as_ref().unwrap_or(config))?;
         stream.handshake_context(context)?;
         let is_http2 = stream.alpn_protocol().is_some_and(|protocol| protocol == b"h2");
         Ok((AnyConn::new(stream), is_http2))
     }
 
     #[cfg(not(feature = "tls"))]
-    fn dial_tls(&self, _: &Context, _: &Origin) -> io::Result<(AnyConn, bool)> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, "https needs gopark's cargo feature `tls`"))
+    fn secure(&self, _: &Context, _: AnyConn, _: &Origin, _: bool) -> io::Result<(AnyConn, bool)> {
+        Err(no_tls())
     }
+}
+
+fn no_tls() -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, "https needs gopark's cargo feature `tls`")
 }
 
 #[cfg(feature = "tls")]

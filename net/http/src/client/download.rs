@@ -1,18 +1,18 @@
-//! `ResponseBody`.
+//! A response's body as it comes over the connection, which it holds until the end.
 
 use super::arrival::Arrival;
-use super::connect::Link;
+use super::checkout::Checkout;
 use super::pool::Pool;
-use super::task::Bounds;
+use super::task::{Bounds, io_error};
 use super::upload::UploadHandle;
-use crate::body::io_error;
+use crate::body::read_buffered;
+use crate::lock;
 use bytes::{Buf, Bytes};
-use gopark_runtime::context::Cancel;
+use gopark_runtime::context::OnDone;
 use http::HeaderMap;
-use std::fmt;
 use std::future::poll_fn;
 use std::io::{self, BufRead, ErrorKind, Read};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 /// A redirect's body is read, to keep its connection, if it is declared to be no longer than this.
@@ -20,19 +20,12 @@ const WORTH_READING: u64 = 4096;
 /// And if it comes this soon.
 const WORTH_WAITING: Duration = Duration::from_millis(100);
 
-/// The content of a response. Reading it parks until more has arrived, and fails when the request's
-/// context or a time-out ends. A body that was cut short gives an error, never an early end.
-///
-/// Read it to its end, and the connection serves another request. Drop it sooner, and an HTTP/1
-/// connection is closed.
-pub struct ResponseBody {
+pub(super) struct Download {
     /// Received, and not yet read.
     chunk: Bytes,
     state: State,
-    length: Option<u64>,
-    trailers: Option<Box<HeaderMap>>,
-    /// The client's time-out, which lasts as long as the body.
-    _timeout: Option<Cancel>,
+    pub(super) length: Option<u64>,
+    pub(super) trailers: Option<Box<HeaderMap>>,
 }
 
 enum State {
@@ -44,37 +37,52 @@ enum State {
 struct Receiving {
     arrival: Arc<Arrival>,
     bounds: Bounds,
-    link: Link,
-    pool: Weak<Pool>,
-    upload: UploadHandle,
+    /// The end of the context takes it away, even if nobody is reading.
+    lease: Arc<Mutex<Option<Lease>>>,
+    _on_done: Option<OnDone>,
 }
 
-impl ResponseBody {
-    pub(super) fn new(
-        arrival: Arc<Arrival>,
-        bounds: &Bounds,
-        link: Link,
-        pool: &Arc<Pool>,
-        upload: UploadHandle,
-    ) -> Self {
-        let (length, has_ended) = (arrival.length(), arrival.is_at_end());
-        let receiving = Receiving { arrival, bounds: bounds.clone(), link, pool: Arc::downgrade(pool), upload };
-        let state = State::Receiving(Box::new(receiving));
-        let mut body = ResponseBody { chunk: Bytes::new(), state, length, trailers: None, _timeout: None };
-        if has_ended {
-            body.end();
+/// What a request has in use.
+pub(super) struct Lease {
+    pub(super) checkout: Checkout,
+    pub(super) upload: UploadHandle,
+    pub(super) pool: Weak<Pool>,
+}
+
+impl Lease {
+    fn give_back(self) {
+        let Lease { checkout: Checkout { link, place, .. }, upload, pool } = self;
+        if link.is_reusable {
+            upload.detach();
         }
-        body
+        pool.upgrade().inspect(|pool| pool.put(link));
+        drop(place);
+    }
+}
+
+impl Download {
+    pub(super) fn new(arrival: Arc<Arrival>, bounds: &Bounds, lease: Lease) -> Download {
+        let (length, has_ended, lease) = (arrival.length(), arrival.is_at_end(), Arc::new(Mutex::new(Some(lease))));
+        let _on_done = (!has_ended).then(|| {
+            let (arrival, lease) = (arrival.clone(), lease.clone());
+            bounds.context.on_done(move || {
+                let lease = lock(&lease).take();
+                arrival.abandon();
+                drop(lease);
+            })
+        });
+        let state = State::Receiving(Box::new(Receiving { arrival, bounds: bounds.clone(), lease, _on_done }));
+        let mut download = Download { chunk: Bytes::new(), state, length, trailers: None };
+        if has_ended {
+            download.end();
+        }
+        download
     }
 
-    /// The length of the whole body, if the server declared it. The answer to a HEAD has no body.
-    pub fn content_length(&self) -> Option<u64> {
-        self.length
-    }
-
-    /// The header fields that followed the body, once it has been read to its end.
-    pub fn trailers(&self) -> Option<&HeaderMap> {
-        self.trailers.as_deref()
+    /// Drops hyper's end of the body.
+    fn take_lease(&mut self) -> Option<Lease> {
+        let State::Receiving(receiving) = std::mem::replace(&mut self.state, State::Ended) else { return None };
+        lock(&receiving.lease).take()
     }
 
     /// How much is left to read, if that is known.
@@ -85,10 +93,6 @@ impl ResponseBody {
             State::Failed(..) => return None,
         };
         Some(to_come + self.chunk.len() as u64)
-    }
-
-    pub(super) fn keep(&mut self, timeout: Option<Cancel>) {
-        self._timeout = timeout;
     }
 
     /// Parks.
@@ -102,23 +106,23 @@ impl ResponseBody {
     }
 
     fn end(&mut self) {
-        let State::Receiving(receiving) = std::mem::replace(&mut self.state, State::Ended) else { return };
-        receiving.upload.detach();
-        if let Some(pool) = receiving.pool.upgrade() {
-            pool.put(receiving.link);
-        }
+        self.take_lease().into_iter().for_each(Lease::give_back);
     }
 
     /// Takes the next frame, if there can be one. Parks.
     fn receive(&mut self) -> io::Result<()> {
-        let Receiving { arrival, bounds, upload, .. } = match &mut self.state {
+        let Receiving { arrival, bounds, lease, .. } = match &mut self.state {
             State::Receiving(receiving) => &mut **receiving,
             State::Ended => return Ok(()),
             State::Failed(kind, message) => return Err(io::Error::new(*kind, message.clone())),
         };
+        let explain = |error: hyper::Error| {
+            bounds.context.check()?;
+            lock(lease).as_ref().map_or(Ok(()), |lease| lease.upload.check()).and(Err(io_error(&error)))
+        };
         let frame = bounds
-            .wait(poll_fn(|task| arrival.poll_frame(task)), || upload.last_progress())
-            .and_then(|frame| frame.transpose().or_else(|error| upload.check().and(Err(io_error(&error)))));
+            .wait(poll_fn(|task| arrival.poll_frame(task)), || lock(lease).as_ref()?.upload.last_progress())
+            .and_then(|frame| frame.transpose().or_else(explain));
         // Whoever reads just the declared length never asks for the end, and should free the connection too.
         let has_ended = matches!(frame, Ok(None)) || arrival.is_at_end();
         match frame
@@ -136,7 +140,7 @@ impl ResponseBody {
     }
 }
 
-impl BufRead for ResponseBody {
+impl BufRead for Download {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while self.chunk.is_empty() && !matches!(self.state, State::Ended) {
             self.receive()?;
@@ -149,17 +153,18 @@ impl BufRead for ResponseBody {
     }
 }
 
-impl Read for ResponseBody {
+impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let available = if buffer.is_empty() { &[] } else { self.fill_buf()? };
-        let count = available.len().min(buffer.len());
-        self.chunk.copy_to_slice(&mut buffer[..count]);
-        Ok(count)
+        read_buffered(self, buffer)
     }
 }
 
-impl fmt::Debug for ResponseBody {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseBody").field("content_length", &self.length).finish_non_exhaustive()
+impl Drop for Download {
+    /// hyper keeps an HTTP/1 connection if the body's end has come already, and otherwise closes it.
+    fn drop(&mut self) {
+        if let Some(mut lease) = self.take_lease().filter(|lease| lease.upload.is_sent()) {
+            lease.checkout.link.may_be_busy = true;
+            lease.give_back();
+        }
     }
 }

@@ -10,31 +10,27 @@
 //! | the connection was lost before a response's head   | that, and the request is idempotent     |
 
 use super::arrival::Arrival;
-use super::connect::{Link, Sender};
+use super::checkout::{self, Key};
+use super::connect::{Link, Purpose, Sender};
+use super::download::{Download, Lease};
+use super::interim::{Interims, OnInterim};
 use super::target::{self, Origin};
-use super::task::{Bounds, wait};
+use super::task::{Bounds, io_error};
 use super::upload::Upload;
 use super::{Client, RequestBody, Response, ResponseBody, invalid};
-use crate::body::io_error;
-use crate::lock;
-use futures_channel::oneshot;
-use gopark_runtime::context::Context;
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, HOST, REFERER, TRANSFER_ENCODING, USER_AGENT};
-use http::{HeaderMap, HeaderValue, Method, Request, Uri, Version};
+use crate::fields;
+use crate::transport::{Transport, rewind};
+use gopark_net::AnyConn;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION, RANGE, REFERER};
+use http::header::{TRAILER, TRANSFER_ENCODING, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, Version};
+use hyper::body::Incoming;
 use std::error::Error;
-use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex};
-use std::task::Poll;
-use std::time::Duration;
+use std::sync::Arc;
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("gopark/", env!("CARGO_PKG_VERSION")));
 const MOST_RETRIES: usize = 6;
-const MOST_INTERIM_RESPONSES: usize = 100;
-/// A server may answer before it has read a request's body. The next request waits this long for
-/// the rest to go out, and then takes another connection.
-const LEFTOVER_LIMIT: Duration = Duration::from_millis(50);
 
 /// A request in a form that can be sent more than once.
 pub(super) struct Call {
@@ -50,13 +46,12 @@ impl Call {
     pub(super) fn new(request: Request<RequestBody>) -> io::Result<Call> {
         let (http::request::Parts { method, mut uri, mut headers, .. }, mut body) = request.into_parts();
         let origin = Origin::of(&uri)?;
-        if method == Method::CONNECT {
-            return Err(io::Error::new(io::ErrorKind::Unsupported, "the client cannot send CONNECT"));
-        }
         if let Some(credentials) = target::take_credentials(&mut uri)? {
             headers.entry(AUTHORIZATION).or_insert(credentials);
         }
-        headers.entry(USER_AGENT).or_insert(AGENT);
+        if headers.entry(USER_AGENT).or_insert(AGENT).is_empty() {
+            headers.remove(USER_AGENT);
+        }
         // The framing is derived from the body, so that the two cannot disagree.
         headers.remove(TRANSFER_ENCODING);
         if let Some(length) = headers.remove(CONTENT_LENGTH) {
@@ -72,48 +67,97 @@ impl Call {
             || ["idempotency-key", "x-idempotency-key"].iter().any(|key| self.headers.contains_key(*key))
     }
 
-    /// The request as `sender`'s protocol wants it, with no body yet.
-    fn head_for(&self, sender: &Sender) -> io::Result<Request<()>> {
-        let (mut request, mut headers) = (Request::new(()), self.headers.clone());
+    fn key(&self) -> Key {
+        let purpose = if self.method == Method::CONNECT || fields::upgrade(&self.headers).is_some() {
+            Purpose::Upgrade
+        } else if fields::is_grpc(&self.headers) {
+            Purpose::Grpc
+        } else {
+            Purpose::Any
+        };
+        (self.origin.clone(), purpose)
+    }
+
+    /// A part of a compressed body could not be undone.
+    fn can_ask_for_gzip(&self) -> bool {
+        self.method != Method::HEAD && !self.headers.contains_key(ACCEPT_ENCODING) && !self.headers.contains_key(RANGE)
+    }
+
+    /// The request as `link` wants it, with no body yet.
+    fn head_for(&self, link: &Link, mut headers: HeaderMap) -> io::Result<Request<()>> {
+        let mut request = Request::new(());
         let expects_body = matches!(self.method, Method::POST | Method::PUT | Method::PATCH);
-        let length = self.body.length();
+        // HTTP/1 has trailers only after chunks.
+        let length = self
+            .body
+            .length()
+            .filter(|_| link.is_shared() || self.body.is_repeatable() || !headers.contains_key(TRAILER));
         headers
             .extend(length.filter(|&length| length > 0 || expects_body).map(|length| (CONTENT_LENGTH, length.into())));
-        if let Sender::Http2(_) = sender {
-            *request.version_mut() = Version::HTTP_2;
-            *request.uri_mut() = match headers.remove(HOST) {
-                Some(host) => target::with_authority(&self.uri, host.as_bytes())?,
-                None => self.uri.clone(),
-            };
+        let authority = target::without_zone(self.uri.authority().map_or("", |authority| authority.as_str()));
+        let host =
+            headers.remove(HOST).map_or_else(|| HeaderValue::try_from(&*authority), Ok).map_err(io::Error::other)?;
+        if link.is_shared() {
+            (*request.version_mut(), *request.uri_mut()) =
+                (Version::HTTP_2, target::with_authority(&self.uri, host.as_bytes())?);
         } else {
-            let authority = self.uri.authority().map_or("", |authority| authority.as_str());
-            headers.entry(HOST).or_insert(HeaderValue::try_from(authority).map_err(io::Error::other)?);
+            let query = self.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+            let target = match &link.state.forwarder {
+                _ if self.method == Method::CONNECT => String::from_utf8_lossy(host.as_bytes()).into(),
+                Some(proxy) => {
+                    headers.extend(proxy.credentials.clone().map(|credentials| (PROXY_AUTHORIZATION, credentials)));
+                    format!("http://{authority}{}{query}", self.uri.path())
+                }
+                None => format!("{}{query}", self.uri.path()),
+            };
+            *request.uri_mut() = target.try_into().map_err(io::Error::other)?;
+            headers.insert(HOST, host);
             if length.is_none() {
                 // hyper would take a GET of unknown length to have no body.
                 headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
             }
-            let query = self.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-            *request.uri_mut() = format!("{}{query}", self.uri.path()).try_into().map_err(io::Error::other)?;
         }
         (*request.method_mut(), *request.headers_mut()) = (self.method.clone(), headers);
         Ok(request)
     }
 }
 
-/// Parks until the head of the response is here.
-pub(super) fn round_trip(client: &Client, bounds: &Bounds, call: &mut Call) -> io::Result<Response> {
-    let (context, mut retries, mut wants_new) = (&bounds.context, 0, false);
+/// Sends `call` with the client's own headers, and heeds those of the response. Parks until its head is here.
+pub(super) fn round_trip(
+    client: &Client,
+    bounds: &Bounds,
+    call: &mut Call,
+    on_interim: OnInterim<'_>,
+) -> io::Result<Response> {
+    let (mut headers, asks_for_gzip) = (call.headers.clone(), client.asks_for_gzip && call.can_ask_for_gzip());
+    if asks_for_gzip {
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+    }
+    #[cfg(feature = "cookie-jar")]
+    client.jar.iter().for_each(|jar| jar.add_to_request(&call.origin, &call.uri, &mut headers));
+    let mut response = send_while_safe(client, bounds, call, &headers, on_interim)?;
+    #[cfg(feature = "cookie-jar")]
+    client.jar.iter().for_each(|jar| jar.take_from_response(&call.origin, &call.uri, response.headers()));
+    if asks_for_gzip {
+        ResponseBody::undo_gzip(&mut response, client.gzip_limit);
+    }
+    Ok(response)
+}
+
+fn send_while_safe(
+    client: &Client,
+    bounds: &Bounds,
+    call: &mut Call,
+    headers: &HeaderMap,
+    on_interim: OnInterim<'_>,
+) -> io::Result<Response> {
+    let (context, key, mut retries, mut wants_new) = (&bounds.context, call.key(), 0, false);
     loop {
         context.check()?;
-        // If one kept connection has gone stale, the others may well have too.
-        let kept = if wants_new { None } else { take_ready(client, context, &call.origin)? };
-        let is_kept = kept.is_some();
-        let mut link = match kept {
-            Some(link) => link,
-            None => client.pool.share(client.connector.connect(context, &call.origin)?),
-        };
-        let head = call.head_for(&link.sender)?;
-        link.sent_body = call.body.length() != Some(0);
+        let mut checkout = checkout::checkout(client, context, &key, wants_new)?;
+        let (link, is_kept) = (&mut checkout.link, checkout.is_kept);
+        let head = call.head_for(link, headers.clone())?;
+        link.may_be_busy = call.body.length() != Some(0);
         let place = match link.sender {
             Sender::Http1(_) => None,
             Sender::Http2(_) => {
@@ -121,39 +165,53 @@ pub(super) fn round_trip(client: &Client, bounds: &Bounds, call: &mut Call) -> i
             }
         };
         link.renew_allowance();
-        let (upload, upload_handle) = Upload::new(call.body.take(), context, &link.state, place.clone());
-        let (mut request, progress) = (head.map(|()| upload), || upload_handle.last_progress());
+        let (body, upload) = Upload::new(call.body.take(), &head, context, &link.state, place.clone());
+        let mut request = head.map(|()| body);
         let outcome = match &mut link.sender {
             Sender::Http1(sender) => {
-                let too_many = count_interim_responses(&mut request);
-                bounds.wait(unless(too_many, sender.try_send_request(request)), progress)??
+                Interims::of(&mut request).wait(sender.try_send_request(request), bounds, &upload, on_interim)?
             }
             // If the context has not ended, the server has stalled, and the next request should dial.
-            Sender::Http2(sender) => bounds.wait(sender.try_send_request(request), progress).inspect_err(|_| {
-                if context.err().is_none() {
-                    client.pool.retire(&link);
-                }
-            })?,
+            Sender::Http2(sender) => {
+                bounds.wait(sender.try_send_request(request), || upload.last_progress()).inspect_err(|_| {
+                    if context.err().is_none() {
+                        client.pool.retire(link);
+                    }
+                })?
+            }
         };
         let mut failed = match outcome {
-            Ok(response) => {
+            Ok(mut response) => {
+                // A server that has refused a body is not sent it, and could not tell where the next request starts.
+                if response.status().is_success() {
+                    upload.release();
+                }
+                link.is_reusable &= !upload.is_held() && response.status() != StatusCode::SWITCHING_PROTOCOLS;
+                let has_switched = response.status() == StatusCode::SWITCHING_PROTOCOLS
+                    || call.method == Method::CONNECT && response.status().is_success();
+                let upgraded = (has_switched && key.1 == Purpose::Upgrade)
+                    .then(|| take_over(&mut response, bounds))
+                    .transpose()?;
                 let response = response.map(|body| Arrival::new(body, link.state.allowance.clone(), place));
-                if matches!(link.sender, Sender::Http2(_)) {
+                if link.is_shared() {
                     link.state.streams.watch(response.body());
                 }
-                return Ok(response.map(|body| ResponseBody::new(body, bounds, link, &client.pool, upload_handle)));
+                let lease = Lease { checkout, upload, pool: Arc::downgrade(&client.pool) };
+                let mut response = response.map(|arrival| ResponseBody::new(Download::new(arrival, bounds, lease)));
+                response.body_mut().upgraded = upgraded;
+                return Ok(response);
             }
             Err(failed) => failed,
         };
-        upload_handle.check()?;
+        upload.check()?;
         let (unsent, fate) = (failed.take_message(), Fate::of(failed.error()));
         if unsent.is_some() || fate != Fate::Other {
-            client.pool.retire(&link);
+            client.pool.retire(link);
         }
         let is_safe = match (unsent, fate) {
             (Some(_), _) => {
-                upload_handle.give_back(&mut call.body);
-                is_kept || link.share().is_some()
+                upload.give_back(&mut call.body);
+                is_kept || link.is_shared()
             }
             (None, Fate::Refused) => call.body.is_repeatable(),
             (None, Fate::Lost) => is_kept && call.body.is_repeatable() && call.is_idempotent(),
@@ -162,49 +220,16 @@ pub(super) fn round_trip(client: &Client, bounds: &Bounds, call: &mut Call) -> i
         if !is_safe || retries == MOST_RETRIES {
             return Err(io_error(failed.error()));
         }
-        (retries, wants_new) = (retries + 1, matches!(link.sender, Sender::Http1(_)));
+        // If one kept connection has gone stale, the others may well have too.
+        (retries, wants_new) = (retries + 1, !link.is_shared());
     }
 }
 
-/// Returns what is sent a message when `request` has had too many.
-fn count_interim_responses(request: &mut Request<Upload>) -> oneshot::Receiver<()> {
-    let (sender, too_many) = oneshot::channel();
-    let state = Mutex::new((0, Some(sender)));
-    hyper::ext::on_informational(request, move |_| {
-        let (count, sender) = &mut *lock(&state);
-        *count += 1;
-        sender.take_if(|_| *count > MOST_INTERIM_RESPONSES).map(|sender| sender.send(()));
-    });
-    too_many
-}
-
-async fn unless<T>(mut too_many: oneshot::Receiver<()>, response: impl Future<Output = T>) -> io::Result<T> {
-    let mut response = pin!(response);
-    poll_fn(|task| match Pin::new(&mut too_many).poll(task) {
-        Poll::Ready(Ok(())) => {
-            let why = format!("the server has sent more than {MOST_INTERIM_RESPONSES} interim responses");
-            Poll::Ready(Err(io::Error::new(io::ErrorKind::InvalidData, why)))
-        }
-        _ => response.as_mut().poll(task).map(Ok),
-    })
-    .await
-}
-
-/// A kept connection that is done with its last request. Parks.
-fn take_ready(client: &Client, context: &Context, origin: &Origin) -> io::Result<Option<Link>> {
-    while let Some(mut link) = client.pool.take(origin) {
-        let Sender::Http1(sender) = &mut link.sender else { return Ok(Some(link)) };
-        if sender.is_ready() {
-            return Ok(Some(link));
-        }
-        let limited = link.sent_body.then(|| context.with_timeout(LEFTOVER_LIMIT));
-        match wait(limited.as_ref().map_or(context, |(context, _)| context), sender.ready()) {
-            Ok(Ok(())) => return Ok(Some(link)),
-            Ok(Err(_closed)) => {}
-            Err(_) => return context.check().map(|()| None).map_err(Into::into),
-        }
-    }
-    Ok(None)
+/// Gets the connection back from hyper. Parks.
+fn take_over(response: &mut http::Response<Incoming>, bounds: &Bounds) -> io::Result<AnyConn> {
+    let upgraded = bounds.wait(hyper::upgrade::on(response), || None)?.map_err(|error| io_error(&error))?;
+    let parts = upgraded.downcast::<Transport>().expect("hyper was given a `Transport`");
+    Ok(rewind(parts.io.release()?, parts.read_buf))
 }
 
 /// What an error says about the request.
@@ -230,7 +255,7 @@ impl Fate {
             };
         }
         let is_io = error.source().is_some_and(|cause| cause.is::<io::Error>());
-        if is_io || error.is_incomplete_message() || error.is_canceled() || error.is_closed() {
+        if is_io || error.is_incomplete_message() || error.is_canceled() || error.is_closed() || error.is_timeout() {
             Fate::Lost
         } else {
             Fate::Other

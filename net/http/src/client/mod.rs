@@ -1,19 +1,28 @@
 //! The blocking client. hyper speaks the protocol, on goroutines of the background runtime.
 
 mod arrival;
+mod checkout;
 mod connect;
 mod download;
 mod exchange;
+mod gunzip;
+mod interim;
+#[cfg(feature = "cookie-jar")]
+mod jar;
 mod pool;
+mod proxies;
 mod redirect;
 mod request_body;
+mod response_body;
 mod streams;
 mod target;
 mod task;
 mod upload;
 
-pub use download::ResponseBody;
+#[cfg(feature = "cookie-jar")]
+pub use jar::CookieJar;
 pub use request_body::RequestBody;
+pub use response_body::ResponseBody;
 
 use connect::Connector;
 use exchange::Call;
@@ -21,8 +30,10 @@ use gopark_net::AnyConn;
 use gopark_runtime::context::Context;
 use gopark_runtime::fd::explain;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Method, Request};
-use pool::Pool;
+use http::{HeaderValue, Method, Request, Uri};
+use interim::OnInterim;
+use pool::{Pool, Settings};
+use proxies::Proxies;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{fmt, io};
@@ -68,14 +79,27 @@ pub struct Client {
     /// `None` until it is set.
     stall_timeout: Option<Option<Duration>>,
     max_redirects: usize,
+    asks_for_gzip: bool,
+    gzip_limit: u64,
+    #[cfg(feature = "cookie-jar")]
+    jar: Option<CookieJar>,
     connector: Connector,
     pool: Arc<Pool>,
 }
 
 impl Default for Client {
     fn default() -> Client {
-        let pool = Pool::new(100, Duration::from_secs(90));
-        Client { timeout: None, stall_timeout: None, max_redirects: 10, connector: Connector::default(), pool }
+        Client {
+            timeout: None,
+            stall_timeout: None,
+            max_redirects: 10,
+            asks_for_gzip: true,
+            gzip_limit: 128 << 20,
+            #[cfg(feature = "cookie-jar")]
+            jar: None,
+            connector: Connector::default(),
+            pool: Pool::new(Settings { capacity: 100, idle_timeout: Duration::from_secs(90), most_per_host: None }),
+        }
     }
 }
 
@@ -98,6 +122,10 @@ impl Client {
         Client { stall_timeout: Some(limit.into()), ..self }
     }
 
+    pub(crate) fn without_default_stall_timeout(self) -> Client {
+        Client { stall_timeout: self.stall_timeout.or(Some(None)), ..self }
+    }
+
     /// Limits making a connection, with its look-up and its TLS handshake: 30 seconds by default.
     pub fn connect_timeout(mut self, limit: impl Into<Option<Duration>>) -> Client {
         self.connector.timeout = limit.into();
@@ -111,24 +139,72 @@ impl Client {
         Client { max_redirects, ..self }
     }
 
+    /// Whether to ask for gzip and undo it, as is the default. A request that has an `Accept-Encoding` or a `Range` gets
+    /// its response as it comes.
+    #[doc(alias = "DisableCompression")]
+    pub fn gzip(self, asks_for_gzip: bool) -> Client {
+        Client { asks_for_gzip, ..self }
+    }
+
+    /// How far undoing gzip may make a body grow to over 100 times its size: to 128 MiB by default. Reading it then gives
+    /// `FileTooLarge`.
+    pub fn gzip_limit(self, bytes: u64) -> Client {
+        Client { gzip_limit: bytes, ..self }
+    }
+
+    /// Keeps the cookies of responses in `jar`, and sends them with requests, redirected ones too. By default none are kept.
+    #[cfg(feature = "cookie-jar")]
+    #[doc(alias = "Jar")]
+    pub fn cookie_jar(self, jar: &CookieJar) -> Client {
+        Client { jar: Some(jar.clone()), ..self }
+    }
+
+    /// Sends every request through the `http://` or `https://` proxy at `url`, or with `None` through no proxy.
+    ///
+    /// By default `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY` decide, as they were when the client was made.
+    #[doc(alias("ProxyURL", "ProxyFromEnvironment"))]
+    pub fn proxy<'u>(mut self, url: impl Into<Option<&'u str>>) -> Client {
+        self.connector.proxies = Arc::new(url.into().map(Proxies::only).unwrap_or_default());
+        self.with_new_pool()
+    }
+
+    /// How many connections there may be to one host and port. Further requests wait. By default there is no limit.
+    ///
+    /// # Panics
+    /// If `count` is 0.
+    #[doc(alias = "MaxConnsPerHost")]
+    pub fn max_connections_per_host(self, count: impl Into<Option<usize>>) -> Client {
+        let most_per_host = count.into();
+        assert!(most_per_host != Some(0), "max_connections_per_host must be at least 1");
+        Client { pool: Pool::new(Settings { most_per_host, ..self.pool.settings }), ..self }
+    }
+
+    /// How long an HTTP/2 connection may be silent before it is pinged: 15 seconds by default. With no answer in as
+    /// long again, or in 10 seconds, it is closed. One for gRPC is pinged after 6 minutes at the soonest.
+    #[doc(alias("ReadIdleTimeout", "SendPingTimeout"))]
+    pub fn ping_interval(mut self, interval: impl Into<Option<Duration>>) -> Client {
+        self.connector.ping_interval = interval.into();
+        self.with_new_pool()
+    }
+
     /// How many connections are kept for later requests, to all hosts together: 100 by default.
     #[doc(alias("MaxIdleConns", "DisableKeepAlives"))]
     pub fn max_idle_connections(self, count: usize) -> Client {
-        Client { pool: Pool::new(count, self.pool.idle_timeout), ..self }
+        Client { pool: Pool::new(Settings { capacity: count, ..self.pool.settings }), ..self }
     }
 
     /// How long a connection is kept unused: 90 seconds by default.
     #[doc(alias = "IdleConnTimeout")]
     pub fn idle_timeout(self, limit: Duration) -> Client {
-        Client { pool: Pool::new(self.pool.capacity, limit), ..self }
+        Client { pool: Pool::new(Settings { idle_timeout: limit, ..self.pool.settings }), ..self }
     }
 
     /// Makes connections with `dial`, which is given `host:port`, in place of TCP. It should give up
-    /// when its context ends. TLS, if the URL asks for it, goes on top.
+    /// when its context ends. TLS, if the URL asks for it, goes on top. The environment's proxies are then not used.
     #[doc(alias = "DialContext")]
     pub fn dial_with(mut self, dial: impl Fn(&Context, &str) -> io::Result<AnyConn> + Send + Sync + 'static) -> Client {
         self.connector.dial = Some(Arc::new(dial));
-        self.with_new_pool()
+        if self.connector.proxies.are_from_environment() { self.proxy(None) } else { self.with_new_pool() }
     }
 
     /// Speaks HTTP/2 to `http://` servers, which must be known to accept it.
@@ -148,7 +224,7 @@ impl Client {
 
     /// A connection that was made under other settings, such as another's certificate, must not be used.
     fn with_new_pool(self) -> Client {
-        Client { pool: Pool::new(self.pool.capacity, self.pool.idle_timeout), ..self }
+        Client { pool: Pool::new(self.pool.settings), ..self }
     }
 
     /// Sends a GET. Parks until the head of the response is here.
@@ -197,11 +273,21 @@ impl Client {
     /// Like [`Client::send`], but the request, and reading the response's body, fail when `context` ends. Parks.
     #[doc(alias = "NewRequestWithContext")]
     pub fn send_context(&self, context: &Context, request: Request<impl Into<RequestBody>>) -> io::Result<Response> {
+        self.exchange(context, request.map(Into::into), &mut |_, _| ())
+    }
+
+    /// Parks.
+    pub(crate) fn exchange(
+        &self,
+        context: &Context,
+        request: Request<RequestBody>,
+        on_interim: OnInterim<'_>,
+    ) -> io::Result<Response> {
         let (limited, cancel) = self.timeout.map(|limit| context.with_timeout(limit)).unzip();
-        let mut call = Call::new(request.map(Into::into))?;
-        match self.follow(limited.as_ref().unwrap_or(context), &mut call) {
+        let mut call = Call::new(request)?;
+        match self.follow(limited.as_ref().unwrap_or(context), &mut call, on_interim) {
             Ok(mut response) => {
-                response.body_mut().keep(cancel);
+                response.body_mut().timeout = cancel;
                 response.extensions_mut().insert(call.uri);
                 Ok(response)
             }
@@ -211,11 +297,11 @@ impl Client {
         }
     }
 
-    fn follow(&self, context: &Context, call: &mut Call) -> io::Result<Response> {
+    fn follow(&self, context: &Context, call: &mut Call, on_interim: OnInterim<'_>) -> io::Result<Response> {
         let stall = self.stall_timeout.unwrap_or(context.deadline().is_none().then_some(STALL_TIMEOUT));
         let (bounds, mut followed) = (Bounds { context: context.clone(), stall }, 0);
         loop {
-            let response = exchange::round_trip(self, &bounds, call)?;
+            let response = exchange::round_trip(self, &bounds, call, on_interim)?;
             let location = redirect::location(call, &response).filter(|_| self.max_redirects > 0);
             let Some(location) = location else { return Ok(response) };
             if followed == self.max_redirects {
@@ -223,7 +309,7 @@ impl Client {
             }
             followed += 1;
             redirect::turn(call, response.status(), location)?;
-            response.into_body().discard();
+            response.into_body().download.discard();
         }
     }
 
@@ -239,6 +325,11 @@ impl fmt::Debug for Client {
         let Client { timeout, max_redirects, .. } = self;
         f.debug_struct("Client").field("timeout", timeout).field("max_redirects", max_redirects).finish_non_exhaustive()
     }
+}
+
+/// A URL that requests can be sent to.
+pub(crate) fn parse_url(url: &str) -> io::Result<Uri> {
+    target::parse(url).and_then(|uri| target::Origin::of(&uri).map(|_| uri))
 }
 
 fn invalid(why: impl Into<String>) -> io::Error {

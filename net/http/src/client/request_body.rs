@@ -4,6 +4,7 @@ use super::{ResponseBody, invalid};
 use crate::Body;
 use crate::body::read_piece;
 use bytes::Bytes;
+use http::HeaderMap;
 use std::io::{self, Read};
 use std::{fmt, mem};
 
@@ -24,18 +25,48 @@ pub(super) enum Content {
 }
 
 pub(super) struct Stream {
-    reader: Box<dyn Read + Send>,
+    reader: Box<dyn Source>,
     /// How much is left, if the length was declared.
     pub(super) left: Option<u64>,
+}
+
+/// A reader, and what follows its end.
+trait Source: Read + Send {
+    fn trailers(&mut self) -> HeaderMap;
+}
+
+struct WithTrailers<R, F>(R, Option<F>);
+
+impl<R: Read, F> Read for WithTrailers<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl<R: Read + Send, F: FnOnce(&mut R) -> HeaderMap + Send> Source for WithTrailers<R, F> {
+    fn trailers(&mut self) -> HeaderMap {
+        self.1.take().map(|make| make(&mut self.0)).unwrap_or_default()
+    }
 }
 
 impl RequestBody {
     /// Streams from `reader`, which may park. It goes in chunks, unless the request has a `Content-Length`.
     pub fn from_reader(reader: impl Read + Send + 'static) -> RequestBody {
-        RequestBody::stream(reader, None)
+        RequestBody::with_trailers(reader, |_| HeaderMap::new())
     }
 
-    fn stream(reader: impl Read + Send + 'static, left: Option<u64>) -> RequestBody {
+    /// Like [`RequestBody::from_reader`], and at the reader's end sends what `trailers` gives.
+    ///
+    /// HTTP/1 sends only the fields that the request's `Trailer` header names.
+    #[doc(alias = "Trailer")]
+    pub fn with_trailers<R: Read + Send + 'static>(
+        reader: R,
+        trailers: impl FnOnce(&mut R) -> HeaderMap + Send + 'static,
+    ) -> RequestBody {
+        RequestBody::stream(WithTrailers(reader, Some(trailers)), None)
+    }
+
+    fn stream(reader: impl Source + 'static, left: Option<u64>) -> RequestBody {
         if left == Some(0) {
             return RequestBody::default();
         }
@@ -103,10 +134,16 @@ macro_rules! from_each {
 
 from_each!(Vec<u8>, String => |owned| RequestBody(Content::Bytes(owned.into())));
 from_each!(&[u8], &str => |borrowed| Vec::from(borrowed).into());
-from_each!(Body, ResponseBody => |body| {
-    let length = body.unread_length();
-    RequestBody::stream(body, length)
-});
+macro_rules! from_passed_on {
+    ($($type:ty),*) => {$(
+        from_each!($type => |body| {
+            let (length, trailers) = (body.unread_length(), |body: &mut $type| body.trailers().cloned().unwrap_or_default());
+            RequestBody::stream(WithTrailers(body, Some(trailers)), length)
+        });
+    )*};
+}
+
+from_passed_on!(Body, ResponseBody);
 
 impl fmt::Debug for RequestBody {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -115,6 +152,11 @@ impl fmt::Debug for RequestBody {
 }
 
 impl Stream {
+    /// Call at the end.
+    pub(super) fn trailers(&mut self) -> HeaderMap {
+        self.reader.trailers()
+    }
+
     /// The next piece, which is empty at the end. Parks.
     pub(super) fn next(&mut self) -> io::Result<Bytes> {
         let chunk = read_piece(&mut self.reader, PIECE_SIZE)?;

@@ -6,6 +6,7 @@ use http::uri::{Parts, Scheme};
 use http::{HeaderValue, Uri};
 use iri_string::types::{UriAbsoluteStr, UriReferenceStr};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+use std::borrow::Cow;
 use std::io;
 
 /// What people and servers leave in URLs, though it is not allowed there.
@@ -26,7 +27,7 @@ impl Origin {
         let is_secure = match uri.scheme() {
             Some(scheme) if *scheme == Scheme::HTTP || *scheme == Scheme::HTTPS => *scheme == Scheme::HTTPS,
             Some(scheme) => return Err(invalid(format!("the URL's scheme is {scheme:?}, not http or https"))),
-            None => return Err(invalid("the URL does not start with http:// or https://")),
+            None => return Err(no_scheme()),
         };
         let host = uri.host().filter(|host| !host.is_empty()).ok_or_else(|| invalid("the URL has no host"))?;
         // `Uri::port` takes a bad port for none, and the request would go to the wrong one.
@@ -35,7 +36,9 @@ impl Origin {
             port => port.and_then(|port| port.strip_prefix(':')?.parse().ok()),
         };
         let port = port.ok_or_else(|| invalid("the URL's port is not a number up to 65535"))?;
-        Ok(Origin { is_secure, host: host.to_ascii_lowercase(), port })
+        // A zone is the name of an interface, whose case matters.
+        let (name, zone) = host.split_at(host.find('%').filter(|_| host.starts_with('[')).unwrap_or(host.len()));
+        Ok(Origin { is_secure, host: name.to_ascii_lowercase() + zone, port })
     }
 
     /// Whether credentials that were meant for this origin may go to `next`: the same one, or its secure twin.
@@ -47,7 +50,24 @@ impl Origin {
 
 /// The URL is left out of the error, since it may hold a password.
 pub(super) fn parse(url: &str) -> io::Result<Uri> {
+    let (_, rest) = url.split_once("://").ok_or_else(no_scheme)?;
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    if !authority.rsplit('@').next().unwrap_or_default().trim().is_ascii() {
+        return Err(invalid("the URL's host is not ASCII: give its `xn--` form, as the `idna` crate makes it"));
+    }
     Uri::try_from(escape(url.as_bytes())).map_err(|error| invalid(format!("bad URL: {error}")))
+}
+
+fn no_scheme() -> io::Error {
+    invalid("the URL does not start with http:// or https://")
+}
+
+/// An IPv6 address's zone means something only on this machine (RFC 6874, section 4).
+pub(super) fn without_zone(authority: &str) -> Cow<'_, str> {
+    match (authority.starts_with('['), authority.find('%'), authority.find(']')) {
+        (true, Some(start), Some(end)) if start < end => format!("{}{}", &authority[..start], &authority[end..]).into(),
+        _ => authority.into(),
+    }
 }
 
 /// The URL that `reference`, which may be relative, stands for in a response from `base`.
@@ -59,9 +79,24 @@ pub(super) fn resolve(base: &Uri, reference: &[u8]) -> Option<Uri> {
         .query()
         .filter(|_| reference.is_empty() && query.is_empty())
         .map_or(query.into(), |query| format!("?{query}"));
-    let base = format!("{}://{}{}", base.scheme()?, base.authority()?, escape(base.path().as_bytes()));
-    let resolved = UriReferenceStr::new(reference).ok()?.resolve_against(UriAbsoluteStr::new(&base).ok()?);
-    format!("{resolved}{query}").try_into().ok()
+    // The grammar has no zones, and brackets only around an address. So the host is set aside.
+    let (own_host, reference) = match reference
+        .split_once("//")
+        .filter(|(scheme, _)| scheme.is_empty() || scheme.ends_with(':') && !scheme.contains('/'))
+    {
+        Some((scheme, rest)) => {
+            let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+            (Some(host), format!("{scheme}//host{path}"))
+        }
+        None => (None, reference.into()),
+    };
+    let in_grammar = |text: &str| text.replace('[', "%5B").replace(']', "%5D");
+    let (reference, start) =
+        (in_grammar(&reference), format!("{}://host{}", base.scheme()?, in_grammar(&escape(base.path().as_bytes()))));
+    let resolved =
+        UriReferenceStr::new(&reference).ok()?.resolve_against(UriAbsoluteStr::new(&start).ok()?).to_string();
+    let (scheme, path) = resolved.split_once("://host")?;
+    format!("{scheme}://{}{path}{query}", own_host.or(Some(base.authority()?.as_str()))?).try_into().ok()
 }
 
 /// For an error, since a query may hold a key or a signature.
@@ -122,6 +157,8 @@ mod tests {
             ("#top", "http://a.test/b/c?q"),
             ("//e.test", "http://e.test/"),
             ("https://e.test:1/é f", "https://e.test:1/%C3%A9%20f"),
+            ("/a[1]//b", "http://a.test/a%5B1%5D//b"),
+            ("http://[fe80::1%25eth0]:1/[", "http://[fe80::1%25eth0]:1/%5B"),
             ("/\\e.test", "http://a.test/%5Ce.test"),
         ] {
             assert_eq!(resolve(&base, reference.as_bytes()).unwrap().to_string(), resolved);

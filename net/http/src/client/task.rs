@@ -1,11 +1,13 @@
-//! Running futures: beside the caller, and under a context.
+//! Running hyper's futures: beside the caller, and under a context.
 
 use super::streams::Streams;
 use gopark_runtime::context::Context;
 use gopark_runtime::time::{self, Sleep};
 use gopark_runtime::{Handle, JoinHandle, block_on};
+use std::error::Error;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
+use std::iter;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Poll, ready};
@@ -83,4 +85,45 @@ impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Tasks {
             outcome
         }));
     }
+}
+
+/// hyper's timers, for its pings.
+pub(super) struct Clock;
+
+struct Alarm(Sleep);
+
+impl Future for Alarm {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<()> {
+        Pin::new(&mut self.0).poll(context)
+    }
+}
+
+impl hyper::rt::Sleep for Alarm {}
+
+impl hyper::rt::Timer for Clock {
+    fn sleep(&self, duration: Duration) -> Pin<Box<dyn hyper::rt::Sleep>> {
+        Box::pin(Alarm(Sleep::new(duration)))
+    }
+
+    fn sleep_until(&self, deadline: Instant) -> Pin<Box<dyn hyper::rt::Sleep>> {
+        Box::pin(Alarm(Sleep::until(deadline)))
+    }
+
+    fn now(&self) -> Instant {
+        time::now()
+    }
+}
+
+/// One of hyper's errors, with the kind and the words of its causes.
+pub(super) fn io_error(error: &hyper::Error) -> io::Error {
+    let causes = || iter::successors(Some(error as &dyn Error), |&error| error.source());
+    let kind = match causes().find_map(|cause| cause.downcast_ref::<io::Error>()) {
+        Some(cause) => cause.kind(),
+        None if error.is_parse() => ErrorKind::InvalidData,
+        None if error.is_incomplete_message() => ErrorKind::UnexpectedEof,
+        None => ErrorKind::ConnectionAborted,
+    };
+    io::Error::new(kind, causes().map(ToString::to_string).collect::<Vec<_>>().join(": "))
 }

@@ -7,11 +7,12 @@ use super::RequestBody;
 use super::connect::LinkState;
 use super::request_body::{Content, PIECE_SIZE, Stream};
 use super::streams::Place;
-use crate::lock;
 use crate::transport::Allowance;
+use crate::{HeaderMap, HeaderName, fields, lock};
 use bytes::Bytes;
 use gopark_runtime::context::Context;
 use gopark_runtime::{Handle, time};
+use http::{Request, Version, header};
 use hyper::body::Frame;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
@@ -31,10 +32,13 @@ struct Shared {
     context: Context,
     runtime: Handle,
     allowance: Arc<Allowance>,
+    /// Under HTTP/1, the trailers that the head has named. hyper would not end a body that had only others.
+    declared: Option<Vec<HeaderName>>,
 }
 
 struct State {
     content: Content,
+    trailers: HeaderMap,
     step: Step,
     last_progress: Option<Instant>,
     /// Why the reader failed. HTTP/2 would tell the caller only that the stream was reset.
@@ -42,6 +46,8 @@ struct State {
 }
 
 enum Step {
+    /// It waits for a 100.
+    Held(Waker),
     Idle,
     /// A goroutine has the reader.
     Reading(Waker),
@@ -61,6 +67,23 @@ impl UploadHandle {
     /// When the server last took a piece. While the reader keeps it waiting, that is now.
     pub(super) fn last_progress(&self) -> Option<Instant> {
         self.state(|state| if matches!(state.step, Step::Reading(_)) { Some(time::now()) } else { state.last_progress })
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.state(|state| Some(matches!(state.step, Step::Held(_)))) == Some(true)
+    }
+
+    pub(super) fn release(&self) {
+        let step =
+            self.state(|state| matches!(state.step, Step::Held(_)).then(|| mem::replace(&mut state.step, Step::Idle)));
+        if let Some(Step::Held(waker)) = step {
+            waker.wake();
+        }
+    }
+
+    /// Whether hyper has taken all of it.
+    pub(super) fn is_sent(&self) -> bool {
+        self.state(|state| Some(state.is_at_end())) != Some(false)
     }
 
     /// Undoes [`Upload::new`], for one that hyper has not polled.
@@ -93,7 +116,7 @@ impl State {
     fn is_at_end(&self) -> bool {
         match (&self.step, &self.content) {
             (Step::Idle, Content::Bytes(bytes)) => bytes.is_empty(),
-            (Step::Idle, Content::Spent) => true,
+            (Step::Idle, Content::Spent) => self.trailers.is_empty(),
             _ => false,
         }
     }
@@ -102,12 +125,22 @@ impl State {
 impl Upload {
     pub(super) fn new(
         content: Content,
+        head: &Request<()>,
         context: &Context,
         state: &LinkState,
         place: Option<Arc<Place>>,
     ) -> (Upload, UploadHandle) {
+        let is_http1 = head.version() != Version::HTTP_2;
+        let mut inner =
+            State { content, trailers: HeaderMap::new(), step: Step::Idle, last_progress: None, failure: None };
+        // hyper does not show HTTP/2's interim responses.
+        if is_http1 && !inner.is_at_end() && fields::lists(head.headers(), header::EXPECT, "100-continue") {
+            inner.step = Step::Held(Waker::noop().clone());
+        }
+        let declared = || fields::members(head.headers(), header::TRAILER).flat_map(HeaderName::from_bytes).collect();
         let shared = Arc::new(Shared {
-            state: Mutex::new(State { content, step: Step::Idle, last_progress: None, failure: None }),
+            state: Mutex::new(inner),
+            declared: is_http1.then(declared),
             context: context.clone(),
             runtime: state.runtime.clone(),
             allowance: state.allowance.clone(),
@@ -120,7 +153,7 @@ impl Upload {
         let mut state = lock(&self.0.state);
         match &mut state.step {
             Step::GivenUp => return Poll::Ready(Err(io::Error::other("the request was given up"))),
-            Step::Reading(known) => {
+            Step::Reading(known) | Step::Held(known) => {
                 known.clone_from(waker);
                 return Poll::Pending;
             }
@@ -154,13 +187,28 @@ impl Upload {
 impl Shared {
     /// Parks.
     fn read(&self, mut stream: Stream) {
-        let next = AssertUnwindSafe(|| self.context.check().map_err(Into::into).and_then(|()| stream.next()));
+        let (mut has_more, mut trailers) = (false, HeaderMap::new());
+        let next = AssertUnwindSafe(|| {
+            self.context.check()?;
+            let piece = stream.next()?;
+            has_more = stream.left != Some(0) && !piece.is_empty();
+            if !has_more {
+                trailers = stream.trailers();
+            }
+            Ok(piece)
+        });
         let piece = panic::catch_unwind(next).unwrap_or_else(|_| Err(io::Error::other("the body's reader panicked")));
-        let has_more = stream.left != Some(0) && piece.as_ref().is_ok_and(|piece| !piece.is_empty());
+        fields::clean_trailers(&mut trailers);
+        let is_sendable = |name: &HeaderName| self.declared.as_ref().is_none_or(|declared| declared.contains(name));
+        let trailers = trailers
+            .iter()
+            .filter(|(name, _)| is_sendable(name))
+            .map(|(name, it)| (name.clone(), it.clone()))
+            .collect();
         let mut state = lock(&self.state);
         let Step::Reading(waker) = &state.step else { return };
         let waker = waker.clone();
-        (state.step, state.last_progress) = (Step::Read(piece), Some(time::now()));
+        (state.step, state.trailers, state.last_progress) = (Step::Read(piece), trailers, Some(time::now()));
         if has_more {
             state.content = Content::Stream(stream);
         }
@@ -181,7 +229,10 @@ impl hyper::body::Body for Upload {
                 state.last_progress = Some(time::now());
                 // An HTTP/2 server answers each with window updates.
                 self.0.allowance.credit(piece.len());
-                (!piece.is_empty()).then(|| Ok(Frame::data(piece)))
+                match piece.is_empty() {
+                    true => (!state.trailers.is_empty()).then(|| Ok(Frame::trailers(mem::take(&mut state.trailers)))),
+                    false => Some(Ok(Frame::data(piece))),
+                }
             }
             Err(error) => Some(Err(state.failure.insert(error).kind().into())),
         })

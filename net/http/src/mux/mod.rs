@@ -3,8 +3,7 @@
 mod path;
 mod pattern;
 
-use crate::handler::with_query_of;
-use crate::normal::{self, Received};
+use crate::normal::{self, Received, redirect_to_clean};
 use crate::server::Route;
 use crate::{Handler, Method, Request, RequestExt, ResponseWriter, StatusCode, header};
 use matchit::{InsertError, Router};
@@ -128,7 +127,8 @@ impl Mux {
     /// The sites that apply to `request`, the more specific first.
     fn sites(&self, request: &Request) -> impl Iterator<Item = &Site> + use<'_> {
         let host = if self.hosts.is_empty() { None } else { request.host() };
-        let own = host.and_then(|host| self.hosts.get(&without_port(host).to_ascii_lowercase()));
+        let host = host.map(|host| if request.method() == Method::CONNECT { host } else { without_port(host) });
+        let own = host.and_then(|host| self.hosts.get(&host.to_ascii_lowercase()));
         own.into_iter().chain([&self.any_host])
     }
 
@@ -154,19 +154,22 @@ impl Mux {
 impl Handler for Mux {
     fn serve(&self, response: &mut ResponseWriter, request: &mut Request) -> io::Result<()> {
         let normal = normal::escapes(request.uri().path());
-        if !normal.starts_with('/') {
+        let is_connect = request.method() == Method::CONNECT;
+        if is_connect && normal.is_empty() {
+            return self.refuse(response, request, ["", "/"]);
+        } else if !normal.starts_with('/') {
             return response.error(StatusCode::BAD_REQUEST, "the request has no path");
         }
         let had_dots = |Received(uri): &Received| normal::has_dots(&normal::escapes(uri.path()));
-        if path::cleaned(&normal).is_some() || request.extensions().get().is_some_and(had_dots) {
-            return redirect(response, request, &normal);
+        if !is_connect && (normal::cleaned(&normal).is_some() || request.extensions().get().is_some_and(had_dots)) {
+            return redirect_to_clean(response, request, &normal);
         }
         let path = path::respell(&normal);
         let found = self.find(request, &path);
         if !found.is_some_and(|found| found.is_exact) {
             let folder = if path.ends_with('/') { path.to_string() } else { format!("{path}/") };
             if folder != path && self.find(request, &folder).is_some_and(|found| found.is_exact) {
-                return redirect(response, request, &format!("{normal}/"));
+                return redirect_to_clean(response, request, &format!("{normal}/"));
             }
             if found.is_none() {
                 return self.refuse(response, request, [&path, &folder]);
@@ -175,23 +178,15 @@ impl Handler for Mux {
         let Entry { pattern, handler } = &self.entries[found.expect("a miss was refused").entry];
         // Middleware that looks for `/@admin` has not seen it in `/%40admin`.
         if let Some(respelt) = pattern.respelt(&normal) {
-            return redirect(response, request, &respelt);
+            return redirect_to_clean(response, request, &respelt);
         }
         let values = match pattern.values(&path) {
             Ok(values) => values,
             Err(fault) => return response.error(StatusCode::BAD_REQUEST, fault),
         };
         request.extensions_mut().insert(Route { pattern: pattern.text.clone(), values });
-        handler.serve(response, request)
+        response.call(request, |response, request| handler.serve(response, request))
     }
-}
-
-/// Sends the client to the clean form of `path`, below any prefix that has been stripped.
-fn redirect(response: &mut ResponseWriter, request: &Request, path: &str) -> io::Result<()> {
-    let whole = normal::path(request.received_uri().path());
-    let target = format!("{}{path}", whole.strip_suffix(request.uri().path()).unwrap_or_default());
-    let target = path::cleaned(&target).unwrap_or(target);
-    response.redirect(StatusCode::TEMPORARY_REDIRECT, &with_query_of(request.uri(), &target))
 }
 
 impl Site {

@@ -17,20 +17,3 @@ pub(super) fn respell(path: &str) -> Cow<'_, str> {
     }
     path.split('/').map(respell_segment).collect::<Vec<_>>().join("/").into()
 }
-
-/// `path` with no `.`, `..` or empty segment, or `None` if it is like that already.
-pub(super) fn cleaned(path: &str) -> Option<String> {
-    if !path.contains("//") && !crate::normal::has_dots(path) {
-        return None;
-    }
-    let mut segments = Vec::new();
-    for segment in path.split('/') {
-        match segment {
-            "" | "." => {}
-            ".." => _ = segments.pop(),
-            _ => segments.push(segment),
-        }
-    }
-    segments.extend(path.ends_with('/').then_some(""));
-    Some(format!("/{}", segments.join("/")))
-}

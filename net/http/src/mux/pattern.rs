@@ -40,10 +40,10 @@ impl Pattern {
             None => (None, text),
         };
         let (host, path) = rest.split_at(rest.find('/').ok_or("it has no path, which would start with a slash")?);
-        if host.contains(['{', ' ']) || super::without_port(host) != host {
-            return Err(format!("{host:?} is not a host without a port"));
+        if host.contains(['{', ' ']) {
+            return Err(format!("{host:?} is not a host"));
         }
-        if path::cleaned(&path::respell(path)).is_some() {
+        if method != Some(Method::CONNECT) && normal::cleaned(&path::respell(path)).is_some() {
             return Err("a path with an empty, `.` or `..` segment can never match".into());
         }
         let mut pattern = Pattern {

@@ -6,6 +6,7 @@ use super::{Server, http1};
 use crate::lock;
 use gopark_net::{Addr, AnyConn, TcpStream};
 use gopark_runtime::context::{Cancel, Context};
+use gopark_runtime::sync::Permit;
 use gopark_runtime::{GoBuilder, Handle, background, defer, time};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -35,6 +36,8 @@ pub(super) struct Connection {
     /// The parent of its requests' contexts.
     pub(super) context: Context,
     cancel: Cancel,
+    /// Its share of the server's limit on connections.
+    place: Mutex<Option<Permit>>,
     _list: Arc<Accepted>,
 }
 
@@ -52,10 +55,18 @@ pub(super) enum Flag {
     Closed = 1 << 4,
     /// A shutdown no longer waits for it.
     Dismissed = 1 << 5,
+    /// The end of the stream has been seen during a request.
+    ClientLeft = 1 << 6,
 }
 
 impl Connection {
-    pub(super) fn new(server: Arc<Server>, list: Arc<Accepted>, conn: AnyConn, peer: Addr) -> Arc<Connection> {
+    pub(super) fn new(
+        server: Arc<Server>,
+        list: Arc<Accepted>,
+        conn: AnyConn,
+        peer: Addr,
+        place: Option<Permit>,
+    ) -> Arc<Connection> {
         let (context, cancel) = server.base_context.with_cancel();
         server.shutdown.tasks.add(1);
         Arc::new(Connection {
@@ -72,6 +83,7 @@ impl Connection {
             peer,
             context,
             cancel,
+            place: Mutex::new(place),
             _list: list,
         })
     }
@@ -150,6 +162,11 @@ impl Connection {
         self.cancel.cancel();
     }
 
+    pub(super) fn note_client_left(&self) {
+        self.raise(Flag::ClientLeft);
+        self.end_context();
+    }
+
     /// Any number may call it. Parks.
     pub(super) fn close(&self) {
         if self.raise(Flag::Claimed) {
@@ -178,6 +195,8 @@ impl Connection {
 
     pub(super) fn dismiss(&self) {
         if self.raise(Flag::Dismissed) {
+            let place = lock(&self.place).take();
+            drop(place);
             self.server.shutdown.tasks.done();
         }
     }

@@ -5,11 +5,11 @@ use super::connection::Connection;
 use super::exchange::Exchange;
 use super::http1::Refusal;
 use super::inflow::Inflow;
-use super::request::Origin;
-use crate::body::Failure;
+use super::request::{Origin, failure_of};
+use crate::failure::{Failure, contain};
 use crate::patience::Patience;
 use crate::{Body, Request, StatusCode, normal};
-use gopark_runtime::{background, time};
+use gopark_runtime::time;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -56,9 +56,7 @@ pub(super) fn respond(
     } else if let Err(error) = normal::normalise(request) {
         response.error(StatusCode::URI_TOO_LONG, error)
     } else {
-        panic::catch_unwind(AssertUnwindSafe(|| connection.server.handler.serve(response, request))).unwrap_or_else(
-            |payload| Err(io::Error::other(format!("the handler panicked: {}", background::panic_text(&*payload)))),
-        )
+        contain(|| connection.server.handler.serve(response, request))
     };
     exchange.end_context();
     // The head says whether the connection stays open, and that depends on what is left of the body.
@@ -67,23 +65,31 @@ pub(super) fn respond(
         let why = format!("the header {late} was set after the response had begun, and was not sent");
         report(connection, request, &io::Error::other(why));
     }
-    if let Err(error) = outcome.and_then(|()| response.finish()) {
-        fail(connection, request, response, &error);
+    let outcome = outcome.and_then(|()| contain(|| response.finish()));
+    if let Err(error) = &outcome {
+        fail(connection, request, response, error);
+    }
+    while let Err(error) = contain(|| response.conclude(outcome.as_ref().err())) {
+        report(connection, request, &error);
+    }
+    if let (Ok(()), Some(late)) = (&outcome, response.late_trailer()) {
+        let why = format!("the trailer {late} was set after a Content-Length had gone out, and was not sent");
+        report(connection, request, &io::Error::other(why));
     }
     connection.end_handler();
 }
 
 #[cold]
 fn fail(connection: &Connection, request: &Request, response: &mut ResponseWriter, error: &io::Error) {
-    match error.get_ref().and_then(|inner| inner.downcast_ref::<Failure>()?.status) {
-        Some(status) => response.fail(status, &error.to_string()),
-        None => {
-            if !response.outlet.is_abandoned() {
-                report(connection, request, error);
-            }
-            response.fail(StatusCode::INTERNAL_SERVER_ERROR, "500 internal server error");
+    let Failure { status, mut message, .. } = failure_of(error, request);
+    if status.is_server_error() {
+        if !response.outlet.is_abandoned() {
+            report(connection, request, error);
         }
+        message = status.to_string().to_ascii_lowercase();
     }
+    // Dropping a wrapper may panic.
+    while panic::catch_unwind(AssertUnwindSafe(|| response.fail(status, &message))).is_err() {}
 }
 
 #[cold]

@@ -2,14 +2,17 @@
 
 use super::connection::Connection;
 use super::{http1, http2};
+use crate::failure::Failure;
 use crate::lock;
 use gopark_runtime::context::{Cancel, Context};
 use std::mem;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 pub(super) struct Exchange {
     pub(super) connection: Arc<Connection>,
     context: Mutex<Life>,
+    /// Why the body could not be read. A parser may have wrapped that error beyond recognition.
+    pub(super) failure: OnceLock<Box<Failure>>,
     /// `None` under HTTP/1.
     pub(super) stream: Option<http2::Stream>,
 }
@@ -22,13 +25,21 @@ enum Life {
 
 impl Exchange {
     pub(super) fn new(connection: &Arc<Connection>, stream: Option<http2::Stream>) -> Arc<Exchange> {
-        Arc::new(Exchange { connection: connection.clone(), context: Mutex::new(Life::Unmade), stream })
+        Arc::new(Exchange {
+            connection: connection.clone(),
+            context: Mutex::new(Life::Unmade),
+            failure: OnceLock::new(),
+            stream,
+        })
     }
 
     /// Makes it ready for the next HTTP/1 request, or replaces it if someone has kept a part of the last.
     pub(super) fn renew(self: &mut Arc<Self>) {
         match Arc::get_mut(self) {
-            Some(exchange) => *exchange.context.get_mut().unwrap_or_else(PoisonError::into_inner) = Life::Unmade,
+            Some(exchange) => {
+                *exchange.context.get_mut().unwrap_or_else(PoisonError::into_inner) = Life::Unmade;
+                exchange.failure.take();
+            }
             None => *self = Exchange::new(&self.connection, None),
         }
     }

@@ -1,8 +1,9 @@
 //! A request's body on its way from the client to the handler's `Body`.
 
-use super::connection::Connection;
+use super::exchange::Exchange;
 use super::{http1, http2};
 use crate::HeaderMap;
+use crate::failure::Failure;
 use crate::patience::Patience;
 use bytes::Bytes;
 use gopark_runtime::time;
@@ -14,7 +15,7 @@ use std::time::Duration;
 const PROGRESS: usize = 1024;
 
 pub(crate) struct Inflow {
-    connection: Arc<Connection>,
+    exchange: Arc<Exchange>,
     feed: Feed,
     pub(crate) length: Option<u64>,
     /// How much has come since the client last made progress, and how long that was waited for.
@@ -23,7 +24,7 @@ pub(crate) struct Inflow {
 
 pub(super) enum Feed {
     Http1(http1::Feed),
-    Http2(h2::RecvStream),
+    Http2(http2::Feed),
 }
 
 pub(crate) enum Piece {
@@ -33,17 +34,17 @@ pub(crate) enum Piece {
 }
 
 impl Inflow {
-    pub(super) fn new(connection: &Arc<Connection>, feed: Feed, length: Option<u64>) -> Box<Inflow> {
-        Box::new(Inflow { connection: connection.clone(), feed, length, since_progress: Default::default() })
+    pub(super) fn new(exchange: &Arc<Exchange>, feed: Feed, length: Option<u64>) -> Box<Inflow> {
+        Box::new(Inflow { exchange: exchange.clone(), feed, length, since_progress: Default::default() })
     }
 
     /// Parks.
     pub(crate) fn next(&mut self, patience: Patience) -> io::Result<Piece> {
         let (bytes, waited) = self.since_progress;
         let since = time::now() - waited;
-        let piece = self.connection.wait_for_client(since, || match &mut self.feed {
+        let piece = self.exchange.connection.wait_for_client(since, || match &mut self.feed {
             Feed::Http1(feed) => feed.next(patience),
-            Feed::Http2(stream) => http2::next_piece(stream, patience),
+            Feed::Http2(feed) => feed.next(&self.exchange, patience),
         })?;
         if let Piece::Content(content) = &piece {
             let bytes = bytes + content.len();
@@ -57,6 +58,10 @@ impl Inflow {
         if let Feed::Http1(feed) = &self.feed {
             feed.consume(count);
         }
+    }
+
+    pub(crate) fn note_failure(&self, failure: &Failure) {
+        self.exchange.failure.get_or_init(|| Box::new(failure.clone()));
     }
 
     /// Whether a hijack has taken the rest.

@@ -75,11 +75,7 @@ impl Link {
         deadline: Option<Instant>,
         must_stop: impl Fn() -> bool,
     ) -> io::Result<()> {
-        self.with(|conn| {
-            let _ = conn.set_write_deadline(deadline);
-            if must_stop() {
-                return Err(timed_out());
-            }
+        self.write_with(deadline, must_stop, |conn| {
             loop {
                 let written = match &*pieces {
                     [] => return Conn::flush(conn),
@@ -93,6 +89,19 @@ impl Link {
                     Err(error) => return Err(error),
                 }
             }
+        })
+    }
+
+    /// Makes `call`, which writes, so that it ends as [`Link::write`] does. Parks.
+    pub(super) fn write_with<T>(
+        &self,
+        deadline: Option<Instant>,
+        must_stop: impl Fn() -> bool,
+        call: impl FnOnce(&AnyConn) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.with(|conn| {
+            let _ = conn.set_write_deadline(deadline);
+            if must_stop() { Err(timed_out()) } else { call(conn) }
         })
     }
 

@@ -17,16 +17,19 @@ mod relief;
 mod request;
 mod response;
 
+pub(crate) use http1::{number, tokens};
 pub(crate) use inflow::{Inflow, Piece};
 pub use request::RequestExt;
-pub(crate) use request::Route;
-pub use response::ResponseWriter;
+#[cfg(feature = "tls")]
+pub use request::TlsState;
+pub(crate) use request::{GivenPeer, Route, failure_of, is_secure};
+pub use response::{ResponseWriter, Trailers, Wrapper};
 
 use crate::{Handler, Request};
 use connection::Connection;
 use gopark_net::{Addr, AnyListener, Listener, descriptors_are_scarce, is_shortage};
 use gopark_runtime::context::{Cancel, Context};
-use gopark_runtime::sync::WaitGroup;
+use gopark_runtime::sync::{Permit, Semaphore, WaitGroup};
 use gopark_runtime::{Handle, background, defer};
 use registry::{Accepted, Lists};
 use std::fmt;
@@ -79,6 +82,8 @@ pub fn serve(
 pub struct Server {
     handler: Arc<dyn Handler>,
     limits: Limits,
+    /// A permit for each connection, if they are limited.
+    places: Option<Semaphore>,
     base_context: Context,
     on_error: Arc<dyn Fn(&io::Error) + Send + Sync>,
     shutdown: Arc<Shutdown>,
@@ -92,7 +97,8 @@ struct Limits {
     read_timeout: Option<Duration>,
     write_timeout: Option<Duration>,
     max_header_bytes: usize,
-    max_body_bytes: Option<u64>,
+    /// `None` until it is set.
+    max_body_bytes: Option<Option<u64>>,
     max_streams: u32,
     /// 0 until it is set, or the runtime is known.
     stack_size: usize,
@@ -134,7 +140,7 @@ impl Server {
             read_timeout: None,
             write_timeout: None,
             max_header_bytes: 64 << 10,
-            max_body_bytes: Some(10 << 20),
+            max_body_bytes: None,
             max_streams: 200,
             stack_size: 0,
         };
@@ -145,7 +151,8 @@ impl Server {
             connections: Lists::new(),
             tasks: WaitGroup::new(),
         });
-        Server { handler: Arc::new(handler), limits, base_context: root, on_error: Arc::new(print_error), shutdown }
+        let (handler, on_error) = (Arc::new(handler), Arc::new(print_error));
+        Server { handler, limits, places: None, base_context: root, on_error, shutdown }
     }
 
     /// How long a request's head may take, from its first byte. On a new connection it runs from the
@@ -189,7 +196,7 @@ impl Server {
     /// The largest body of a request, unless its handler calls [`Body::set_limit`](crate::Body::set_limit).
     /// The default is 10 MiB.
     pub fn max_body_bytes(mut self, bytes: impl Into<Option<u64>>) -> Server {
-        self.limits.max_body_bytes = bytes.into();
+        self.limits.max_body_bytes = Some(bytes.into());
         self
     }
 
@@ -200,6 +207,21 @@ impl Server {
     pub fn max_concurrent_streams(mut self, streams: u32) -> Server {
         assert!(streams > 0, "max_concurrent_streams must be at least 1");
         self.limits.max_streams = streams;
+        self
+    }
+
+    /// How many connections are served at once, on all listeners. By default only descriptors limit them.
+    ///
+    /// Further clients wait, and connections that have had no request under way for 250 ms make room for them.
+    /// A hijacked connection does not count.
+    ///
+    /// # Panics
+    /// If `count` is 0.
+    #[doc(alias = "LimitListener")]
+    pub fn max_connections(mut self, count: impl Into<Option<usize>>) -> Server {
+        let count = count.into();
+        assert!(count != Some(0), "max_connections must be at least 1");
+        self.places = count.map(Semaphore::new);
         self
     }
 
@@ -248,14 +270,18 @@ impl Server {
         defer! { tasks.done() }
         let _closes = stopping.close_on_done(&listener);
         let (accepted, mut back_off) = (Accepted::new(&self.shutdown.connections), FIRST_BACK_OFF);
-        relief::start(&server, &runtime, &accepted);
         loop {
             // More connections would only take the stacks that others are waiting for.
-            while server.is_short_of_stacks(&runtime) && stopping.sleep(FIRST_BACK_OFF).is_ok() {}
+            while server.is_short_of_stacks(&runtime) && stopping.sleep(FIRST_BACK_OFF).is_ok() {
+                relief::relieve();
+            }
             match listener.accept() {
                 Ok((conn, peer)) => {
-                    let connection = Connection::new(server.clone(), accepted.clone(), conn, peer);
-                    accepted.add(&connection);
+                    let Ok(place) = self.find_place() else { return Ok(()) };
+                    let connection = Connection::new(server.clone(), accepted.clone(), conn, peer, place);
+                    if accepted.add(&connection) >= relief::BUSY {
+                        relief::stand_by();
+                    }
                     self.shutdown.apply_to(&connection);
                     connection.go(http1::serve_new);
                     if descriptors_are_scarce() {
@@ -276,6 +302,20 @@ impl Server {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// Parks until another connection may be served, or the server stops.
+    fn find_place(&self) -> io::Result<Option<Permit>> {
+        let (Some(places), (stopping, _)) = (&self.places, &self.shutdown.stopping) else { return Ok(None) };
+        let mut place = places.try_acquire();
+        while place.is_none() {
+            stopping.check()?;
+            self.shutdown.connections.stop_unused();
+            // By then more connections may have been unused for long enough.
+            let (patience, _cancel) = stopping.with_timeout(registry::SHORTEST_IDLENESS);
+            place = places.acquire_context(&patience, 1).ok();
+        }
+        Ok(place)
     }
 
     /// The copy that the connections of one listener share.

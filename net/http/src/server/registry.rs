@@ -4,49 +4,39 @@
 
 use super::connection::Connection;
 use crate::{lock, push_pruning};
-use gopark_runtime::context::{Cancel, Context};
 use gopark_runtime::time;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 /// A client that was heard this recently is about to be heard again.
-const SHORTEST_IDLENESS: Duration = Duration::from_millis(250);
+pub(super) const SHORTEST_IDLENESS: Duration = Duration::from_millis(250);
 /// A look at every connection is worth making only for many, and not again at once.
 const SHARE_TO_CLOSE: usize = 8;
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// The connections that one call of `serve` has accepted.
-pub(super) struct Accepted {
-    list: Mutex<Vec<Weak<Connection>>>,
-    life: (Context, Cancel),
-}
+#[derive(Default)]
+pub(super) struct Accepted(Mutex<Vec<Weak<Connection>>>);
 
 /// The lists of one server, or of all. Each lasts as long as its accept loop or any of its connections.
 pub(super) struct Lists(Mutex<Vec<Weak<Accepted>>>);
 
-static ALL: Lists = Lists::new();
+pub(super) static ALL: Lists = Lists::new();
 
 impl Accepted {
     pub(super) fn new(servers_lists: &Lists) -> Arc<Accepted> {
-        let accepted = Arc::new(Accepted { list: Mutex::default(), life: Context::background().with_cancel() });
+        let accepted = Arc::default();
         for lists in [servers_lists, &ALL] {
             push_pruning(&mut lock(&lists.0), Arc::downgrade(&accepted), |list| list.strong_count() > 0);
         }
         accepted
     }
 
-    pub(super) fn add(&self, connection: &Arc<Connection>) {
-        push_pruning(&mut lock(&self.list), Arc::downgrade(connection), |known| known.strong_count() > 0);
-    }
-
-    pub(super) fn connections(&self) -> Vec<Arc<Connection>> {
-        let list = lock(&self.list).clone();
-        list.iter().filter_map(Weak::upgrade).collect()
-    }
-
-    /// Ends when this is dropped.
-    pub(super) fn life(&self) -> &Context {
-        &self.life.0
+    /// Returns how many there are, or up to twice that.
+    pub(super) fn add(&self, connection: &Arc<Connection>) -> usize {
+        let mut list = lock(&self.0);
+        push_pruning(&mut list, Arc::downgrade(connection), |known| known.strong_count() > 0);
+        list.len()
     }
 }
 
@@ -57,7 +47,22 @@ impl Lists {
 
     pub(super) fn connections(&self) -> Vec<Arc<Connection>> {
         let lists: Vec<_> = lock(&self.0).iter().filter_map(Weak::upgrade).collect();
-        lists.iter().flat_map(|list| list.connections()).collect()
+        lists.iter().flat_map(|list| lock(&list.0).clone()).filter_map(|known| known.upgrade()).collect()
+    }
+
+    /// Makes room, by ending the connections that have been without a request for longest.
+    pub(super) fn stop_unused(&self) {
+        let unused = self.idlest(|connection| connection.handlers() == 0 && !connection.is_stopping());
+        unused.iter().for_each(|connection| connection.stop());
+    }
+
+    fn idlest(&self, may_go: impl Fn(&Connection) -> bool) -> Vec<Arc<Connection>> {
+        let (open, now) = (self.connections(), time::now());
+        let most = open.len().div_ceil(SHARE_TO_CLOSE);
+        let mut idle: Vec<_> = open.into_iter().filter_map(|it| Some((it.idle_since()?, it))).collect();
+        idle.retain(|(since, connection)| *since + SHORTEST_IDLENESS <= now && may_go(connection));
+        idle.sort_unstable_by_key(|(since, _)| *since);
+        idle.into_iter().take(most).map(|(_, connection)| connection).collect()
     }
 }
 
@@ -70,11 +75,5 @@ pub(super) fn close_idlest() {
     }
     *last_closing = Some(real_now);
     drop(last_closing);
-    let (open, now) = (ALL.connections(), time::now());
-    let mut idle: Vec<_> = open.iter().filter_map(|connection| Some((connection.idle_since()?, connection))).collect();
-    idle.retain(|(since, _)| *since + SHORTEST_IDLENESS <= now);
-    idle.sort_unstable_by_key(|(since, _)| *since);
-    for (_, connection) in idle.into_iter().take(open.len().div_ceil(SHARE_TO_CLOSE)) {
-        connection.abort();
-    }
+    ALL.idlest(|_| true).iter().for_each(Connection::abort);
 }

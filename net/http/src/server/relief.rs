@@ -1,24 +1,38 @@
 //! Getting stacks back when they have run out.
 //!
-//! No goroutine can be started then, and the accept loop may be waiting for a client. So each listener has a goroutine
-//! that got its stack in good time, and that sysmon wakes for as long as the shortage lasts.
+//! No goroutine can be started then, and the accept loops may be waiting for clients. So a process with a busy server has
+//! one goroutine on the background runtime that got its stack in good time, and that sysmon wakes while a shortage lasts.
 
-use super::registry::{self, Accepted};
-use super::{Server, http1};
-use gopark_runtime::{Handle, background};
-use std::sync::Arc;
+use super::{http1, registry};
+use gopark_runtime::background::{self, PerProcess};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// The goroutine ends with the accept loop and the last of its connections.
-pub(super) fn start(server: &Arc<Server>, runtime: &Handle, accepted: &Arc<Accepted>) {
-    let (server, life, accepted) = (Arc::downgrade(server), accepted.life().clone(), Arc::downgrade(accepted));
-    let watched = runtime.clone();
-    runtime.go(move || {
-        while background::wait_for_stack_shortage(&watched, &life).is_ok() {
-            if server.upgrade().is_some_and(|server| server.is_short_of_stacks(&watched)) {
-                let connections = accepted.upgrade().map(|accepted| accepted.connections()).unwrap_or_default();
-                connections.iter().for_each(|connection| http1::look_for_end(connection));
-                registry::close_idlest();
+/// With fewer connections than this, it is not they that hold the stacks.
+pub(super) const BUSY: usize = 32;
+
+/// Frees what clients that have left or stalled are holding. Parks.
+pub(super) fn relieve() {
+    let mut short = registry::ALL.connections();
+    short.retain(|connection| connection.server.is_short_of_stacks(&connection.runtime));
+    if !short.is_empty() {
+        short.iter().for_each(|connection| http1::look_for_end(connection));
+        registry::close_idlest();
+    }
+}
+
+pub(super) fn stand_by() {
+    static HAS_STARTED: PerProcess<AtomicBool> = PerProcess::new();
+    if !HAS_STARTED.get().load(Relaxed)
+        && background::simulation().is_none()
+        && let Ok(runtime) = background::runtime()
+        && !HAS_STARTED.get().swap(true, Relaxed)
+    {
+        runtime.go(|| {
+            loop {
+                background::wait_for_stack_shortage();
+                relieve();
             }
-        }
-    });
+        });
+    }
 }

@@ -1,11 +1,16 @@
 //! What Go's `Request` has and the `http` crate's has not. It is kept in the request's extensions.
 
 use super::exchange::Exchange;
+use crate::failure::Failure;
 use crate::normal::Received;
-use crate::{Request, Uri, header};
+use crate::{Form, Multipart, Request, StatusCode, Uri, cookies, header};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use gopark_net::Addr;
+#[cfg(feature = "tls")]
+use gopark_net::tls::{TlsStream, rustls};
 use gopark_runtime::context::Context;
 use std::borrow::Cow;
+use std::io;
 use std::sync::Arc;
 
 /// Ties a request to the server that received it.
@@ -15,14 +20,32 @@ pub(super) struct Origin(pub(super) Arc<Exchange>);
 #[derive(Clone)]
 struct GivenContext(Context);
 
-/// What a mux matched.
+/// The peer of a request that a test has built.
 #[derive(Clone)]
+pub(crate) struct GivenPeer(pub(crate) Addr);
+
+/// What the handshake of a request's connection agreed on.
+#[cfg(feature = "tls")]
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[doc(alias = "ConnectionState")]
+pub struct TlsState {
+    /// The client's verified chain, its own certificate first. It is empty if the client showed none.
+    pub peer_certificates: Vec<rustls::pki_types::CertificateDer<'static>>,
+    /// The name that the client asked for.
+    pub server_name: Option<String>,
+    /// The version of TLS.
+    pub version: rustls::ProtocolVersion,
+}
+
+/// What a mux matched.
+#[derive(Clone, Default)]
 pub(crate) struct Route {
     pub(crate) pattern: Arc<str>,
     pub(crate) values: Vec<(Arc<str>, String)>,
 }
 
-/// More methods for a [`Request`]. None of them parks.
+/// More methods for a [`Request`].
 pub trait RequestExt: sealed::Sealed {
     /// A context that ends when the client leaves, the server is closed or the handler returns.
     ///
@@ -53,6 +76,35 @@ pub trait RequestExt: sealed::Sealed {
 
     /// The first value of `name` in the query, decoded.
     fn query_value(&self, name: &str) -> Option<Cow<'_, str>>;
+
+    /// The first value of `name` in the [form](RequestExt::form): in the body, or else in the query. Parks.
+    #[doc(alias = "FormValue")]
+    fn form_value(&mut self, name: &str) -> io::Result<Option<String>>;
+
+    /// The form in the body of a POST, PUT or PATCH, and then the query. The first call reads the body, and parks.
+    ///
+    /// The body may be URL-encoded or multipart, and one of another type is left unread. A form may have 10,000 fields
+    /// and 32 MiB, within the limit on the body. A handler that returns the error answers 400, 413 or 415.
+    #[doc(alias("ParseForm", "ParseMultipartForm"))]
+    fn form(&mut self) -> io::Result<&Form>;
+
+    /// Reads a `multipart/form-data` body part by part, in place of [`RequestExt::form`].
+    #[doc(alias = "MultipartReader")]
+    fn multipart(&mut self) -> io::Result<Multipart<'_>>;
+
+    /// The value of the first cookie called `name`, without any quotes around it.
+    fn cookie(&self, name: &str) -> Option<String>;
+
+    /// The name and the value of every cookie.
+    fn cookies(&self) -> Vec<(String, String)>;
+
+    /// The user and the password in an `Authorization: Basic`.
+    #[doc(alias = "BasicAuth")]
+    fn basic_auth(&self) -> Option<(String, String)>;
+
+    /// The client's certificate and more, if the request came over TLS and has not been hijacked. Parks.
+    #[cfg(feature = "tls")]
+    fn tls(&self) -> Option<TlsState>;
 }
 
 mod sealed {
@@ -73,7 +125,8 @@ impl RequestExt for Request {
     }
 
     fn peer_addr(&self) -> Option<&Addr> {
-        self.extensions().get().map(|Origin(exchange)| &exchange.connection.peer)
+        let given = || self.extensions().get().map(|GivenPeer(peer)| peer);
+        self.extensions().get().map(|Origin(exchange)| &exchange.connection.peer).or_else(given)
     }
 
     fn received_uri(&self) -> &Uri {
@@ -98,5 +151,56 @@ impl RequestExt for Request {
 
     fn query_value(&self, name: &str) -> Option<Cow<'_, str>> {
         form_urlencoded::parse(self.uri().query()?.as_bytes()).find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    fn form_value(&mut self, name: &str) -> io::Result<Option<String>> {
+        Ok(self.form()?.get(name).map(Into::into))
+    }
+
+    fn form(&mut self) -> io::Result<&Form> {
+        Form::of(self)
+    }
+
+    fn multipart(&mut self) -> io::Result<Multipart<'_>> {
+        Multipart::of(self)
+    }
+
+    fn cookie(&self, name: &str) -> Option<String> {
+        cookies::received(self.headers()).find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    fn cookies(&self) -> Vec<(String, String)> {
+        cookies::received(self.headers()).collect()
+    }
+
+    fn basic_auth(&self) -> Option<(String, String)> {
+        let (scheme, encoded) = self.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        let decoded = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        str::from_utf8(&decoded).ok()?.split_once(':').map(|(user, password)| (user.into(), password.into()))
+    }
+
+    #[cfg(feature = "tls")]
+    fn tls(&self) -> Option<TlsState> {
+        let Origin(exchange) = self.extensions().get()?;
+        let stream = exchange.connection.link.with(|conn| Ok(conn.downcast_ref::<TlsStream>().cloned())).ok()??;
+        let (peer_certificates, server_name) = (stream.peer_certificates(), stream.server_name());
+        Some(TlsState { peer_certificates, server_name, version: stream.protocol_version()? })
+    }
+}
+
+/// Parks.
+pub(crate) fn is_secure(request: &Request) -> bool {
+    #[cfg(feature = "tls")]
+    return request.tls().is_some();
+    #[cfg(not(feature = "tls"))]
+    (request, false).1
+}
+
+/// What to answer for a handler that has returned `error`.
+pub(crate) fn failure_of(error: &io::Error, request: &Request) -> Failure {
+    let failure = Failure::of(error);
+    match request.extensions().get().and_then(|Origin(exchange)| exchange.failure.get()) {
+        Some(of_body) if failure.status == StatusCode::INTERNAL_SERVER_ERROR => (**of_body).clone(),
+        _ => failure,
     }
 }

@@ -4,13 +4,16 @@
 
 mod allowance;
 mod pump;
+mod rewound;
 
 pub(crate) use allowance::Allowance;
+pub(crate) use rewound::rewind;
 
 use bytes::{Buf, Bytes};
 use futures_io::{AsyncRead, AsyncWrite};
 use gopark_net::AnyConn;
 use gopark_runtime::Handle;
+use gopark_runtime::time::Sleep;
 use hyper::rt::ReadBufCursor;
 use pump::Pump;
 use std::io::{self, IoSlice};
@@ -18,6 +21,7 @@ use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 /// The bounds on how much of the caller's buffer is offered to one read. What is offered must be zeroed first, so the
 /// offer follows the size of recent reads.
@@ -26,11 +30,13 @@ const SMALLEST_READ: usize = 2048;
 const LARGEST_READ: usize = 32 * 1024 - 1;
 /// The caller reads for as long as there is something to read, and whoever polls it has deadlines to look at.
 const READS_PER_POLL: u8 = 32;
+/// How long a response may still take to come once its request cannot be written.
+const LAST_WORDS: Duration = Duration::from_millis(500);
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
-    /// Stops using the connection, and leaves it open. Parks.
-    fn release(&mut self) -> io::Result<()> {
-        Ok(())
+    /// Stops using the connection, and leaves it open. Gives what it has read ahead. Parks.
+    fn release(&mut self) -> io::Result<Bytes> {
+        Ok(Bytes::new())
     }
 }
 
@@ -38,6 +44,7 @@ impl Stream for AnyConn {}
 
 /// Any connection. Our own sockets are polled, and others are pumped.
 pub(crate) struct Transport {
+    conn: AnyConn,
     stream: Box<dyn Stream>,
     /// Read from the connection before this had it.
     unread: Bytes,
@@ -45,6 +52,9 @@ pub(crate) struct Transport {
     /// How many reads in a row have not had to wait.
     streak: u8,
     allowance: Arc<Allowance>,
+    reads_on: bool,
+    /// A write's error, which is kept for when there is no more to read.
+    write_failure: Option<(io::Error, Sleep)>,
 }
 
 impl Transport {
@@ -55,7 +65,8 @@ impl Transport {
         } else {
             Box::new(Pump::new(conn.clone(), runtime.clone()))
         };
-        Transport { stream, unread: Bytes::new(), read_size: SMALLEST_READ, streak: 0, allowance }
+        let (conn, unread, read_size) = (conn.clone(), Bytes::new(), SMALLEST_READ);
+        Transport { conn, stream, unread, read_size, streak: 0, allowance, reads_on: false, write_failure: None }
     }
 
     /// Reads `unread` first.
@@ -63,13 +74,37 @@ impl Transport {
         Transport { unread, ..self }
     }
 
-    /// Leaves the connection open for someone else. Parks.
-    pub(crate) fn release(mut self) -> io::Result<()> {
-        self.stream.release()
+    /// Goes on reading after a write has failed, since a server may answer and close without reading all of a request.
+    pub(crate) fn reading_on(self) -> Transport {
+        Transport { reads_on: true, ..self }
+    }
+
+    /// Gives the connection back, with all that has not been read from this. Parks.
+    pub(crate) fn release(mut self) -> io::Result<AnyConn> {
+        let later = self.stream.release()?;
+        Ok(rewind(self.conn, [self.unread, later].concat().into()))
     }
 
     fn stream(&mut self) -> Pin<&mut dyn Stream> {
         Pin::new(&mut *self.stream)
+    }
+
+    fn poll_output<T>(
+        &mut self,
+        context: &mut Context<'_>,
+        poll: impl FnOnce(Pin<&mut dyn Stream>, &mut Context<'_>) -> Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        if self.write_failure.is_some() {
+            return Poll::Pending;
+        }
+        match ready!(poll(self.stream(), context)) {
+            Err(error) if self.reads_on => {
+                self.write_failure = Some((error, Sleep::new(LAST_WORDS)));
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }
+            outcome => Poll::Ready(outcome),
+        }
     }
 
     fn poll_into(&mut self, context: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
@@ -83,7 +118,12 @@ impl Transport {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let count = ready!(self.stream().poll_read(context, buffer))?;
+        let count = match (self.stream().poll_read(context, buffer), &mut self.write_failure) {
+            (Poll::Pending, Some((error, timer))) => {
+                return Pin::new(timer).poll(context).map(|()| Err(io::Error::new(error.kind(), error.to_string())));
+            }
+            (outcome, _) => ready!(outcome)?,
+        };
         (self.streak, self.read_size) = (streak + 1, (count * 4).clamp(SMALLEST_READ, LARGEST_READ));
         Poll::Ready(self.allowance.charge(count).map(|()| count))
     }
@@ -133,11 +173,11 @@ macro_rules! write_as {
                 // Copying a short message costs less than the kernel's handling of a list.
                 const SHORT: usize = 512;
                 if slices.iter().map(|slice| slice.len()).sum::<usize>() > SHORT {
-                    return self.stream().poll_write_vectored(context, slices);
+                    return self.poll_output(context, |stream, context| stream.poll_write_vectored(context, slices));
                 }
                 let mut whole = [0; SHORT];
                 let length = io::Write::write_vectored(&mut &mut whole[..], slices)?;
-                self.stream().poll_write(context, &whole[..length])
+                self.poll_output(context, |stream, context| stream.poll_write(context, &whole[..length]))
             }
 
             fn poll_write(
@@ -145,11 +185,11 @@ macro_rules! write_as {
                 context: &mut Context<'_>,
                 bytes: &[u8],
             ) -> Poll<io::Result<usize>> {
-                self.stream().poll_write(context, bytes)
+                self.poll_output(context, |stream, context| stream.poll_write(context, bytes))
             }
 
             fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-                self.stream().poll_flush(context)
+                self.poll_output(context, |stream, context| stream.poll_flush(context))
             }
 
             fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

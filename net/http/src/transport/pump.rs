@@ -120,13 +120,14 @@ impl AsyncWrite for Pump {
 }
 
 impl Stream for Pump {
-    fn release(&mut self) -> io::Result<()> {
+    fn release(&mut self) -> io::Result<Bytes> {
         block_on(poll_fn(|context| poll_call(&mut self.writing, context)))?;
         if self.reading.is_some() {
             self.conn.set_read_deadline(Some(time::now()))?;
-            let _ = block_on(poll_fn(|context| poll_call(&mut self.reading, context)));
+            self.unread = block_on(poll_fn(|context| poll_call(&mut self.reading, context))).unwrap_or_default();
+            self.conn.set_read_deadline(None)?;
         }
-        Ok(())
+        Ok(std::mem::take(&mut self.unread))
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) mod freeze;
 pub(super) mod hooks;
 pub(super) mod locals;
 pub(super) mod pool;
-pub(super) mod stacks;
+pub(crate) mod stacks;
 pub(super) mod task;
 
 use super::congestion::History;

@@ -3,10 +3,10 @@
 use crate::sched::p::P;
 use crate::sched::{G, Sched};
 use crate::stack::Stack;
+use crate::sys::PerProcess;
 use crate::trace::{Event, Why};
 use crossbeam_queue::SegQueue;
 use once_cell::sync::OnceCell;
-use slab::Slab;
 use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
@@ -16,6 +16,9 @@ use std::task::Waker;
 /// How many stacks move between a P and the pool at a time.
 const BATCH: usize = 16;
 
+/// Each runtime's sysmon wakes these while it has goroutines that wait for stacks.
+pub(crate) static SHORTAGE_WATCHERS: PerProcess<Mutex<Vec<Waker>>> = PerProcess::new();
+
 /// New goroutines for which no stack could be made.
 #[derive(Default)]
 pub(crate) struct Stackless {
@@ -23,8 +26,6 @@ pub(crate) struct Stackless {
     /// How many of them there are, by the logarithm of the size that they want.
     by_size: [AtomicUsize; 32],
     first_cause: OnceCell<String>,
-    /// sysmon wakes these while any are waiting.
-    pub(crate) watchers: Mutex<Slab<Waker>>,
 }
 
 impl Stackless {

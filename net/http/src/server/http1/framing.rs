@@ -22,7 +22,7 @@ pub(super) fn bad_request(why: &'static str) -> Refusal {
 }
 
 /// The members of a field that is a list, such as `Connection`.
-pub(super) fn tokens(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn tokens(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
     value.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 

@@ -4,6 +4,7 @@ use super::framing::{Decoder, MOST_FIELDS, Refusal, bad_request};
 use bytes::BytesMut;
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode, Uri, Version, header};
 use httparse::{Header, Status};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use std::mem::MaybeUninit;
 
 /// A head with more fields is parsed again, with room on the heap.
@@ -85,8 +86,7 @@ impl Parser {
             return Err(Refusal(StatusCode::URI_TOO_LONG, "the request's target is longer than 65,534 bytes"));
         }
         *request.method_mut() = Method::try_from(method).map_err(|_| refusal(httparse::Error::Token))?;
-        *request.uri_mut() =
-            Uri::from_maybe_shared(copy_of(target.as_bytes())).map_err(|_| refusal(httparse::Error::Token))?;
+        *request.uri_mut() = Uri::from_maybe_shared(copy_of(target.as_bytes())).or_else(|_| escaped(target))?;
         *request.version_mut() = if head.version == Some(0) { Version::HTTP_10 } else { Version::HTTP_11 };
         for field in head.headers {
             let name = HeaderName::try_from(field.name).map_err(|_| refusal(httparse::Error::HeaderName))?;
@@ -99,11 +99,21 @@ impl Parser {
 
 /// RFC 9112, section 3.2. Under HTTP/2 too, a router and a handler could each pick another of two.
 pub(crate) fn check_host<B>(request: &Request<B>) -> Result<(), Refusal> {
-    match request.headers().get_all(header::HOST).iter().count() {
-        0 if request.version() != Version::HTTP_11 || request.uri().authority().is_some() => Ok(()),
-        1 => Ok(()),
+    let is_in_host = |byte: &u8| byte.is_ascii_alphanumeric() || b".:-[]_~%!$&'()*+,;=".contains(byte);
+    let mut hosts = request.headers().get_all(header::HOST).iter();
+    match (hosts.next(), hosts.next()) {
+        (None, _) if request.version() != Version::HTTP_11 || request.uri().authority().is_some() => Ok(()),
+        (Some(host), None) if host.as_bytes().iter().all(is_in_host) => Ok(()),
+        (Some(_), None) => Err(bad_request("the Host header has a byte that no host has")),
         _ => Err(bad_request("the request must have exactly one Host header")),
     }
+}
+
+/// For a target with bytes that should have been escaped, as `curl` sends them when it is given them.
+#[cold]
+fn escaped(target: &str) -> Result<Uri, Refusal> {
+    const STRAY: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'`');
+    utf8_percent_encode(target, STRAY).to_string().try_into().map_err(|_| refusal(httparse::Error::Token))
 }
 
 #[cold]

@@ -109,7 +109,7 @@ fn watch(connection: &Arc<Connection>) {
             Err(_) => {
                 // A callback of the context may wait for the handler, which may want to read.
                 drop(input);
-                return connection.end_context();
+                return connection.note_client_left();
             }
         }
     }
@@ -125,7 +125,7 @@ pub(in crate::server) fn look_for_end(connection: &Connection) {
         && !matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::TimedOut)
     {
         drop(input);
-        connection.end_context();
+        connection.note_client_left();
     }
 }
 

@@ -10,7 +10,8 @@ mod intake;
 mod outlet;
 mod upload;
 
-pub(super) use framing::{Refusal, number};
+pub(super) use framing::Refusal;
+pub(crate) use framing::{number, tokens};
 pub(super) use head::check_host;
 pub(super) use intake::{Intake, look_for_end, watch_for_end};
 pub(super) use outlet::Outlet;
@@ -20,7 +21,7 @@ use super::connection::{Connection, Flag};
 use super::exchange::Exchange;
 use super::inflow::{self, Inflow};
 use super::{ResponseWriter, dispatch, http2};
-use crate::{Request, Version, header};
+use crate::{Request, Version, fields, header};
 use gopark_runtime::{background, time};
 use head::Parser;
 use intake::Input;
@@ -73,7 +74,7 @@ fn serve_requests(connection: &Arc<Connection>) -> Result<std::convert::Infallib
     let mut exchange = Exchange::new(connection, None);
     loop {
         let length = read_head(connection, &mut parser, &mut request)?;
-        let (upload, inflow) = (length != Some(0)).then(|| open_body(connection, &request, length)).unzip();
+        let (upload, inflow) = (length != Some(0)).then(|| open_body(&exchange, &request, length)).unzip();
         response.http1().ok_or(Break::Gone)?.start(&request, upload);
         let refusal = dispatch::admit(connection);
         dispatch::respond(&exchange, &mut request, inflow, &mut response, refusal);
@@ -149,11 +150,11 @@ fn await_request(connection: &Connection, input: &mut Input) -> Result<(), Break
     }
 }
 
-fn open_body(connection: &Arc<Connection>, request: &Request, length: Option<u64>) -> (Arc<Upload>, Box<Inflow>) {
-    let expects_continue = request.version() == Version::HTTP_11
-        && request.headers().get_all(header::EXPECT).iter().any(|value| outlet::has(value, b"100-continue"));
-    let (upload, feed) = Upload::new(connection, length.is_none(), expects_continue);
-    (upload, Inflow::new(connection, inflow::Feed::Http1(feed), length))
+fn open_body(exchange: &Arc<Exchange>, request: &Request, length: Option<u64>) -> (Arc<Upload>, Box<Inflow>) {
+    let expects_continue =
+        request.version() == Version::HTTP_11 && fields::lists(request.headers(), header::EXPECT, "100-continue");
+    let (upload, feed) = Upload::new(&exchange.connection, length.is_none(), expects_continue);
+    (upload, Inflow::new(exchange, inflow::Feed::Http1(feed), length))
 }
 
 /// Gets from a whole response to the start of the next request. Parks.

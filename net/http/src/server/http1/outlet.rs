@@ -5,16 +5,19 @@ use super::intake;
 use super::upload::Upload;
 use crate::patience::Patience;
 use crate::server::connection::{Connection, Flag};
-use crate::server::outlet::{Head, Parcel, client_left, too_slow};
-use crate::{HeaderMap, HeaderValue, Method, Request, StatusCode, Version, header};
+use crate::server::outlet::{Head, Parcel, Step, client_left, too_slow};
+use crate::{HeaderMap, HeaderValue, Method, Request, StatusCode, Version, fields, header};
 use gopark_runtime::time;
+use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::mem;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 /// Up to this size, copying a chunk costs less than the kernel's handling of a list.
 const LARGEST_COPY: usize = 4096;
+/// How much of a file must go out within the stall time-out.
+const FILE_SLICE: u64 = 256 << 10;
 
 /// One serves a connection's requests in turn.
 pub(in crate::server) struct Outlet {
@@ -72,22 +75,28 @@ impl Outlet {
     }
 
     pub(super) fn start(&mut self, request: &Request, upload: Option<Arc<Upload>>) {
-        let asks = |option: &[u8]| request.headers().get_all(header::CONNECTION).iter().any(|value| has(value, option));
+        let asks = |option| fields::lists(request.headers(), header::CONNECTION, option);
         (self.version, self.is_for_connect) = (request.version(), request.method() == Method::CONNECT);
         // What follows a CONNECT was meant for the tunnel.
         self.keeps_alive =
-            !self.is_for_connect && !asks(b"close") && (self.version == Version::HTTP_11 || asks(b"keep-alive"));
+            !self.is_for_connect && !asks("close") && (self.version == Version::HTTP_11 || asks("keep-alive"));
         (self.upload, self.stage) = (upload, Stage::Open);
     }
 
     /// Parks.
     pub(in crate::server) fn send(&mut self, parcel: Parcel<'_>, patience: Patience) -> io::Result<()> {
-        let Parcel { head, chunk, is_last } = parcel;
+        let Parcel { head, chunk, trailers, step } = parcel;
+        let (is_last, mut end) = (step == Step::Last, Vec::new());
         self.wire.clear();
         head.into_iter().for_each(|head| self.encode_head(head));
         let mut tail: &[u8] = &[];
         if self.ending == Ending::LastChunk {
             tail = if is_last { b"\r\n0\r\n\r\n" } else { b"\r\n" };
+            if is_last && !trailers.is_empty() {
+                end.extend_from_slice(b"\r\n0\r\n");
+                fields::encode(&mem::take(trailers), &mut end);
+                tail = &end;
+            }
             match chunk.len() {
                 0 => tail = &tail[2..],
                 size => write!(self.wire, "{size:X}\r\n")?,
@@ -108,21 +117,56 @@ impl Outlet {
         written
     }
 
-    /// Sends `wire`, and then `more`. A failure closes the connection. Parks.
+    /// Parks.
+    pub(in crate::server) fn send_interim(
+        &mut self,
+        status: StatusCode,
+        headers: &HeaderMap,
+        patience: Patience,
+    ) -> io::Result<()> {
+        if self.is_for_http10() {
+            return Ok(());
+        }
+        self.wire.clear();
+        self.encode_status(status);
+        fields::encode(headers, &mut self.wire);
+        match self.upload.clone() {
+            Some(upload) => {
+                upload.with_turn_to_write(status == StatusCode::CONTINUE, || self.write([&[]; 2], patience))
+            }
+            None => self.write([&[]; 2], patience),
+        }
+    }
+
+    /// Sends up to `count` bytes of `file`, as part of a body whose length has been given. Parks.
+    pub(in crate::server) fn send_file(&mut self, file: &File, count: u64, patience: Patience) -> io::Result<u64> {
+        let mut left = count;
+        while left > 0 {
+            let slice = left.min(FILE_SLICE);
+            let sent = write_for_handler(&self.connection, &mut self.stage, patience, |deadline, must_stop| {
+                self.connection.link.write_with(deadline, must_stop, |conn| gopark_net::send_file(file, conn, slice))
+            })?;
+            left -= sent;
+            if sent < slice {
+                break;
+            }
+        }
+        Ok(count - left)
+    }
+
+    pub(in crate::server) fn is_for_http10(&self) -> bool {
+        self.version == Version::HTTP_10
+    }
+
+    /// Sends `wire`, and then `more`. Parks.
     fn write(&mut self, more: [&[u8]; 2], patience: Patience) -> io::Result<()> {
-        let (connection, now) = (&*self.connection, time::now());
         let (mut pieces, mut count) = ([IoSlice::new(&[]); 3], 0);
         for piece in [&self.wire, more[0], more[1]].into_iter().filter(|piece| !piece.is_empty()) {
             (pieces[count], count) = (IoSlice::new(piece), count + 1);
         }
-        let must_stop = || connection.is_over() || patience.deadline.is_some_and(|deadline| deadline <= now);
-        let write = || connection.link.write(&mut pieces[..count], patience.end_from(now), must_stop);
-        let Err(error) = connection.wait_for_client(now, write) else { return Ok(()) };
-        let is_late = error.kind() == ErrorKind::TimedOut && !connection.is_over();
-        self.stage = Stage::Failed { has_client_left: !is_late };
-        // Closing ends contexts, whose callbacks may wait for the handler that is writing.
-        self.connection.go(|connection| connection.close());
-        Err(if is_late { too_slow() } else { client_left() })
+        write_for_handler(&self.connection, &mut self.stage, patience, |deadline, must_stop| {
+            self.connection.link.write(&mut pieces[..count], deadline, must_stop)
+        })
     }
 
     fn encode_head(&mut self, Head { status, headers, has_body, implied_length }: Head<'_>) {
@@ -139,7 +183,7 @@ impl Outlet {
                 header::CONTENT_LENGTH => has_length = true,
                 header::DATE => has_date = true,
                 header::CONNECTION => {
-                    self.keeps_alive &= !has(value, b"close");
+                    self.keeps_alive &= !fields::lists(headers, header::CONNECTION, "close");
                     has_option = true;
                     continue;
                 }
@@ -182,7 +226,7 @@ impl Outlet {
 
     /// The `Connection` field: what the handler has put there, and what will become of the connection.
     fn encode_options(&mut self, headers: &HeaderMap, is_tunnel: bool) {
-        let mut options = Vec::from_iter(headers.get_all(header::CONNECTION).iter().flat_map(tokens));
+        let mut options = Vec::from_iter(fields::members(headers, header::CONNECTION));
         if !self.keeps_alive && !is_tunnel {
             options
                 .retain(|option| !option.eq_ignore_ascii_case(b"keep-alive") && !option.eq_ignore_ascii_case(b"close"));
@@ -216,7 +260,7 @@ impl Outlet {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
         let head = Head { status, headers: &mut headers, has_body: true, implied_length: Some(chunk.len() as u64) };
         let patience = Patience { deadline: None, stall: self.connection.server.limits.stall_timeout };
-        self.send(Parcel { head: Some(head), chunk, is_last: true }, patience)
+        self.send(Parcel { head: Some(head), chunk, trailers: &mut HeaderMap::new(), step: Step::Last }, patience)
     }
 
     /// What to do next, if the response is whole and the connection is still the caller's.
@@ -237,7 +281,7 @@ impl Outlet {
     pub(in crate::server) fn is_abandoned(&self) -> bool {
         match self.stage {
             Stage::Failed { has_client_left } => has_client_left,
-            Stage::Open => self.connection.is_over(),
+            Stage::Open => self.connection.is_over() || self.connection.has(Flag::ClientLeft),
             Stage::Released => self.connection.context.err().is_some(),
             _ => false,
         }
@@ -255,6 +299,20 @@ impl Outlet {
     }
 }
 
-pub(super) fn has(list: &HeaderValue, member: &[u8]) -> bool {
-    tokens(list).any(|token| token.eq_ignore_ascii_case(member))
+/// Makes `write` with its deadline, and with what says that it must stop. A failure closes the connection. Parks.
+fn write_for_handler<T>(
+    connection: &Arc<Connection>,
+    stage: &mut Stage,
+    patience: Patience,
+    write: impl FnOnce(Option<Instant>, &dyn Fn() -> bool) -> io::Result<T>,
+) -> io::Result<T> {
+    let now = time::now();
+    let must_stop = || connection.is_over() || patience.deadline.is_some_and(|deadline| deadline <= now);
+    connection.wait_for_client(now, || write(patience.end_from(now), &must_stop)).map_err(|error| {
+        let is_late = error.kind() == ErrorKind::TimedOut && !connection.is_over();
+        *stage = Stage::Failed { has_client_left: !is_late };
+        // Closing ends contexts, whose callbacks may wait for the handler that is writing.
+        connection.go(|connection| connection.close());
+        if is_late { too_slow() } else { client_left() }
+    })
 }

@@ -76,6 +76,13 @@ impl Upload {
         self.reader() == Reader::Reading
     }
 
+    /// Makes `send`, which sends a 1xx, at a time when the body's reader is sending none. Parks.
+    pub(super) fn with_turn_to_write<T>(&self, is_continue: bool, send: impl FnOnce() -> T) -> T {
+        let mut owes_continue = self.owes_continue.lock();
+        *owes_continue &= !is_continue;
+        send()
+    }
+
     /// Call as the response begins. Says whether the next request can be expected to be reached. Parks.
     pub(super) fn allows_another_request(&self) -> bool {
         // A client that was never told to go on may send the body or not, and nobody could tell which.

@@ -2,11 +2,11 @@
 
 mod stream;
 
-pub(super) use stream::{Outlet, Stream, next_piece, watch_for_reset};
+pub(super) use stream::{Feed, Outlet, Stream, watch_for_reset};
 
 use super::connection::{Connection, Flag};
 use super::exchange::Exchange;
-use super::inflow::{Feed, Inflow};
+use super::inflow::{self, Inflow};
 use super::outlet::client_left;
 use super::{ResponseWriter, dispatch, http1};
 use crate::transport::{Allowance, Transport};
@@ -17,15 +17,23 @@ use gopark_runtime::time::{self, Sleep};
 use h2::RecvStream;
 use h2::server::SendResponse;
 use std::future::poll_fn;
-use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+use std::{io, mem};
 
 /// What every HTTP/2 client sends first, whether it chose the protocol by ALPN or by prior knowledge.
 pub(super) const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-/// How much is received ahead of the handlers, for one stream and for all together.
-const WINDOW: u32 = 1 << 20;
+/// How much is received ahead of a connection's handlers. Each stream has a share of its own within these bounds, so
+/// that one whose handler does not read holds up no other.
+const ALL_WINDOWS: u32 = 64 << 20;
+const STREAM_WINDOWS: (u32, u32) = (64 << 10, 1 << 20);
+const LARGEST_WINDOW: u32 = i32::MAX as u32;
+/// How many requests may be opened and reset between two looks, at least. More than that ends the connection.
+const MOST_RESETS: usize = 2000;
+/// How long a client with nothing under way has to answer a GOAWAY's ping.
+const GOODBYE: Duration = Duration::from_secs(1);
 /// How much of a response may wait to be written.
 const SEND_BUFFER: usize = 128 << 10;
 
@@ -35,16 +43,18 @@ pub(super) fn serve(connection: &Arc<Connection>, unread: Bytes) -> io::Result<(
     let conn = connection.link.lend()?;
     let mut transport = Transport::new(&conn, Allowance::unlimited().into(), &connection.runtime).starting_with(unread);
     connection.note_progress_at(time::now());
+    let window = (ALL_WINDOWS / limits.max_streams).clamp(STREAM_WINDOWS.0, STREAM_WINDOWS.1);
     let mut handshake = h2::server::Builder::new()
-        .initial_window_size(WINDOW)
-        .initial_connection_window_size(WINDOW)
+        .initial_window_size(window)
+        .initial_connection_window_size(window.saturating_mul(limits.max_streams).min(LARGEST_WINDOW))
+        .max_pending_accept_reset_streams(MOST_RESETS.max(limits.max_streams as usize))
         .max_concurrent_streams(limits.max_streams)
         .max_header_list_size(limits.max_header_bytes.try_into().unwrap_or(u32::MAX))
         .max_send_buffer_size(SEND_BUFFER)
         .handshake::<_, Bytes>(&mut transport);
     let mut clock = Clock { connection, timer: None, is_stopping: false };
     let mut protocol = clock.drive(|context, _| Pin::new(&mut handshake).poll(context))?;
-    let mut has_said_goodbye = false;
+    let (mut goodbye, mut has_given_up) = (None, false);
     clock.drive(|context, is_stopping| {
         loop {
             match protocol.poll_accept(context) {
@@ -52,27 +62,37 @@ pub(super) fn serve(connection: &Arc<Connection>, unread: Bytes) -> io::Result<(
                 Poll::Ready(Some(Ok((request, responder)))) => start_handler(connection, request, responder),
                 // After any other error, a GOAWAY is on its way.
                 Poll::Ready(_) => return Poll::Ready(Ok(())),
-                Poll::Pending if is_stopping && !has_said_goodbye => {
+                Poll::Pending if is_stopping && goodbye.is_none() => {
                     protocol.graceful_shutdown();
-                    has_said_goodbye = true;
+                    goodbye = Some(Sleep::new(GOODBYE));
                 }
-                Poll::Pending => return Poll::Pending,
+                Poll::Pending => {
+                    let is_due = goodbye.as_mut().is_some_and(|timer| Pin::new(timer).poll(context).is_ready());
+                    if !is_due || protocol.has_streams() || mem::replace(&mut has_given_up, true) {
+                        return Poll::Pending;
+                    }
+                    protocol.abrupt_shutdown(h2::Reason::NO_ERROR);
+                }
             }
         }
     })?;
     drop((protocol, handshake));
-    transport.release()
+    transport.release().map(drop)
 }
 
-fn start_handler(connection: &Arc<Connection>, request: http::Request<RecvStream>, responder: SendResponse<Bytes>) {
+fn start_handler(connection: &Arc<Connection>, request: http::Request<RecvStream>, mut responder: SendResponse<Bytes>) {
+    if responder.poll_reset(&mut Context::from_waker(Waker::noop())).is_ready() {
+        return;
+    }
     let outlet = Outlet::new(Exchange::new(connection, Some(Stream::new(responder))));
     let refusal = dispatch::admit(connection).or_else(|| http1::check_host(&request).err());
     let has_no_stack = refusal == Some(dispatch::NO_MEMORY);
-    let respond = move |connection: &Arc<Connection>| {
+    let respond = move |_: &Arc<Connection>| {
         let (head, body) = request.into_parts();
         let length = head.headers.get(header::CONTENT_LENGTH).and_then(http1::number);
-        let inflow = (!body.is_end_stream()).then(|| Inflow::new(connection, Feed::Http2(body), length));
         let exchange = outlet.exchange.clone();
+        let inflow = (!body.is_end_stream())
+            .then(|| Inflow::new(&exchange, inflow::Feed::Http2(Feed::new(body, &head.headers)), length));
         let mut response = ResponseWriter::new(super::outlet::Outlet::Http2(outlet));
         dispatch::respond(
             &exchange,
@@ -102,7 +122,7 @@ impl Clock<'_> {
     ) -> io::Result<T> {
         let mut has_waker = false;
         block_on(poll_fn(|context| {
-            if !std::mem::replace(&mut has_waker, true) {
+            if !mem::replace(&mut has_waker, true) {
                 self.connection.set_waker(context.waker());
             }
             loop {

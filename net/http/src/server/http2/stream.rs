@@ -6,8 +6,8 @@
 use crate::patience::Patience;
 use crate::server::exchange::Exchange;
 use crate::server::inflow::{self, Piece};
-use crate::server::outlet::{Head, Parcel, client_left, too_slow};
-use crate::{HeaderValue, header, lock};
+use crate::server::outlet::{Head, Parcel, Step, client_left, too_slow};
+use crate::{HeaderMap, HeaderValue, StatusCode, fields, header, lock};
 use bytes::Bytes;
 use gopark_runtime::time;
 use h2::server::SendResponse;
@@ -19,9 +19,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker, ready};
 use std::time::SystemTime;
-
-/// What only HTTP/1 may say (RFC 9113, section 8.2.2), besides `Connection` and what that names.
-const HOP_BY_HOP: [&str; 5] = ["keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
 
 pub(in crate::server) struct Stream {
     /// Locked before `h2`'s own lock, which is held during a wake.
@@ -66,14 +63,19 @@ impl Sender {
     }
 
     /// `None` if the client has gone.
-    fn send(&mut self, Parcel { head, chunk, is_last }: Parcel<'_>) -> Option<()> {
-        let is_bare = head.is_some() && chunk.is_empty();
+    fn send(&mut self, Parcel { head, chunk, trailers, step }: Parcel<'_>) -> Option<()> {
+        let is_last = step == Step::Last;
+        let has_trailers = is_last && !trailers.is_empty() && head.as_ref().is_none_or(|head| head.has_body);
+        let (is_bare, ends_here) = (head.is_some() && chunk.is_empty(), is_last && !has_trailers);
         if let (Some(head), Sender::Head(responder)) = (head, &mut *self) {
-            *self = Sender::Body(responder.send_response(response(head), is_bare && is_last).ok()?);
+            *self = Sender::Body(responder.send_response(response(head), is_bare && ends_here).ok()?);
         }
         let Sender::Body(body) = self else { return None };
-        if !is_bare && (is_last || !chunk.is_empty()) {
-            body.send_data(mem::take(chunk).into(), is_last).ok()?;
+        if !is_bare && (ends_here || !chunk.is_empty()) {
+            body.send_data(mem::take(chunk).into(), ends_here).ok()?;
+        }
+        if has_trailers {
+            body.send_trailers(mem::take(trailers)).ok()?;
         }
         if is_last {
             *self = Sender::Done;
@@ -84,15 +86,16 @@ impl Sender {
 
 fn response(Head { status, headers, implied_length, .. }: Head<'_>) -> http::Response<()> {
     let mut headers = mem::take(headers);
-    if headers.keys().any(|name| name == header::CONNECTION || HOP_BY_HOP.contains(&name.as_str())) {
-        let options = Vec::from_iter(headers.get_all(header::CONNECTION).iter().cloned());
-        let named = options.iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(','));
-        named.chain(HOP_BY_HOP).chain(["connection"]).for_each(|name| drop(headers.remove(name.trim())));
-    }
     headers.extend(implied_length.map(|length| (header::CONTENT_LENGTH, length.into())));
     if let Ok(date) = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now())) {
         headers.entry(header::DATE).or_insert(date);
     }
+    bare_response(status, headers)
+}
+
+fn bare_response(status: StatusCode, mut headers: HeaderMap) -> http::Response<()> {
+    // Only HTTP/1 may say these (RFC 9113, section 8.2.2).
+    fields::remove_hop_by_hop(&mut headers);
     let mut response = http::Response::new(());
     (*response.status_mut(), *response.headers_mut()) = (status, headers);
     response
@@ -101,6 +104,12 @@ fn response(Head { status, headers, implied_length, .. }: Head<'_>) -> http::Res
 impl Exchange {
     fn stream(&self) -> &Stream {
         self.stream.as_ref().expect("the request came over HTTP/2")
+    }
+
+    /// It does nothing once the response has begun.
+    fn send_interim(&self, status: StatusCode, headers: HeaderMap) -> io::Result<()> {
+        let Sender::Head(responder) = &mut *lock(&self.stream().sender) else { return Ok(()) };
+        responder.send_informational(bare_response(status, headers)).map_err(|_| client_left())
     }
 
     fn is_reset(self: &Arc<Self>) -> bool {
@@ -156,6 +165,10 @@ impl Outlet {
         lock(&stream.sender).send(parcel).ok_or_else(client_left)
     }
 
+    pub(in crate::server) fn send_interim(&self, status: StatusCode, headers: HeaderMap) -> io::Result<()> {
+        if self.is_abandoned() { Err(client_left()) } else { self.exchange.send_interim(status, headers) }
+    }
+
     pub(in crate::server) fn is_abandoned(&self) -> bool {
         self.exchange.connection.is_over() || self.exchange.is_reset()
     }
@@ -184,16 +197,33 @@ impl Drop for Outlet {
     }
 }
 
-/// Parks.
-pub(in crate::server) fn next_piece(body: &mut RecvStream, patience: Patience) -> io::Result<Piece> {
-    let next = patience.wait(|context| match ready!(body.poll_data(context)).transpose()? {
-        Some(content) => {
-            Poll::Ready(body.flow_control().release_capacity(content.len()).map(|()| Piece::Content(content)))
+/// A request's body.
+pub(in crate::server) struct Feed {
+    body: RecvStream,
+    owes_continue: bool,
+}
+
+impl Feed {
+    pub(super) fn new(body: RecvStream, headers: &HeaderMap) -> Feed {
+        Feed { body, owes_continue: fields::lists(headers, header::EXPECT, "100-continue") }
+    }
+
+    /// Parks.
+    pub(in crate::server) fn next(&mut self, exchange: &Exchange, patience: Patience) -> io::Result<Piece> {
+        let Feed { body, owes_continue } = self;
+        if mem::take(owes_continue) {
+            // If the client has gone, the read says so.
+            let _ = exchange.send_interim(StatusCode::CONTINUE, HeaderMap::new());
         }
-        None => body.poll_trailers(context).map_ok(Piece::End),
-    });
-    next.ok_or_else(inflow::too_slow)?.map_err(|error| {
-        let kind = error.get_io().map_or(ErrorKind::ConnectionAborted, io::Error::kind);
-        io::Error::new(kind, format!("the body was cut short: {error}"))
-    })
+        let next = patience.wait(|context| match ready!(body.poll_data(context)).transpose()? {
+            Some(content) => {
+                Poll::Ready(body.flow_control().release_capacity(content.len()).map(|()| Piece::Content(content)))
+            }
+            None => body.poll_trailers(context).map_ok(Piece::End),
+        });
+        next.ok_or_else(inflow::too_slow)?.map_err(|error| {
+            let kind = error.get_io().map_or(ErrorKind::ConnectionAborted, io::Error::kind);
+            io::Error::new(kind, format!("the body was cut short: {error}"))
+        })
+    }
 }

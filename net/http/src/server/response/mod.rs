@@ -1,9 +1,17 @@
 //! `ResponseWriter`.
 
+mod blame;
+mod sending;
+mod wrapper;
+
+pub(super) use wrapper::Wrapped;
+pub use wrapper::Wrapper;
+
 use super::http1;
-use super::outlet::{Head, Outlet, Parcel, client_left, too_slow};
+use super::outlet::Outlet;
 use crate::patience::Patience;
-use crate::{Handler, HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header, normal};
+use crate::{Cookie, Handler, HeaderMap, HeaderValue, Method, Request, StatusCode, cookies, header, normal};
+use blame::Blame;
 use gopark_net::AnyConn;
 use http::Response;
 use std::fmt;
@@ -22,12 +30,23 @@ pub struct ResponseWriter {
     pub(super) outlet: Outlet,
     status: StatusCode,
     headers: HeaderMap,
+    trailers: HeaderMap,
     buffer: Vec<u8>,
     written: u64,
     progress: Progress,
     is_for_head: bool,
+    /// Whether the head has announced trailers, so that the body's last byte is not the end.
+    expects_trailers: bool,
     patience: Patience,
+    blame: Blame,
+    at_end: Vec<Box<AtEnd>>,
 }
+
+type AtEnd = dyn FnOnce(&ResponseWriter, Option<&io::Error>) + Send + Sync;
+
+/// The trailers of a recorded response, which are in its extensions.
+#[derive(Clone, Debug, Default)]
+pub struct Trailers(pub HeaderMap);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Progress {
@@ -51,11 +70,15 @@ impl ResponseWriter {
             outlet,
             status: StatusCode::OK,
             headers: HeaderMap::new(),
+            trailers: HeaderMap::new(),
             buffer: Vec::new(),
             written: 0,
             progress: Progress::Unsent,
             is_for_head: false,
+            expects_trailers: false,
             patience: Patience::default(),
+            blame: Blame::default(),
+            at_end: Vec::new(),
         }
     }
 
@@ -64,16 +87,27 @@ impl ResponseWriter {
         (self.status, self.written, self.progress) = (StatusCode::OK, 0, Progress::Unsent);
         (self.is_for_head, self.patience) = (method == Method::HEAD, patience);
         self.buffer.clear();
-        if !self.headers.is_empty() {
-            self.headers.clear();
+        [&mut self.headers, &mut self.trailers]
+            .into_iter()
+            .filter(|fields| !fields.is_empty())
+            .for_each(HeaderMap::clear);
+        self.blame.start_with(&self.headers);
+    }
+
+    /// Drops the wrappers, and tells those who wait for the end. After a panic in either, call it again.
+    pub(super) fn conclude(&mut self, error: Option<&io::Error>) -> io::Result<()> {
+        while self.unwrap() {}
+        while let Some(tell) = self.at_end.pop() {
+            tell(self, error);
         }
+        Ok(())
     }
 
     pub(super) fn http1(&mut self) -> Option<&mut http1::Outlet> {
         if let Outlet::Http1(outlet) = &mut self.outlet { Some(outlet) } else { None }
     }
 
-    /// Calls `handler` and keeps its whole response in memory: for tests, and for middleware that rewrites bodies.
+    /// Calls `handler` and keeps its whole response in memory: for tests, and for middleware that needs all of it.
     ///
     /// ```
     /// use gopark::http::{Request, ResponseWriter, handler_fn};
@@ -87,8 +121,14 @@ impl ResponseWriter {
     pub fn record(handler: &impl Handler, request: &mut Request) -> io::Result<Response<Vec<u8>>> {
         let mut response = ResponseWriter::new(Outlet::Recording);
         normal::normalise(request)?;
-        handler.serve(&mut response, request)?;
+        let mut outcome = handler.serve(&mut response, request);
+        if outcome.is_ok() && response.outlet.is_wrapped() {
+            outcome = response.finish();
+        }
+        response.conclude(outcome.as_ref().err()).and(outcome)?;
+        response.settle_content_type();
         let mut recorded = Response::new(response.buffer);
+        recorded.extensions_mut().insert(Trailers(response.trailers));
         (*recorded.status_mut(), *recorded.headers_mut()) = (response.status, response.headers);
         Ok(recorded)
     }
@@ -104,19 +144,80 @@ impl ResponseWriter {
         &mut self.headers
     }
 
-    /// The status, which starts as 200.
+    /// The fields to send after the body. They may be filled at any time, unless a `Content-Length` has gone out.
+    ///
+    /// To set both, name them in a `Trailer` header, or fill them before the response begins. HTTP/1.0 has none.
+    #[doc(alias = "TrailerPrefix")]
+    pub fn trailers_mut(&mut self) -> &mut HeaderMap {
+        &mut self.trailers
+    }
+
+    /// Adds a `Set-Cookie`. It gives `InvalidInput` for a cookie that a browser would not read back as it was meant.
+    ///
+    /// ```
+    /// use gopark::http::{Cookie, ResponseWriter, SameSite};
+    ///
+    /// fn log_in(response: &mut ResponseWriter, token: &str) -> std::io::Result<()> {
+    ///     response.set_cookie(Cookie::build(("session", token)).path("/").http_only(true).same_site(SameSite::Lax))
+    /// }
+    /// ```
+    #[doc(alias = "SetCookie")]
+    pub fn set_cookie<'c>(&mut self, cookie: impl Into<Cookie<'c>>) -> io::Result<()> {
+        self.headers.append(header::SET_COOKIE, cookies::field(cookie.into())?);
+        Ok(())
+    }
+
+    /// The status, which starts as 200. Once a function that is a handler has returned an error, it is the one that the
+    /// server will answer that with. [`ResponseWriter::on_end`] also sees panics, and what wrappers do.
     pub fn status(&self) -> StatusCode {
-        self.status
+        self.blame.status().unwrap_or(self.status)
     }
 
     /// Sets the status. If the response has begun with another, it is cut short, and the server reports that.
+    ///
+    /// A 1xx other than 101 is sent at once with the headers so far, and the real response is still to come. That parks.
     #[doc(alias = "WriteHeader")]
     pub fn set_status(&mut self, status: StatusCode) {
         match self.progress {
-            Progress::Unsent => self.status = status,
-            Progress::Begun { .. } if status != self.status => self.progress = Progress::Recanted(status),
+            Progress::Unsent if is_interim(status) => self.send_interim(status, self.headers.clone()),
+            Progress::Unsent => {
+                self.status = status;
+                self.blame.forgive();
+            }
+            Progress::Begun { .. } if status != self.status && !is_interim(status) => {
+                self.progress = Progress::Recanted(status);
+            }
             _ => {}
         }
+    }
+
+    /// If it fails, so does the next write. Parks.
+    pub(crate) fn send_interim(&mut self, status: StatusCode, mut headers: HeaderMap) {
+        [header::CONTENT_LENGTH, header::TRANSFER_ENCODING].into_iter().for_each(|name| drop(headers.remove(name)));
+        if !self.has_begun()
+            && let Err(error) = self.outlet.send_interim(status, headers, self.patience)
+        {
+            self.progress = Progress::Broken(error.kind());
+        }
+    }
+
+    /// Has `tell` called once the response has been sent, cut or hijacked, with the error or the panic that ended it.
+    ///
+    /// The writer then has the status that was really sent, and the size of the body as it went out.
+    ///
+    /// ```
+    /// use gopark::http::{Handler, handler_fn};
+    ///
+    /// fn logged(next: impl Handler) -> impl Handler {
+    ///     handler_fn(move |response, request| {
+    ///         let path = request.uri().path().to_owned();
+    ///         response.on_end(move |sent, _| println!("{path}: {}, {} bytes", sent.status(), sent.bytes_written()));
+    ///         next.serve(response, request)
+    ///     })
+    /// }
+    /// ```
+    pub fn on_end(&mut self, tell: impl FnOnce(&ResponseWriter, Option<&io::Error>) + Send + Sync + 'static) {
+        self.at_end.push(Box::new(tell));
     }
 
     /// How many bytes of the body have been written.
@@ -143,6 +244,7 @@ impl ResponseWriter {
             return Err(misuse(format!("cannot answer {status} once the response has begun: {message}")));
         }
         (self.status, self.written) = (status, 0);
+        self.blame.forgive();
         self.buffer.clear();
         self.headers.remove(header::CONTENT_LENGTH);
         self.headers.remove(header::CONTENT_ENCODING);
@@ -159,7 +261,7 @@ impl ResponseWriter {
         }
         let value = location.try_into().map_err(|_| misuse(format!("cannot redirect to {location:?}")))?;
         self.headers.insert(header::LOCATION, value);
-        self.status = status;
+        self.set_status(status);
         Ok(())
     }
 
@@ -183,127 +285,30 @@ impl ResponseWriter {
     /// ```
     pub fn hijack(&mut self) -> io::Result<AnyConn> {
         let is_untouched = !self.has_begun() && self.written == 0;
-        let outlet = match &mut self.outlet {
-            Outlet::Http1(outlet) if is_untouched => outlet,
+        match self.outlet.last() {
+            Outlet::Http1(outlet) if is_untouched => outlet.check_can_hijack()?,
             Outlet::Http1(_) => return Err(misuse("cannot hijack a connection once a response has been written")),
             Outlet::Http2(_) => return Err(unsupported("only an HTTP/1 connection can be hijacked")),
-            Outlet::Recording => return Err(unsupported("a recorded response has no connection to hijack")),
+            _ => return Err(unsupported("a recorded response has no connection to hijack")),
+        }
+        let (is_upgrade, patience) = (self.status == StatusCode::SWITCHING_PROTOCOLS, self.patience);
+        while let Outlet::Wrapped(wrapped) = &mut self.outlet {
+            if is_upgrade {
+                self.progress = Progress::Broken(ErrorKind::Other);
+                wrapped.begin(self.status, &mut self.headers)?;
+            }
+            self.unwrap();
+        }
+        let (Outlet::Http1(outlet), Progress::Unsent) = (&mut self.outlet, self.progress) else {
+            return Err(misuse("cannot hijack a connection once a wrapper has written to it"));
         };
-        outlet.check_can_hijack()?;
         self.progress = Progress::Hijacked;
-        outlet.hijack((self.status == StatusCode::SWITCHING_PROTOCOLS).then_some(&self.headers), self.patience)
+        outlet.hijack(is_upgrade.then_some(&self.headers), patience)
     }
+}
 
-    /// A header that was set when it could no longer be sent.
-    pub(super) fn late_header(&self) -> Option<&HeaderName> {
-        matches!(self.progress, Progress::Begun { .. }).then(|| self.headers.keys().next())?
-    }
-
-    /// Sends the rest, for a handler that has succeeded. Parks.
-    pub(super) fn finish(&mut self) -> io::Result<()> {
-        if self.progress == Progress::Hijacked {
-            return Ok(());
-        }
-        let length = self.promised_length()?;
-        if self.has_body() && length.is_some_and(|length| length != self.written) {
-            return Err(self.wrong_length(self.written));
-        }
-        let is_measured = self.has_body() || self.written > 0 && self.status_allows_body();
-        self.transmit(length, (length.is_none() && is_measured).then_some(self.written), true)
-    }
-
-    /// Answers for a handler that has failed, or cuts what it has begun. Parks.
-    pub(super) fn fail(&mut self, status: StatusCode, message: &str) {
-        if !self.has_begun() {
-            self.headers.clear();
-        }
-        if self.error(status, message).and_then(|()| self.finish()).is_err() {
-            self.outlet.cut();
-        }
-    }
-
-    fn status_allows_body(&self) -> bool {
-        !matches!(self.status.as_u16(), 100..=199 | 204 | 304)
-    }
-
-    fn has_body(&self) -> bool {
-        !self.is_for_head && self.status_allows_body()
-    }
-
-    fn promised_length(&self) -> io::Result<Option<u64>> {
-        match self.progress {
-            Progress::Begun { length, .. } => Ok(length),
-            Progress::Broken(ErrorKind::TimedOut) => Err(too_slow()),
-            Progress::Broken(_) => Err(client_left()),
-            Progress::Recanted(late) => {
-                Err(misuse(format!("the status was set to {late} after the response had begun with {}", self.status)))
-            }
-            Progress::Hijacked => Err(misuse("the connection has been hijacked")),
-            Progress::Unsent => {
-                let mut values = self.headers.get_all(header::CONTENT_LENGTH).iter();
-                let Some(value) = values.next() else { return Ok(None) };
-                match http1::number(value) {
-                    Some(length) if values.next().is_none() => Ok(Some(length)),
-                    _ => Err(misuse(format!("the response's Content-Length is not one number: {value:?}"))),
-                }
-            }
-        }
-    }
-
-    fn wrong_length(&self, written: u64) -> io::Error {
-        let length = self.promised_length().ok().flatten().unwrap_or_default();
-        misuse(format!("the response's Content-Length is {length}, but {written} bytes were written"))
-    }
-
-    /// Gives the outlet all that is unsent. Parks.
-    fn transmit(&mut self, length: Option<u64>, implied_length: Option<u64>, is_last: bool) -> io::Result<()> {
-        let (status, has_body) = (self.status, self.has_body());
-        if !has_body {
-            self.buffer.clear();
-        }
-        let head = match self.progress {
-            Progress::Begun { is_whole: true, .. } => return Ok(()),
-            Progress::Begun { .. } => None,
-            _ => {
-                let can_switch = status == StatusCode::SWITCHING_PROTOCOLS && self.http1().is_some();
-                if status.is_informational() && !can_switch {
-                    return Err(misuse(format!("a response cannot end with the status {status}")));
-                }
-                if status == StatusCode::NO_CONTENT {
-                    self.headers.remove(header::CONTENT_LENGTH);
-                }
-                Some(Head { status, headers: &mut self.headers, has_body, implied_length })
-            }
-        };
-        let parcel = Parcel { head, chunk: &mut self.buffer, is_last };
-        let sent = self.outlet.send(parcel, self.patience);
-        self.progress = match &sent {
-            Ok(()) => Progress::Begun { length, is_whole: is_last },
-            Err(error) => Progress::Broken(error.kind()),
-        };
-        sent
-    }
-
-    /// Sends what is buffered, for a handler that goes on. Parks.
-    fn send(&mut self) -> io::Result<()> {
-        let length = self.promised_length()?;
-        if self.has_body() && length.is_some_and(|length| length < self.written) {
-            return Err(self.wrong_length(self.written));
-        }
-        let was_whole = matches!(self.progress, Progress::Begun { is_whole: true, .. });
-        self.transmit(length, None, !self.has_body() || length == Some(self.written))?;
-        self.http1().map(http1::Outlet::release);
-        // The answer to a HEAD is whole as soon as it has begun, yet its handler may mean to write for ever.
-        match self.is_for_head && was_whole {
-            true if self.patience.has_run_out() => Err(too_slow()),
-            true if self.outlet.is_abandoned() => Err(client_left()),
-            _ => Ok(()),
-        }
-    }
-
-    fn is_recording(&self) -> bool {
-        matches!(self.outlet, Outlet::Recording)
-    }
+fn is_interim(status: StatusCode) -> bool {
+    status.is_informational() && status != StatusCode::SWITCHING_PROTOCOLS
 }
 
 fn unsupported(message: &str) -> io::Error {
@@ -312,34 +317,6 @@ fn unsupported(message: &str) -> io::Error {
 
 fn misuse(message: impl Into<String>) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, message.into())
-}
-
-impl Write for ResponseWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let total = self.written + bytes.len() as u64;
-        if self.has_begun() && self.promised_length()?.is_some_and(|length| length < total) {
-            return Err(self.wrong_length(total));
-        }
-        if !self.status_allows_body() && !bytes.is_empty() {
-            return Err(misuse(format!("a response with the status {} has no body", self.status)));
-        }
-        let capacity = if self.is_recording() { usize::MAX } else { BUFFER_SIZE };
-        let mut rest = bytes;
-        while !rest.is_empty() {
-            if self.buffer.len() == capacity {
-                self.send()?;
-            }
-            let (piece, later) = rest.split_at(rest.len().min(capacity - self.buffer.len()));
-            self.buffer.extend_from_slice(piece);
-            (self.written, rest) = (self.written + piece.len() as u64, later);
-        }
-        Ok(bytes.len())
-    }
-
-    /// Begins the response, and sends what has been written without waiting for more. Parks.
-    fn flush(&mut self) -> io::Result<()> {
-        if self.is_recording() { Ok(()) } else { self.send() }
-    }
 }
 
 impl fmt::Debug for ResponseWriter {
