@@ -270,18 +270,15 @@ impl Server {
         defer! { tasks.done() }
         let _closes = stopping.close_on_done(&listener);
         let (accepted, mut back_off) = (Accepted::new(&self.shutdown.connections), FIRST_BACK_OFF);
+        relief::stand_by();
         loop {
             // More connections would only take the stacks that others are waiting for.
-            while server.is_short_of_stacks(&runtime) && stopping.sleep(FIRST_BACK_OFF).is_ok() {
-                relief::relieve();
-            }
+            while server.is_short_of_stacks(&runtime) && stopping.sleep(FIRST_BACK_OFF).is_ok() {}
             match listener.accept() {
                 Ok((conn, peer)) => {
                     let Ok(place) = self.find_place() else { return Ok(()) };
                     let connection = Connection::new(server.clone(), accepted.clone(), conn, peer, place);
-                    if accepted.add(&connection) >= relief::BUSY {
-                        relief::stand_by();
-                    }
+                    accepted.add(&connection);
                     self.shutdown.apply_to(&connection);
                     connection.go(http1::serve_new);
                     if descriptors_are_scarce() {

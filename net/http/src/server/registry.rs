@@ -32,11 +32,8 @@ impl Accepted {
         accepted
     }
 
-    /// Returns how many there are, or up to twice that.
-    pub(super) fn add(&self, connection: &Arc<Connection>) -> usize {
-        let mut list = lock(&self.0);
-        push_pruning(&mut list, Arc::downgrade(connection), |known| known.strong_count() > 0);
-        list.len()
+    pub(super) fn add(&self, connection: &Arc<Connection>) {
+        push_pruning(&mut lock(&self.0), Arc::downgrade(connection), |known| known.strong_count() > 0);
     }
 }
 

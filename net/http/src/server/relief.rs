@@ -1,6 +1,6 @@
 //! Getting stacks back when they have run out.
 //!
-//! No goroutine can be started then, and the accept loops may be waiting for clients. So a process with a busy server has
+//! No goroutine can be started then, and the accept loops may be waiting for clients. So a process with a server has
 //! one goroutine on the background runtime that got its stack in good time, and that sysmon wakes while a shortage lasts.
 
 use super::{http1, registry};
@@ -8,11 +8,8 @@ use gopark_runtime::background::{self, PerProcess};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// With fewer connections than this, it is not they that hold the stacks.
-pub(super) const BUSY: usize = 32;
-
 /// Frees what clients that have left or stalled are holding. Parks.
-pub(super) fn relieve() {
+fn relieve() {
     let mut short = registry::ALL.connections();
     short.retain(|connection| connection.server.is_short_of_stacks(&connection.runtime));
     if !short.is_empty() {
@@ -23,8 +20,7 @@ pub(super) fn relieve() {
 
 pub(super) fn stand_by() {
     static HAS_STARTED: PerProcess<AtomicBool> = PerProcess::new();
-    if !HAS_STARTED.get().load(Relaxed)
-        && background::simulation().is_none()
+    if background::simulation().is_none()
         && let Ok(runtime) = background::runtime()
         && !HAS_STARTED.get().swap(true, Relaxed)
     {

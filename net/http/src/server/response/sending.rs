@@ -70,7 +70,10 @@ impl ResponseWriter {
             Some(refusal) if refusal.is_empty() && !self.outlet.is_wrapped() => {
                 self.headers.remove(header::CONTENT_TYPE);
             }
-            None if !self.buffer.is_empty() && !self.headers.contains_key(header::CONTENT_ENCODING) => {
+            None if !self.buffer.is_empty()
+                && self.status_allows_body()
+                && !self.headers.contains_key(header::CONTENT_ENCODING) =>
+            {
                 self.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(detect_content_type(&self.buffer)));
             }
             _ => {}
@@ -86,9 +89,7 @@ impl ResponseWriter {
         if self.status == StatusCode::NO_CONTENT {
             self.headers.remove(header::CONTENT_LENGTH);
         }
-        if self.status_allows_body() {
-            self.settle_content_type();
-        }
+        self.settle_content_type();
         let is_declared = self.headers.contains_key(header::TRAILER);
         self.expects_trailers =
             (is_declared || !self.trailers.is_empty()) && self.has_body() && self.outlet.takes_trailers();
