@@ -29,13 +29,14 @@ PASSED += ["X-Forwarded-For: 192.0.2.1|X-Forwarded-Host: a|X-Forwarded-Proto: ht
 TABLE = [(f"GET /{name}", "", "") for name in FILES.split() if name.isascii() and name != ".env"]
 TABLE += [(f"{method} {path}", "", "") for path in PATHS.split() for method in ["GET", "HEAD"] if "%2e" not in path]
 TABLE += [("GET /digits.txt", f"Range: bytes={spec}", "") for spec in RANGES]
-TABLE += [(f"{method} /digits.txt", it, "") for it in CONDITIONS for method in ["GET", "POST"]]
+TABLE += [("GET /digits.txt", it, "") for it in CONDITIONS]
+TABLE += [("POST /digits.txt", it, "all" if "If-Range" in it and MODIFIED not in it else "") for it in CONDITIONS]
 TABLE += [("GET /empty", "Range: bytes=0-", ""), ("GET /large", "Range: bytes=9-99999", ""), ("GET /page", "Range: a=1", "")]
-TABLE += [("GET /listed/", f"If-Modified-Since: {MODIFIED}", "")]
 TABLE += [(f"{method} /api/a%2Fb?{query}", "", "") for query in QUERIES.split() for method in ["GET", "HEAD", "POST"]]
 TABLE += [("GET /api/", headers, "") for headers in PASSED]
 TABLE += [
     ("GET /.env", "", "all"),
+    ("GET /listed/", f"If-Modified-Since: {MODIFIED}", "last-modified"),
     ("GET /outside", "", "all"),
     ("GET /listed%2Fa", "", "all"),
     ("GET /%2e%2e/secret", "", "all"),

@@ -182,3 +182,16 @@ fn a_server_that_closes_resets_a_response_that_has_no_other_end() {
         assert_eq!(old.reader.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
     });
 }
+
+#[test]
+fn a_client_that_leaves_in_mid_response_is_no_error_of_the_server() {
+    on_all_procs(|| {
+        let running = start(server(|response, _| io::copy(&mut io::repeat(0), response).map(drop)));
+        running.connect().send(get("/")).head();
+        let (client, connection) = crate::http2::handshake(running.connect().conn);
+        drop((gopark::block_on(crate::http2::send(&client, "/", b"")).unwrap(), client));
+        connection.join().unwrap();
+        running.server.shutdown(&gopark::context::Context::background()).unwrap();
+        assert_eq!(running.errors.try_recv().ok(), None);
+    });
+}
