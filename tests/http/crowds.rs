@@ -85,6 +85,22 @@ fn uploads_in_thousands_of_small_pieces_are_read_whole() {
 }
 
 #[test]
+fn unread_streams_of_tiny_frames_do_not_end_the_connection() {
+    on_procs(2, || {
+        let running = start(server(|response, request| match request.method().as_str() {
+            "POST" => request.context().done().recv().map_or(Ok(()), Ok),
+            _ => hello(response, request),
+        }));
+        let mut wire = connect(&running);
+        while next_frame(&mut wire).0 != WINDOW_UPDATE {}
+        // Kept apart, these would cost more than the connection may spend.
+        wire.send(frame(SETTINGS, 1, 0, &[])).send(open(1, 0)).send(frame(DATA, 0, 1, &[0]).repeat(280_000));
+        wire.send(frame(HEADERS, END_HEADERS | END_STREAM, 3, b"\x82\x86\x84\x01\x01a"));
+        assert_eq!(outcome(&mut wire), (DATA, b"hello".into()));
+    });
+}
+
+#[test]
 fn handlers_that_do_not_read_hold_up_no_other_stream() {
     on_procs(2, || {
         let running = start(server(|response, request| match request.uri().path() {

@@ -89,7 +89,7 @@ fn no_path_or_link_leads_out_of_the_root() {
         for path in paths.split(' ').chain([&*long]) {
             assert_eq!(ask(&running, path, "a: b").text(), (404, "404 page not found\n"), "{path}");
         }
-        assert!(!ask(&running, "/listed/", "a: b").text().1.contains("secret"));
+        assert_eq!(ask(&running, "/listed/", "a: b").status, 404);
         ["/near", "/far"]
             .into_iter()
             .for_each(|path| assert_eq!(ask(&running, path, "a: b").text(), (200, "0123456789")));

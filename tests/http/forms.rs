@@ -46,6 +46,18 @@ fn a_files_name_has_no_folders() {
     }
 }
 
+#[test]
+fn a_disposition_is_read_however_it_is_spelt() {
+    for (disposition, name, file_name) in [
+        (r#"name="output filename"; filename="x.png""#, "output filename", "x.png"),
+        (r#"FILENAME = "my name; \"a\".txt" ;Name=f"#, "f", "my name; \"a\".txt"),
+        ("filename*=UTF-8''%C3%A9.txt; filename=e.txt; name=f", "f", "é.txt"),
+    ] {
+        let mut request = posted(MULTIPART, [part(disposition, b"\xFF"), b"--edge--".into()].concat());
+        assert_eq!(request.form().unwrap().file(name).unwrap().file_name, file_name);
+    }
+}
+
 /// Gives its bytes a few at a time.
 struct Dripping(io::Cursor<Vec<u8>>, fastrand::Rng);
 

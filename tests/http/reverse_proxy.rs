@@ -33,12 +33,13 @@ fn hop_by_hop_headers_and_claims_of_forwarding_are_dropped() {
         }));
         let reply = start(in_front_of(&backend, "/base/?k=1"))
             .connect()
-            .send("GET /a%2Fb?q=2 HTTP/1.1\r\nhost: front\r\nconnection: X-Hop, x-forwarded-for, upgrade\r\nx-hop: 1\r\nupgrade: h2c\r\n")
+            .send("GET /a%2Fb?q=2;r HTTP/1.1\r\nhost: front\r\nconnection: X-Hop, x-forwarded-for, upgrade\r\nx-hop: 1\r\nupgrade: h2c\r\n")
             .send("te: gzip, trailers\r\nproxy-authorization: a\r\nforwarded: for=a\r\nx-forwarded-for: a\r\nx-forwarded-port: 1\r\n")
             .send("x_forwarded_host: a\r\ncookie: a=1\r\ncookie: b=2\r\n\r\n")
             .reply();
         let forwarded = "x-forwarded-for=127.0.0.1 x-forwarded-host=front x-forwarded-proto=http";
-        let expected = format!("/base/a%2Fb?k=1&q=2 cookie=a=1; b=2 host={} te=trailers {forwarded}", backend.address);
+        let expected =
+            format!("/base/a%2Fb?k=1&q=2%3Br cookie=a=1; b=2 host={} te=trailers {forwarded}", backend.address);
         assert_eq!(reply.text(), (302, &*expected));
         assert_eq!(["x-hop", "keep-alive", "content-type"].map(|name| reply.header(name)), [None; 3]);
     });
@@ -116,6 +117,14 @@ fn a_dead_backend_gives_a_502_and_a_cut_response_is_cut() {
         drop(backend);
         assert_eq!(wire.rest(), "");
         front.errors.recv();
+        for (framing, status) in
+            [("content-length: 0\r\ncontent-length: 0", 200), ("transfer-encoding: gzip, chunked", 502)]
+        {
+            let mut wire = front.connect();
+            wire.send(get("/"));
+            crate::client::answer(&listener, &format!("HTTP/1.1 200 OK\r\nconnection: close\r\n{framing}\r\n\r\n"));
+            assert_eq!(wire.reply().status, status);
+        }
         go(move || listener.incoming().for_each(drop));
         assert_eq!(front.get("/").text(), (502, "502 bad gateway\n"));
     });

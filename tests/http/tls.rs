@@ -156,3 +156,11 @@ fn a_handler_sees_the_clients_certificate() {
         }
     });
 }
+
+#[test]
+fn an_encrypted_key_is_refused_with_its_cure() {
+    let chain = std::fs::read(crate::certs::path("server.pem")).unwrap();
+    let key = "-----BEGIN ENCRYPTED PRIVATE KEY-----\nAAAA\n-----END ENCRYPTED PRIVATE KEY-----\n";
+    let error = gopark::net::tls::Identity::from_pem(&chain, key.as_bytes()).unwrap_err().to_string();
+    assert!(error.contains("encrypted") && error.contains("openssl pkey"), "{error}");
+}

@@ -55,8 +55,17 @@ pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
+/// Removes what says that a proxy has passed a request on.
+pub(crate) fn remove_forwarding(headers: &mut HeaderMap) {
+    // CGI and its heirs take `_` for `-`.
+    let is_claim =
+        |name: &&HeaderName| *name == header::FORWARDED || name.as_str().replace('_', "-").starts_with("x-forwarded-");
+    Vec::from_iter(headers.keys().filter(is_claim).cloned()).into_iter().for_each(|name| drop(headers.remove(name)));
+}
+
 /// Removes the fields that cannot be trailers.
 pub(crate) fn clean_trailers(trailers: &mut HeaderMap) {
+    remove_forwarding(trailers);
     remove_hop_by_hop(trailers);
     ONLY_IN_THE_HEAD.into_iter().for_each(|name| drop(trailers.remove(name)));
 }

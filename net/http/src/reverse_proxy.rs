@@ -37,13 +37,14 @@ impl ReverseProxy {
     #[doc(alias("NewSingleHostReverseProxy", "SetURL"))]
     pub fn new(target: &str) -> io::Result<ReverseProxy> {
         let target = client::parse_url(target)?;
-        Ok(ReverseProxy { target, client: passing_on(Client::new()), rewrite: None, modify_response: None })
+        Ok(ReverseProxy { target, client: Client::new().for_passing_on(), rewrite: None, modify_response: None })
     }
 
-    /// Sends with `client`, for its TLS settings, limits or dialer. It follows no redirect, and undoes no gzip.
+    /// Sends with `client`, for its TLS settings, limits or dialer. It follows no redirect, undoes no gzip and
+    /// keeps no cookies.
     #[doc(alias = "Transport")]
     pub fn client(self, client: Client) -> ReverseProxy {
-        ReverseProxy { client: passing_on(client), ..self }
+        ReverseProxy { client: client.for_passing_on(), ..self }
     }
 
     /// Lets `rewrite` change each request last of all, as to pick a backend. It is also given the one that came in.
@@ -76,7 +77,9 @@ impl ReverseProxy {
     }
 
     fn uri_for(&self, asked: &Uri) -> io::Result<Uri> {
-        let queries = Vec::from_iter([self.target.query(), asked.query()].into_iter().flatten());
+        // Some backends take a `;` for a `&`, and would find fields that no middleware has seen.
+        let query = asked.query().map(|query| query.replace(';', "%3B"));
+        let queries = Vec::from_iter([self.target.query(), query.as_deref()].into_iter().flatten());
         let (base, mark) = (self.target.path().trim_end_matches('/'), if queries.is_empty() { "" } else { "?" });
         let mut parts = self.target.clone().into_parts();
         let joined = format!("{base}{}{mark}{}", asked.path(), queries.join("&"));
@@ -112,6 +115,7 @@ impl ReverseProxy {
         let blame = |error| blame_backend(error, request);
         let mut answer = self.client.exchange(&request.context(), outgoing, &mut on_interim).map_err(blame)?;
         let protocol = fields::upgrade(answer.headers()).cloned();
+        check_framing(answer.headers_mut()).map_err(blame)?;
         remove_hop_by_hop(answer.headers_mut());
         self.modify_response.iter().try_for_each(|modify| modify(&mut answer)).map_err(blame)?;
         let (mut head, mut body) = answer.into_parts();
@@ -142,9 +146,14 @@ impl Handler for ReverseProxy {
     }
 }
 
-/// A quiet stream is for the two ends to give up on.
-fn passing_on(client: Client) -> Client {
-    client.max_redirects(0).gzip(false).without_default_stall_timeout()
+/// hyper has checked that any lengths agree, and has undone no coding but `chunked`.
+fn check_framing(headers: &mut HeaderMap) -> io::Result<()> {
+    if fields::members(headers, header::TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case(b"chunked")) {
+        return Err(io::Error::other("the backend has used a transfer coding other than chunked"));
+    }
+    let length = fields::members(headers, header::CONTENT_LENGTH).flat_map(HeaderValue::from_bytes).next();
+    headers.extend(length.map(|length| (Some(header::CONTENT_LENGTH), length)));
+    Ok(())
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
@@ -162,9 +171,7 @@ fn add_upgrade(headers: &mut HeaderMap, protocol: HeaderValue) {
 fn outgoing_headers(request: &Request) -> io::Result<HeaderMap> {
     let (incoming, mut headers) = (request.headers(), request.headers().clone());
     remove_hop_by_hop(&mut headers);
-    // CGI and its heirs take `_` for `-`.
-    let is_claim = |name: &str| name == "forwarded" || name.replace('_', "-").starts_with("x-forwarded-");
-    incoming.keys().filter(|name| is_claim(name.as_str())).for_each(|name| drop(headers.remove(name)));
+    fields::remove_forwarding(&mut headers);
     headers.remove(header::HOST);
     // The body knows its own, which middleware may have changed.
     headers.remove(header::CONTENT_LENGTH);

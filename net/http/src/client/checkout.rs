@@ -22,7 +22,7 @@ pub(super) type Key = (Origin, Purpose);
 /// What the requests to one origin share. It lasts as long as any of them, or of their connections.
 pub(super) struct Host {
     /// A request holds a permit while it has a connection to itself, and dials only if none is kept. So there are never
-    /// more connections than permits.
+    /// more such connections than permits.
     places: Option<Semaphore>,
     /// Held for a dial that may give an HTTP/2 connection, which all who wait for it can then share.
     first_dial: Semaphore,
@@ -50,16 +50,18 @@ pub(super) fn checkout(client: &Client, context: &Context, key: &Key, wants_new:
     let permit = host.places.as_ref().map(|places| places.acquire_context(context, 1)).transpose()?;
     let kept = || if wants_new { Ok(None) } else { take_ready(client, context, key) };
     let (mut link, mut turn) = (kept()?, None);
+    let limited = connector.timeout.filter(|_| link.is_none()).map(|limit| context.with_timeout(limit));
+    let dialling = limited.as_ref().map_or(context, |(context, _)| context);
     if link.is_none() && connector.may_speak_http2(key) && pool.settings.capacity > 0 && !host.dials_apart.load(Relaxed)
     {
-        turn = Some(host.first_dial.acquire_context(context, 1)?).filter(|_| !host.dials_apart.load(Relaxed));
+        turn = Some(host.first_dial.acquire_context(dialling, 1)?).filter(|_| !host.dials_apart.load(Relaxed));
         link = kept()?;
     }
     let is_kept = link.is_some();
     let link = match link {
         Some(link) => link,
         None => {
-            let dialled = connector.connect(context, key, host.clone());
+            let dialled = connector.connect(dialling, key, host.clone());
             if dialled.is_ok() || context.err().is_none() {
                 host.dials_apart.store(!dialled.as_ref().is_ok_and(Link::is_shared), Relaxed);
             }
@@ -67,7 +69,11 @@ pub(super) fn checkout(client: &Client, context: &Context, key: &Key, wants_new:
         }
     };
     drop(turn);
-    Ok(Checkout { place: permit.filter(|_| !link.is_shared()).zip(Some(host)), link, is_kept })
+    Ok(Checkout {
+        place: permit.filter(|_| !link.is_shared() || pool.settings.capacity == 0).zip(Some(host)),
+        link,
+        is_kept,
+    })
 }
 
 /// A kept connection that is done with its last request. Parks.

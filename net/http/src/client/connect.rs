@@ -25,6 +25,8 @@ const MOST_HEADERS: usize = 1000;
 const STREAM_WINDOW: u32 = 1 << 20;
 /// Once unread responses have filled it, no other can arrive. Few servers allow that many streams.
 const CONNECTION_WINDOW: u32 = 256 * STREAM_WINDOW;
+/// gRPC's messages are often tiny, and `h2` may spend half the connection's window on keeping unread ones apart.
+const GRPC_WINDOWS: (u32, u32) = (64 << 10, 1 << 30);
 /// What a server may send with no content, beyond what hyper may have read ahead. Under HTTP/2 that includes the
 /// rest of responses that have been dropped.
 const MOST_FRAMING: usize = 512 << 10;
@@ -141,8 +143,7 @@ impl Connector {
 
     /// Parks.
     pub(super) fn connect(&self, context: &Context, key: &Key, _host: Arc<Host>) -> io::Result<Link> {
-        let limited = self.timeout.map(|limit| context.with_timeout(limit));
-        let (context, (origin, purpose)) = (limited.as_ref().map_or(context, |(context, _)| context), key);
+        let (origin, purpose) = key;
         if origin.is_secure && !cfg!(feature = "tls") {
             return Err(no_tls());
         }
@@ -165,10 +166,11 @@ impl Connector {
         let transport = Transport::new(&conn, allowance.clone(), &tasks.runtime);
         let (sender, driver) = if is_http2 {
             let mut builder = http2::Builder::new(tasks.clone());
-            builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+            let is_grpc = *purpose == Purpose::Grpc;
+            let (of_stream, of_all) = if is_grpc { GRPC_WINDOWS } else { (STREAM_WINDOW, CONNECTION_WINDOW) };
+            builder.initial_stream_window_size(of_stream).initial_connection_window_size(of_all);
             // The rest wait for the server to name its limit.
             builder.initial_max_send_streams(1);
-            let is_grpc = *purpose == Purpose::Grpc;
             let interval =
                 self.ping_interval.map(|interval| if is_grpc { interval.max(GRPC_PING_INTERVAL) } else { interval });
             builder.timer(Clock).keep_alive_interval(interval).keep_alive_while_idle(!is_grpc);

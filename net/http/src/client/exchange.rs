@@ -183,7 +183,7 @@ fn send_while_safe(
         let mut failed = match outcome {
             Ok(mut response) => {
                 // A server that has refused a body is not sent it, and could not tell where the next request starts.
-                if response.status().is_success() {
+                if response.status().as_u16() < 300 {
                     upload.release();
                 }
                 link.is_reusable &= !upload.is_held() && response.status() != StatusCode::SWITCHING_PROTOCOLS;

@@ -122,8 +122,14 @@ impl Client {
         Client { stall_timeout: Some(limit.into()), ..self }
     }
 
-    pub(crate) fn without_default_stall_timeout(self) -> Client {
-        Client { stall_timeout: self.stall_timeout.or(Some(None)), ..self }
+    /// For a proxy, whose users must not share cookies, and whose quiet streams are for their ends to give up on.
+    pub(crate) fn for_passing_on(self) -> Client {
+        Client {
+            stall_timeout: self.stall_timeout.or(Some(None)),
+            #[cfg(feature = "cookie-jar")]
+            jar: None,
+            ..self.max_redirects(0).gzip(false)
+        }
     }
 
     /// Limits making a connection, with its look-up and its TLS handshake: 30 seconds by default.
@@ -168,7 +174,8 @@ impl Client {
         self.with_new_pool()
     }
 
-    /// How many connections there may be to one host and port. Further requests wait. By default there is no limit.
+    /// How many connections to one host and port may be in use or being made. Further requests wait. By default there is no
+    /// limit. One that requests share under HTTP/2 does not count.
     ///
     /// # Panics
     /// If `count` is 0.

@@ -171,10 +171,7 @@ fn serve(
 
 fn refuse(response: &mut ResponseWriter, why: &Unsatisfiable, size: u64) -> io::Result<()> {
     let headers = response.headers_mut();
-    // They describe the file, and a cache must not take the error for it.
-    [header::CACHE_CONTROL, header::ETAG, header::LAST_MODIFIED]
-        .into_iter()
-        .for_each(|name| drop(headers.remove(name)));
+    super::remove_caching(headers);
     let message = match why {
         Unsatisfiable::Malformed(message) => message,
         Unsatisfiable::PastTheEnd => {

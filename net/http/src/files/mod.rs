@@ -8,7 +8,7 @@ mod ranges;
 pub use content::serve_content;
 
 use crate::handler::with_query_of;
-use crate::{Handler, Request, RequestExt, ResponseWriter, StatusCode, normal};
+use crate::{Handler, HeaderMap, Request, RequestExt, ResponseWriter, StatusCode, header, normal};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use gopark_runtime::blocking;
 use percent_encoding::percent_decode_str;
@@ -22,7 +22,7 @@ const INDEX: &str = "index.html";
 
 /// A handler that serves the files in the folder `root`, with ranges, conditional requests, index pages and listings.
 ///
-/// No path and no symbolic link leads out of `root`. Names that start with a dot, such as `.git` and `.env`, are neither
+/// No path and no symbolic link leads out of `root`. Names that start with one dot, such as `.git` and `.env`, are neither
 /// served nor listed, except `.well-known`. Files are sent with `sendfile` where that can be done, so replace one by
 /// renaming another over it.
 ///
@@ -83,7 +83,7 @@ impl FileServer {
                     .strip_prefix(fs::canonicalize(&self.root)?)
                 {
                     Ok(inside) => open(&Path::new(".").join(inside)),
-                    Err(_) => Err(ErrorKind::NotFound.into()),
+                    Err(_) => Err(ErrorKind::PermissionDenied.into()),
                 },
             })?;
             with_metadata(file.into_std())
@@ -152,7 +152,15 @@ fn with_metadata(file: File) -> io::Result<(File, Metadata)> {
     if metadata.is_file() || metadata.is_dir() { Ok((file, metadata)) } else { Err(ErrorKind::NotFound.into()) }
 }
 
+/// These are meant for the file, and a cache must not take an error for it.
+fn remove_caching(headers: &mut HeaderMap) {
+    [header::CACHE_CONTROL, header::ETAG, header::LAST_MODIFIED]
+        .into_iter()
+        .for_each(|name| drop(headers.remove(name)));
+}
+
 fn refuse(response: &mut ResponseWriter, error: io::Error) -> io::Result<()> {
+    remove_caching(response.headers_mut());
     match (error.kind(), error.raw_os_error()) {
         (_, Some(libc::EACCES | libc::EPERM)) => response.error(StatusCode::FORBIDDEN, "403 forbidden"),
         (

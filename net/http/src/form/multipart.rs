@@ -5,6 +5,7 @@ use crate::failure::Failure;
 use crate::{Body, HeaderMap, Request, fields, header};
 use bytes::{Buf, Bytes};
 use futures_channel::mpsc::{self, UnboundedSender};
+use percent_encoding::percent_decode_str;
 use std::convert::Infallible;
 use std::fmt;
 use std::io::{self, BufRead, Read};
@@ -47,6 +48,8 @@ pub struct Part<'m> {
     body: &'m mut Body,
     feed: &'m Feed,
     field: &'m mut multer::Field<'static>,
+    name: String,
+    file_name: Option<String>,
     chunk: Bytes,
 }
 
@@ -117,28 +120,49 @@ impl<'r> Multipart<'r> {
     pub fn next_part(&mut self) -> io::Result<Option<Part<'_>>> {
         let Multipart { body, parser, feed, field } = self;
         if let Some(mut last) = field.take() {
-            io::copy(&mut Part { body, feed, field: &mut last, chunk: Bytes::new() }, &mut io::sink())?;
+            while feed.drive(body, usize::MAX, |context| pin!(last.chunk()).poll(context))?.is_some() {}
         }
         *field = feed.drive(body, LARGEST_HEAD, |context| parser.poll_next_field(context))?;
-        if field.as_ref().is_some_and(|field| field.name().is_none()) {
-            return Err(
-                Failure::bad_request("a part of the upload has no `name` in UTF-8 in its Content-Disposition").into()
-            );
-        }
-        Ok(field.as_mut().map(|field| Part { body, feed, field, chunk: Bytes::new() }))
+        let Some(field) = field else { return Ok(None) };
+        let disposition = field.headers().get(header::CONTENT_DISPOSITION).map(|it| str::from_utf8(it.as_bytes()));
+        let parameter = |name| parameter(disposition?.ok()?, name);
+        let no_name = || Failure::bad_request("a part of the upload has no `name` in a Content-Disposition in UTF-8");
+        // RFC 8187: a character set, a language and the escaped text.
+        let extended = parameter("filename*")
+            .and_then(|it| Some(percent_decode_str(it.rsplit('\'').next()?).decode_utf8().ok()?.into()));
+        let (name, file_name) = (parameter("name").ok_or_else(no_name)?, extended.or(parameter("filename")));
+        Ok(Some(Part { body, feed, field, name, file_name, chunk: Bytes::new() }))
     }
+}
+
+/// The value of `wanted` in a field such as `form-data; name="a"`. `multer` would also find one inside another's quotes.
+fn parameter(field: &str, wanted: &str) -> Option<String> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let pairs = field.split(|letter| {
+        is_quoted ^= letter == '"' && !is_escaped;
+        is_escaped = letter == '\\' && !is_escaped;
+        letter == ';' && !is_quoted
+    });
+    let value = pairs
+        .flat_map(|pair| pair.split_once('='))
+        .find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted))?
+        .1
+        .trim();
+    let quoted = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    // Any other backslash is one of a Windows path.
+    Some(quoted.map_or(value.into(), |text| text.replace("\\\"", "\"").replace("\\\\", "\\")))
 }
 
 impl Part<'_> {
     /// The name of its field.
     #[doc(alias = "FormName")]
     pub fn name(&self) -> &str {
-        self.field.name().unwrap_or_default()
+        &self.name
     }
 
     /// The name of the client's file, if it is one, without any folders. It is never empty, `.` or `..`.
     pub fn file_name(&self) -> Option<&str> {
-        let given = self.field.file_name().filter(|name| !name.is_empty())?;
+        let given = self.file_name.as_deref().filter(|name| !name.is_empty())?;
         given.rsplit(['/', '\\']).next().filter(|name| !matches!(*name, "" | "." | "..")).or(Some("_"))
     }
 

@@ -1,8 +1,10 @@
 //! HTTP/2. The connection's goroutine polls `h2`, and starts a goroutine for each request.
 
+mod feed;
 mod stream;
 
-pub(super) use stream::{Feed, Outlet, Stream, watch_for_reset};
+pub(super) use feed::Feed;
+pub(super) use stream::{Outlet, Stream, watch_for_reset};
 
 use super::connection::{Connection, Flag};
 use super::exchange::Exchange;
@@ -12,6 +14,7 @@ use super::{ResponseWriter, dispatch, http1};
 use crate::transport::{Allowance, Transport};
 use crate::{Body, header};
 use bytes::Bytes;
+use feed::Feeds;
 use gopark_runtime::block_on;
 use gopark_runtime::time::{self, Sleep};
 use h2::RecvStream;
@@ -32,6 +35,8 @@ const STREAM_WINDOWS: (u32, u32) = (64 << 10, 1 << 20);
 const LARGEST_WINDOW: u32 = i32::MAX as u32;
 /// How many requests may be opened and reset between two looks, at least. More than that ends the connection.
 const MOST_RESETS: usize = 2000;
+/// What `h2` may spend on keeping small frames apart. It covers two polls' worth of frames of one byte.
+const FRAME_BUDGET: usize = 64 << 20;
 /// How long a client with nothing under way has to answer a GOAWAY's ping.
 const GOODBYE: Duration = Duration::from_secs(1);
 /// How much of a response may wait to be written.
@@ -48,18 +53,21 @@ pub(super) fn serve(connection: &Arc<Connection>, unread: Bytes) -> io::Result<(
         .initial_window_size(window)
         .initial_connection_window_size(window.saturating_mul(limits.max_streams).min(LARGEST_WINDOW))
         .max_pending_accept_reset_streams(MOST_RESETS.max(limits.max_streams as usize))
+        .data_frame_budget(FRAME_BUDGET)
         .max_concurrent_streams(limits.max_streams)
         .max_header_list_size(limits.max_header_bytes.try_into().unwrap_or(u32::MAX))
         .max_send_buffer_size(SEND_BUFFER)
         .handshake::<_, Bytes>(&mut transport);
     let mut clock = Clock { connection, timer: None, is_stopping: false };
     let mut protocol = clock.drive(|context, _| Pin::new(&mut handshake).poll(context))?;
-    let (mut goodbye, mut has_given_up) = (None, false);
+    let (mut feeds, mut goodbye, mut has_given_up) = (Feeds::default(), None, false);
     clock.drive(|context, is_stopping| {
         loop {
             match protocol.poll_accept(context) {
                 Poll::Ready(Some(Err(error))) if error.is_io() => return Poll::Ready(Err(error)),
-                Poll::Ready(Some(Ok((request, responder)))) => start_handler(connection, request, responder),
+                Poll::Ready(Some(Ok((request, responder)))) => {
+                    start_handler(connection, &mut feeds, request, responder)
+                }
                 // After any other error, a GOAWAY is on its way.
                 Poll::Ready(_) => return Poll::Ready(Ok(())),
                 Poll::Pending if is_stopping && goodbye.is_none() => {
@@ -67,6 +75,7 @@ pub(super) fn serve(connection: &Arc<Connection>, unread: Bytes) -> io::Result<(
                     goodbye = Some(Sleep::new(GOODBYE));
                 }
                 Poll::Pending => {
+                    feeds.gather();
                     let is_due = goodbye.as_mut().is_some_and(|timer| Pin::new(timer).poll(context).is_ready());
                     if !is_due || protocol.has_streams() || mem::replace(&mut has_given_up, true) {
                         return Poll::Pending;
@@ -80,19 +89,24 @@ pub(super) fn serve(connection: &Arc<Connection>, unread: Bytes) -> io::Result<(
     transport.release().map(drop)
 }
 
-fn start_handler(connection: &Arc<Connection>, request: http::Request<RecvStream>, mut responder: SendResponse<Bytes>) {
+fn start_handler(
+    connection: &Arc<Connection>,
+    feeds: &mut Feeds,
+    request: http::Request<RecvStream>,
+    mut responder: SendResponse<Bytes>,
+) {
     if responder.poll_reset(&mut Context::from_waker(Waker::noop())).is_ready() {
         return;
     }
     let outlet = Outlet::new(Exchange::new(connection, Some(Stream::new(responder))));
     let refusal = dispatch::admit(connection).or_else(|| http1::check_host(&request).err());
     let has_no_stack = refusal == Some(dispatch::NO_MEMORY);
+    let (head, body) = request.into_parts();
+    let feed = (!body.is_end_stream()).then(|| inflow::Feed::Http2(feeds.open(body, &head.headers)));
     let respond = move |_: &Arc<Connection>| {
-        let (head, body) = request.into_parts();
         let length = head.headers.get(header::CONTENT_LENGTH).and_then(http1::number);
         let exchange = outlet.exchange.clone();
-        let inflow = (!body.is_end_stream())
-            .then(|| Inflow::new(&exchange, inflow::Feed::Http2(Feed::new(body, &head.headers)), length));
+        let inflow = feed.map(|feed| Inflow::new(&exchange, feed, length));
         let mut response = ResponseWriter::new(super::outlet::Outlet::Http2(outlet));
         dispatch::respond(
             &exchange,

@@ -5,14 +5,13 @@
 
 use crate::patience::Patience;
 use crate::server::exchange::Exchange;
-use crate::server::inflow::{self, Piece};
 use crate::server::outlet::{Head, Parcel, Step, client_left, too_slow};
 use crate::{HeaderMap, HeaderValue, StatusCode, fields, header, lock};
 use bytes::Bytes;
 use gopark_runtime::time;
 use h2::server::SendResponse;
-use h2::{Reason, RecvStream, SendStream};
-use std::io::{self, ErrorKind};
+use h2::{Reason, SendStream};
+use std::io;
 use std::mem;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -107,7 +106,7 @@ impl Exchange {
     }
 
     /// It does nothing once the response has begun.
-    fn send_interim(&self, status: StatusCode, headers: HeaderMap) -> io::Result<()> {
+    pub(super) fn send_interim(&self, status: StatusCode, headers: HeaderMap) -> io::Result<()> {
         let Sender::Head(responder) = &mut *lock(&self.stream().sender) else { return Ok(()) };
         responder.send_informational(bare_response(status, headers)).map_err(|_| client_left())
     }
@@ -194,36 +193,5 @@ impl Drop for Outlet {
     /// `h2` may keep the exchange as a waker, and that must not keep the stream.
     fn drop(&mut self) {
         self.reset();
-    }
-}
-
-/// A request's body.
-pub(in crate::server) struct Feed {
-    body: RecvStream,
-    owes_continue: bool,
-}
-
-impl Feed {
-    pub(super) fn new(body: RecvStream, headers: &HeaderMap) -> Feed {
-        Feed { body, owes_continue: fields::lists(headers, header::EXPECT, "100-continue") }
-    }
-
-    /// Parks.
-    pub(in crate::server) fn next(&mut self, exchange: &Exchange, patience: Patience) -> io::Result<Piece> {
-        let Feed { body, owes_continue } = self;
-        if mem::take(owes_continue) {
-            // If the client has gone, the read says so.
-            let _ = exchange.send_interim(StatusCode::CONTINUE, HeaderMap::new());
-        }
-        let next = patience.wait(|context| match ready!(body.poll_data(context)).transpose()? {
-            Some(content) => {
-                Poll::Ready(body.flow_control().release_capacity(content.len()).map(|()| Piece::Content(content)))
-            }
-            None => body.poll_trailers(context).map_ok(Piece::End),
-        });
-        next.ok_or_else(inflow::too_slow)?.map_err(|error| {
-            let kind = error.get_io().map_or(ErrorKind::ConnectionAborted, io::Error::kind);
-            io::Error::new(kind, format!("the body was cut short: {error}"))
-        })
     }
 }
