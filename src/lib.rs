@@ -36,6 +36,8 @@ pub use gopark_fs::{fs, process, signal};
 pub use gopark_http as http;
 #[doc(inline)]
 pub use gopark_net as net;
+#[doc(inline)]
+pub use gopark_runtime::fd::os_error;
 pub use gopark_runtime::{
     Builder, Chan, GoBuilder, Handle, JoinError, JoinFuture, JoinHandle, Kind, LocalKey, OsThreadLock, Receiver,
     Runtime, Scope, ScopedJoinHandle, Sender, Stats, alloc, block_on, blocking, chan, context, debug, defer, go,

@@ -48,7 +48,7 @@ pub fn closed() -> io::Error {
 /// ```
 #[doc(alias = "ErrClosed")]
 pub fn is_closed(error: &io::Error) -> bool {
-    error.get_ref().is_some_and(|cause| cause.is::<Closed>())
+    super::explain::causes(error).any(|cause| cause.is::<Closed>())
 }
 
 impl<T: AsFd> PollFd<T> {

@@ -20,7 +20,7 @@ pub use crate::netpoll::Direction;
 pub use crate::sys::{RaisedLimit, without_sigpipe};
 pub use blocking::{may_block, would_block};
 pub use close::{closed, is_closed};
-pub use explain::explain;
+pub use explain::{explain, os_error};
 pub use formatted::write_formatted;
 pub use operation::timed_out;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
