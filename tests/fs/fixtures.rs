@@ -1,6 +1,7 @@
-//! Scratch directories, the kinds of pipe, and views of a descriptor's state.
+//! Scratch directories, the kinds of pipe, shell commands, and views of a descriptor's state.
 
 use gopark::fs::{self, File};
+use gopark::process::Command;
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -121,4 +122,14 @@ pub fn pattern(len: usize) -> Vec<u8> {
     let mut bytes = (0..251).collect::<Vec<u8>>().repeat(len / 251 + 1);
     bytes.truncate(len);
     bytes
+}
+
+pub fn shell(script: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", script]);
+    command
+}
+
+pub fn printed_by(command: &mut Command) -> String {
+    String::from_utf8(command.output().unwrap().stdout).unwrap().trim().to_owned()
 }

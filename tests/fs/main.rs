@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod errors;
 #[cfg(target_os = "linux")]
 mod filter;
 mod fixtures;

@@ -161,8 +161,8 @@ fn misuse_of_a_pipe_is_an_error_and_no_hang() {
             assert_eq!(reader.rewind().unwrap_err().kind(), ErrorKind::NotSeekable, "{kind}");
             assert_eq!(reader.read_at(&mut [0], 0).unwrap_err().kind(), ErrorKind::NotSeekable, "{kind}");
             if kind != "adopted socket" {
-                assert_eq!(reader.write(b"x").unwrap_err().raw_os_error(), Some(libc::EBADF), "{kind}");
-                assert_eq!(writer.read(&mut [0]).unwrap_err().raw_os_error(), Some(libc::EBADF), "{kind}");
+                assert_eq!(gopark::os_error(&reader.write(b"x").unwrap_err()), Some(libc::EBADF), "{kind}");
+                assert_eq!(gopark::os_error(&writer.read(&mut [0]).unwrap_err()), Some(libc::EBADF), "{kind}");
             }
         }
     });

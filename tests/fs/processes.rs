@@ -1,6 +1,6 @@
 //! Child processes.
 
-use crate::fixtures::{Scratch, is_nonblocking, pattern, set_limit};
+use crate::fixtures::{Scratch, is_nonblocking, pattern, printed_by, set_limit, shell};
 use crate::support::{alone, build, in_child, on_all_procs, process, runtime, settle, watchdog};
 use gopark::context::{Context, Error};
 use gopark::fs::{self, File, is_closed};
@@ -11,16 +11,6 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
-
-fn shell(script: &str) -> Command {
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", script]);
-    command
-}
-
-fn printed_by(command: &mut Command) -> String {
-    String::from_utf8(command.output().unwrap().stdout).unwrap().trim().to_owned()
-}
 
 /// With one thread, a wait that held it would hang the test.
 #[test]

@@ -57,7 +57,7 @@ fn the_error_of_closing_is_returned_although_the_descriptor_is_held() {
         crate::support::wait_until(|| std::fs::read_to_string("/proc/locks").unwrap().contains(&waiter));
         crate::filter::refuse(libc::SYS_close);
         for file in [alone, borrowed, busy] {
-            assert_eq!(file.close().unwrap_err().raw_os_error(), Some(libc::EPERM));
+            assert_eq!(gopark::os_error(&file.close().unwrap_err()), Some(libc::EPERM));
         }
     });
 }

@@ -2,31 +2,40 @@
 
 use super::File;
 use super::descriptor::{Descriptor, Kind};
+use super::name::Name;
 use gopark_runtime::fd::PollFd;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::{fs, io};
 
 impl File {
     /// Wraps a file that we opened, so that nobody else has it.
-    pub(super) fn own(file: fs::File, kind: Kind) -> io::Result<File> {
+    pub(super) fn own(file: fs::File, kind: Kind, name: Name) -> io::Result<File> {
         let open = Descriptor::new(file);
         Ok(match kind {
-            Kind::Regular => File { fd: PollFd::new(open), kind },
+            Kind::Regular => File { fd: PollFd::new(open), kind, name },
             // A child may be given a duplicate later.
-            Kind::Stream => File { fd: PollFd::adopt(open.take_flags()?), kind },
+            Kind::Stream => File { fd: PollFd::adopt(open.take_flags()?), kind, name },
         })
     }
 
     /// Wraps our end of a new pipe.
     pub(crate) fn own_pipe(end: impl Into<OwnedFd>) -> io::Result<File> {
-        File::own(end.into().into(), Kind::Stream)
+        File::own(end.into().into(), Kind::Stream, Name::Described("pipe"))
+    }
+
+    /// Wraps a file that may have duplicates.
+    pub(super) fn adopt(file: fs::File, name: Name) -> File {
+        File { kind: Kind::of(&file), fd: PollFd::adopt(Descriptor::new(file)), name }
     }
 
     /// A duplicate for a child process, in the blocking mode that programs expect.
     pub(crate) fn duplicate_for_child(&self) -> io::Result<OwnedFd> {
         #[cfg(all(feature = "io-uring", target_os = "linux"))]
         self.fd.note_duplicate();
-        self.fd.control(|open| open.give_up_flags().and_then(|()| open.as_fd().try_clone_to_owned()))
+        self.named(
+            "pass on",
+            self.fd.control(|open| open.give_up_flags().and_then(|()| open.as_fd().try_clone_to_owned())),
+        )
     }
 }
 
@@ -34,7 +43,7 @@ impl From<fs::File> for File {
     /// Leaves the file's flags as they are, since it may have duplicates. If it can be polled, it parks
     /// and takes deadlines all the same.
     fn from(file: fs::File) -> File {
-        File { kind: Kind::of(&file), fd: PollFd::adopt(Descriptor::new(file)) }
+        File::adopt(file, Name::Described("adopted file"))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Listing and making directories.
 
+use super::name::failed;
 use super::{FileType, Metadata};
 use gopark_runtime::blocking;
 use std::ffi::OsString;
@@ -17,18 +18,22 @@ use std::{fs, io};
 /// ```
 pub fn read_dir<P: AsRef<Path>>(path: P) -> io::Result<ReadDir> {
     let path = path.as_ref();
-    blocking(|| fs::read_dir(path)).map(ReadDir)
+    let entries = blocking(|| fs::read_dir(path)).map_err(|error| failed("open", &[path], error))?;
+    Ok(ReadDir { entries, path: path.to_owned() })
 }
 
 /// The entries of a directory, from [`read_dir`]. Each step parks.
 #[derive(Debug)]
-pub struct ReadDir(fs::ReadDir);
+pub struct ReadDir {
+    entries: fs::ReadDir,
+    path: PathBuf,
+}
 
 impl Iterator for ReadDir {
     type Item = io::Result<DirEntry>;
 
     fn next(&mut self) -> Option<io::Result<DirEntry>> {
-        blocking(|| self.0.next()).map(|entry| entry.map(DirEntry))
+        Some(blocking(|| self.entries.next())?.map(DirEntry).map_err(|error| failed("readdir", &[&self.path], error)))
     }
 }
 
@@ -51,12 +56,12 @@ impl DirEntry {
 
     /// The entry's metadata. A symbolic link is not followed. Parks.
     pub fn metadata(&self) -> io::Result<Metadata> {
-        blocking(|| self.0.metadata())
+        blocking(|| self.0.metadata()).map_err(|error| failed("lstat", &[&self.path()], error))
     }
 
     /// The entry's type. A symbolic link is not followed. Parks.
     pub fn file_type(&self) -> io::Result<FileType> {
-        blocking(|| self.0.file_type())
+        blocking(|| self.0.file_type()).map_err(|error| failed("lstat", &[&self.path()], error))
     }
 }
 
@@ -86,7 +91,7 @@ impl DirBuilder {
     /// Makes the directory. Parks.
     pub fn create<P: AsRef<Path>>(&self, path: P) -> io::Result<()> {
         let path = path.as_ref();
-        blocking(|| self.0.create(path))
+        blocking(|| self.0.create(path)).map_err(|error| failed("mkdir", &[path], error))
     }
 }
 

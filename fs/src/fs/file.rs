@@ -1,6 +1,7 @@
 //! `File`, which sends each call down the path that its kind takes.
 
 use super::descriptor::{Descriptor, Kind};
+use super::name::Name;
 use super::{FileTimes, Metadata, OpenOptions, Permissions, TryLockError, regular, stream};
 use crate::sys;
 use gopark_runtime::context::Close;
@@ -38,6 +39,7 @@ use super::uring as stored;
 pub struct File {
     pub(super) fd: PollFd<Descriptor>,
     pub(super) kind: Kind,
+    pub(super) name: Name,
 }
 
 impl File {
@@ -68,6 +70,10 @@ impl File {
     /// A call that is blocked in the kernel, as on a slow disk, is not waited for and runs to its end.
     /// Dropping the last handle closes the file too, but reports no error.
     pub fn close(&self) -> io::Result<()> {
+        self.named("close", self.release())
+    }
+
+    fn release(&self) -> io::Result<()> {
         if self.fd.control(|open| Ok(open.owns_flags()))? {
             self.fd.close()
         } else {
@@ -93,84 +99,84 @@ impl File {
     /// Sets the moment after which every read gives `TimedOut`, one that is parked included, until the
     /// deadline is set again. `None` removes it. Gives `Unsupported` if the file cannot be polled.
     pub fn set_read_deadline(&self, at: Option<Instant>) -> io::Result<()> {
-        self.pollable()?.set_deadline(Direction::Read, at)
+        self.set_deadline_of(Direction::Read, at)
     }
 
     /// Sets the moment after which every write gives `TimedOut`, or a short count if it has written
     /// something. `None` removes it. Gives `Unsupported` if the file cannot be polled.
     pub fn set_write_deadline(&self, at: Option<Instant>) -> io::Result<()> {
-        self.pollable()?.set_deadline(Direction::Write, at)
+        self.set_deadline_of(Direction::Write, at)
     }
 
     /// Waits until the file's data and metadata are on the disk. Parks.
     #[doc(alias = "fsync")]
     pub fn sync_all(&self) -> io::Result<()> {
-        stored::sync_all(&self.fd)
+        self.named("sync", stored::sync_all(&self.fd))
     }
 
     /// Waits until the file's data is on the disk. Parks.
     #[doc(alias = "fdatasync")]
     pub fn sync_data(&self) -> io::Result<()> {
-        stored::sync_data(&self.fd)
+        self.named("sync", stored::sync_data(&self.fd))
     }
 
     /// Cuts the file to `size` bytes, or lengthens it with zeros. Parks.
     #[doc(alias = "Truncate")]
     pub fn set_len(&self, size: u64) -> io::Result<()> {
-        regular::set_len(&self.fd, size)
+        self.named("truncate", regular::set_len(&self.fd, size))
     }
 
     /// The file's type, size, permissions and times. Parks.
     #[doc(alias = "Stat")]
     pub fn metadata(&self) -> io::Result<Metadata> {
-        self.blocking(fs::File::metadata)
+        self.blocking("stat", fs::File::metadata)
     }
 
     /// Changes the file's permissions. Parks.
     #[doc(alias = "Chmod")]
     pub fn set_permissions(&self, perm: Permissions) -> io::Result<()> {
-        self.blocking(|file| file.set_permissions(perm))
+        self.blocking("chmod", |file| file.set_permissions(perm))
     }
 
     /// Changes the file's times. Parks.
     pub fn set_times(&self, times: FileTimes) -> io::Result<()> {
-        self.blocking(|file| file.set_times(times))
+        self.blocking("chtimes", |file| file.set_times(times))
     }
 
     /// Changes the time of the file's last modification. Parks.
     pub fn set_modified(&self, time: SystemTime) -> io::Result<()> {
-        self.blocking(|file| file.set_modified(time))
+        self.blocking("chtimes", |file| file.set_modified(time))
     }
 
     /// Takes the file's advisory lock for this open file alone. Parks, and holds a thread while it waits.
     #[doc(alias = "flock")]
     pub fn lock(&self) -> io::Result<()> {
-        self.blocking(fs::File::lock)
+        self.blocking("lock", fs::File::lock)
     }
 
     /// Takes a share of the file's advisory lock. Parks, and holds a thread while it waits.
     pub fn lock_shared(&self) -> io::Result<()> {
-        self.blocking(fs::File::lock_shared)
+        self.blocking("lock", fs::File::lock_shared)
     }
 
     /// Like [`File::lock`], but gives [`TryLockError::WouldBlock`] where that would wait.
     pub fn try_lock(&self) -> Result<(), TryLockError> {
-        self.fd.control(|open| Ok(open.file.try_lock())).map_err(TryLockError::Error)?
+        self.try_lock_with(fs::File::try_lock)
     }
 
     /// Like [`File::lock_shared`], but gives [`TryLockError::WouldBlock`] where that would wait.
     pub fn try_lock_shared(&self) -> Result<(), TryLockError> {
-        self.fd.control(|open| Ok(open.file.try_lock_shared())).map_err(TryLockError::Error)?
+        self.try_lock_with(fs::File::try_lock_shared)
     }
 
     /// Releases the advisory lock, as closing does.
     pub fn unlock(&self) -> io::Result<()> {
-        self.fd.control(|open| open.file.unlock())
+        self.named("unlock", self.fd.control(|open| open.file.unlock()))
     }
 
     /// Another handle to the same descriptor, as from `clone`.
     pub fn try_clone(&self) -> io::Result<File> {
-        self.fd.control(|_| Ok(self.clone()))
+        self.named("clone", self.fd.control(|_| Ok(self.clone())))
     }
 
     /// Whether this is an open terminal.
@@ -178,13 +184,32 @@ impl File {
         self.fd.control(|open| Ok(open.file.is_terminal())).unwrap_or(false)
     }
 
-    fn blocking<R>(&self, call: impl FnOnce(&fs::File) -> io::Result<R>) -> io::Result<R> {
-        self.fd.blocking(|open| call(&open.file))
+    fn blocking<R>(&self, operation: &str, call: impl FnOnce(&fs::File) -> io::Result<R>) -> io::Result<R> {
+        self.named(operation, self.fd.blocking(|open| call(&open.file)))
     }
 
-    fn pollable(&self) -> io::Result<&PollFd<Descriptor>> {
+    fn try_lock_with(&self, call: fn(&fs::File) -> Result<(), TryLockError>) -> Result<(), TryLockError> {
+        match self.fd.control(|open| Ok(call(&open.file))) {
+            Err(error) | Ok(Err(TryLockError::Error(error))) => {
+                Err(TryLockError::Error(self.name.explain("lock", error)))
+            }
+            Ok(answer) => answer,
+        }
+    }
+
+    fn set_deadline_of(&self, direction: Direction, at: Option<Instant>) -> io::Result<()> {
         let unsupported = || io::Error::new(io::ErrorKind::Unsupported, "a file that cannot be polled has no deadline");
-        if self.kind == Kind::Stream { Ok(&self.fd) } else { Err(self.fd.explain(unsupported())) }
+        let result = match self.kind {
+            Kind::Regular => Err(self.fd.explain(unsupported())),
+            Kind::Stream => self.fd.set_deadline(direction, at),
+        };
+        self.named("set the deadline of", result)
+    }
+
+    /// Makes an error say what was being done, and to which file.
+    #[inline]
+    pub(super) fn named<R>(&self, operation: &str, result: io::Result<R>) -> io::Result<R> {
+        result.map_err(|error| self.name.explain(operation, error))
     }
 }
 
@@ -204,29 +229,29 @@ impl Read for &File {
     #[inline]
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => stored::read(&self.fd, buf),
-            Kind::Stream => stream::read(&self.fd, &mut [IoSliceMut::new(buf)]),
+            Kind::Regular => self.named("read", stored::read(&self.fd, buf)),
+            Kind::Stream => self.named("read", stream::read(&self.fd, &mut [IoSliceMut::new(buf)])),
         }
     }
 
     fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => stored::read_vectored(&self.fd, bufs),
-            Kind::Stream => stream::read(&self.fd, bufs),
+            Kind::Regular => self.named("read", stored::read_vectored(&self.fd, bufs)),
+            Kind::Stream => self.named("read", stream::read(&self.fd, bufs)),
         }
     }
 
     // A regular file knows its size, so std makes room once. `take` brings back the trait's own loop.
     fn read_to_end(&mut self, buf: &mut Vec<u8>) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => stored::read_to_end(&self.fd, buf),
+            Kind::Regular => self.named("read", stored::read_to_end(&self.fd, buf)),
             Kind::Stream => self.take(u64::MAX).read_to_end(buf),
         }
     }
 
     fn read_to_string(&mut self, buf: &mut String) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => stored::read_to_string(&self.fd, buf),
+            Kind::Regular => self.named("read", stored::read_to_string(&self.fd, buf)),
             Kind::Stream => self.take(u64::MAX).read_to_string(buf),
         }
     }
@@ -236,20 +261,20 @@ impl Write for &File {
     #[inline]
     fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => stored::write(&self.fd, buf),
-            Kind::Stream => stream::write(&self.fd, &[IoSlice::new(buf)]),
+            Kind::Regular => self.named("write", stored::write(&self.fd, buf)),
+            Kind::Stream => self.named("write", stream::write(&self.fd, &[IoSlice::new(buf)])),
         }
     }
 
     fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
         match self.kind {
-            Kind::Regular => stored::write_vectored(&self.fd, bufs),
-            Kind::Stream => stream::write(&self.fd, bufs),
+            Kind::Regular => self.named("write", stored::write_vectored(&self.fd, bufs)),
+            Kind::Stream => self.named("write", stream::write(&self.fd, bufs)),
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.fd.control(|_| Ok(()))
+        self.named("flush", self.fd.control(|_| Ok(())))
     }
 
     fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> io::Result<()> {
@@ -259,19 +284,19 @@ impl Write for &File {
 
 impl Seek for &File {
     fn seek(&mut self, pos: SeekFrom) -> io::Result<u64> {
-        stored::seek(&self.fd, pos)
+        self.named("seek", stored::seek(&self.fd, pos))
     }
 }
 
 impl FileExt for File {
     #[inline]
     fn read_at(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
-        stored::read_at(&self.fd, buf, offset)
+        self.named("read", stored::read_at(&self.fd, buf, offset))
     }
 
     #[inline]
     fn write_at(&self, buf: &[u8], offset: u64) -> io::Result<usize> {
-        stored::write_at(&self.fd, buf, offset)
+        self.named("write", stored::write_at(&self.fd, buf, offset))
     }
 }
 

@@ -8,11 +8,13 @@
 //! | Deadlines | give `Unsupported` | are as a socket's |
 //! | `close` | fails later calls | also ends those that are waiting |
 //!
-//! With the `io-io_uring` feature and the builder's `io_uring` option, reads, writes and syncs of the first
+//! With the `io-uring` feature and the builder's `io_uring` option, reads, writes and syncs of the first
 //! kind park too, and hold no thread.
 //!
 //! There is no thread pool and no buffer, so a write's error comes from that write. None of this needs a
 //! runtime: on a plain thread, a call blocks that thread.
+//!
+//! An error names the operation and the path. Its `kind` is std's, and `gopark::os_error` finds its number.
 //!
 //! ```
 //! use gopark::fs;
@@ -28,6 +30,7 @@ mod convert;
 mod descriptor;
 mod dir;
 mod file;
+mod name;
 mod open;
 mod paths;
 mod regular;

@@ -2,6 +2,7 @@
 
 use super::File;
 use super::descriptor::Kind;
+use super::name::{Name, failed};
 use crate::sys;
 use gopark_runtime::blocking;
 use std::os::unix::fs::OpenOptionsExt;
@@ -18,13 +19,16 @@ use std::{fs, io};
 /// # std::io::Result::Ok(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct OpenOptions(fs::OpenOptions);
+pub struct OpenOptions {
+    std: fs::OpenOptions,
+    custom_flags: i32,
+}
 
 macro_rules! switches {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         pub fn $name(&mut self, $name: bool) -> &mut Self {
-            self.0.$name($name);
+            self.std.$name($name);
             self
         }
     )*};
@@ -34,7 +38,7 @@ impl OpenOptions {
     /// Options with everything off.
     #[must_use]
     pub fn new() -> Self {
-        OpenOptions(fs::OpenOptions::new())
+        fs::OpenOptions::new().into()
     }
 
     switches! {
@@ -59,17 +63,23 @@ impl OpenOptions {
     #[doc(alias = "OpenFile")]
     pub fn open<P: AsRef<Path>>(&self, path: P) -> io::Result<File> {
         let path = path.as_ref();
-        blocking(|| {
-            let file = self.0.open(path)?;
-            // On macOS and the BSDs these give a duplicate, whose flags are the parent's too.
-            let is_duplicate = |start: &str| path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes());
-            if !cfg!(target_os = "linux") && ["/dev/fd/", "/dev/std"].into_iter().any(is_duplicate) {
-                return Ok(file.into());
-            }
-            let kind = Kind::of(&file);
-            sys::adapt_opened(&file)?;
-            File::own(file, kind)
-        })
+        blocking(|| self.open_here(path)).map_err(|error| failed("open", &[path], error))
+    }
+
+    fn open_here(&self, path: &Path) -> io::Result<File> {
+        let name = Name::Path(path.into());
+        if let Some(location) = sys::open_location(path, self.custom_flags) {
+            return File::own(location?, Kind::Regular, name);
+        }
+        let file = self.std.open(path)?;
+        // On macOS and the BSDs these give a duplicate, whose flags are the parent's too.
+        let is_duplicate = |start: &str| path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes());
+        if !cfg!(target_os = "linux") && ["/dev/fd/", "/dev/std"].into_iter().any(is_duplicate) {
+            return Ok(File::adopt(file, name));
+        }
+        let kind = Kind::of(&file);
+        sys::adapt_opened(&file)?;
+        File::own(file, kind, name)
     }
 }
 
@@ -81,18 +91,19 @@ impl Default for OpenOptions {
 
 impl From<fs::OpenOptions> for OpenOptions {
     fn from(options: fs::OpenOptions) -> Self {
-        OpenOptions(options)
+        OpenOptions { std: options, custom_flags: 0 }
     }
 }
 
 impl OpenOptionsExt for OpenOptions {
     fn mode(&mut self, mode: u32) -> &mut Self {
-        self.0.mode(mode);
+        self.std.mode(mode);
         self
     }
 
     fn custom_flags(&mut self, flags: i32) -> &mut Self {
-        self.0.custom_flags(flags);
+        self.std.custom_flags(flags);
+        self.custom_flags = flags;
         self
     }
 }
@@ -118,5 +129,5 @@ pub fn pipe() -> io::Result<(File, File)> {
 /// Never inlined, because it reads errno.
 #[inline(never)]
 fn new_pipe() -> io::Result<(io::PipeReader, io::PipeWriter)> {
-    io::pipe()
+    io::pipe().map_err(|error| failed("pipe", &[], error))
 }

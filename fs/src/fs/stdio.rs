@@ -1,6 +1,7 @@
 //! The three standard descriptors. Their flags are shared with the parent, and are never changed.
 
 use super::File;
+use super::name::Name;
 use std::os::fd::{AsFd, FromRawFd, RawFd};
 use std::sync::OnceLock;
 
@@ -36,7 +37,8 @@ fn standard(number: RawFd) -> File {
     let adopt = || {
         // SAFETY: std keeps these three open, and we never free the number: this handle is never dropped,
         // and `close` leaves a placeholder on a descriptor that has been borrowed.
-        let file = unsafe { File::from_raw_fd(number) };
+        let file = unsafe { std::fs::File::from_raw_fd(number) };
+        let file = File::adopt(file, Name::Described(["stdin", "stdout", "stderr"][number as usize]));
         let _borrowed = file.as_fd();
         if number != libc::STDIN_FILENO {
             file.fd.yield_reluctantly();

@@ -9,6 +9,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
 use std::time::Duration;
 use std::{process, ptr};
 
@@ -41,6 +42,11 @@ pub(crate) fn write_with(fd: BorrowedFd<'_>, bufs: &[IoSlice<'_>], flags: Flags)
 /// A plain pipe has no such fault, and is told by being on no device.
 pub(crate) fn is_pollable_fifo(fifo: &Metadata) -> bool {
     !cfg!(target_os = "macos") || fifo.dev() == 0
+}
+
+/// std passes on every flag here.
+pub(crate) fn open_location(_path: &Path, _flags: i32) -> Option<io::Result<File>> {
+    None
 }
 
 /// A FIFO that cannot be polled has to wait in its calls, even if it was opened with `O_NONBLOCK`.

@@ -2,11 +2,13 @@
 
 use super::Flags;
 use rustix::event::epoll;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::ReadWriteFlags;
 use rustix::process::{Pid, PidfdFlags};
 use std::fs::{File, Metadata};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::Path;
 use std::process;
 
 /// The offset that stands for the file's own position.
@@ -40,6 +42,13 @@ pub(crate) fn write_with(fd: BorrowedFd<'_>, bufs: &[IoSlice<'_>], flags: Flags)
 /// Whether the netpoller would hear of every edge of this pipe or FIFO.
 pub(crate) fn is_pollable_fifo(_fifo: &Metadata) -> bool {
     true
+}
+
+/// Opens `path` if `flags` have `O_PATH`. std would drop that flag on musl, which counts it among the access modes.
+pub(crate) fn open_location(path: &Path, flags: i32) -> Option<io::Result<File>> {
+    let flags = OFlags::from_bits_retain(flags.cast_unsigned());
+    let open = || Ok(rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty())?.into());
+    flags.contains(OFlags::PATH).then(open)
 }
 
 /// Makes a file that we have just opened behave as it does on Linux.

@@ -6,7 +6,9 @@
 mod os;
 pub(crate) mod signal;
 
-pub(crate) use os::{adapt_opened, is_exiting, is_pollable, is_pollable_fifo, open_process, read_with, write_with};
+pub(crate) use os::{
+    adapt_opened, is_exiting, is_pollable, is_pollable_fifo, open_location, open_process, read_with, write_with,
+};
 
 use gopark_runtime::fd::RaisedLimit;
 use rustix::process::{Resource, Rlimit};
