@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod ending;
 mod errors;
 #[cfg(target_os = "linux")]
 mod filter;
@@ -15,4 +16,5 @@ mod regular;
 mod ring;
 mod sharing;
 mod signals;
+mod starting;
 mod stdio;

@@ -151,10 +151,13 @@ macro_rules! bodies {
                 log.note(Ok(format!("{command:?} {:?} {:?}", command.get_args(), command.get_current_dir())));
                 log.note(Ok((command.get_program(), command.get_envs().collect::<Vec<_>>())));
                 log.note(shell("kill -0 -$$").process_group(0).status());
-                log.note(Command::new("/no/such/program").spawn().map(drop));
-                log.note(Command::new("/").status());
+                // glibc tells std of these through memory that an emulator does not share.
+                if !crate::support::process::is_emulated() {
+                    log.note(Command::new("/no/such/program").spawn().map(drop));
+                    log.note(Command::new("/").status());
+                    log.note(shell("true").current_dir("/no/such/directory").status());
+                }
                 log.note(Command::new("nul\0").output());
-                log.note(shell("true").current_dir("/no/such/directory").status());
                 log.note(Err::<(), _>(Command::new("nul\0").exec()));
 
                 let mut quiet = shell("true");

@@ -28,6 +28,11 @@ impl File {
         File { kind: Kind::of(&file), fd: PollFd::adopt(Descriptor::new(file)), name }
     }
 
+    /// How many bytes are waiting in a pipe.
+    pub(crate) fn unread(&self) -> io::Result<u64> {
+        self.fd.control(|open| Ok(rustix::io::ioctl_fionread(open)?))
+    }
+
     /// A duplicate for a child process, in the blocking mode that programs expect.
     pub(crate) fn duplicate_for_child(&self) -> io::Result<OwnedFd> {
         #[cfg(all(feature = "io-uring", target_os = "linux"))]

@@ -1,19 +1,17 @@
-//! A running child: waiting for its end, and collecting its output.
+//! `Child`: a running program, its pipes, and what becomes of both when it is waited for or dropped.
 
+use super::output::{self, IncompleteOutput};
+use super::running::{Process, Signaller};
+use super::watch::Watch;
 use super::{ExitStatus, Output};
 use crate::fs::File;
 use crate::signal::Signal;
-use crate::sys;
-use gopark_runtime::context::Context;
-use gopark_runtime::fd::{Direction, PollFd, may_block};
-use gopark_runtime::{background, blocking, time};
-use std::io::{self, ErrorKind, Read};
-use std::os::fd::AsFd;
+use gopark_runtime::background;
+use gopark_runtime::context::{self, Context};
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::time::Duration;
-use std::{panic, process};
-
-/// How often [`Child::wait_context`] looks at a child that cannot be polled.
-const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Our end of the pipe to a child's standard input. Closing or dropping it gives the child an end of file.
 pub type ChildStdin = File;
@@ -23,9 +21,8 @@ pub type ChildStdout = File;
 pub type ChildStderr = File;
 
 /// A child process, as [`std::process::Child`]. Dropping it neither kills the child nor waits for it.
-/// The child is then reaped when it ends.
+/// The child is then reaped when it ends, and its [context](super::Command::context) can still end it.
 #[derive(Debug)]
-#[doc(alias = "Process")]
 pub struct Child {
     /// The child's standard input, if that is piped.
     pub stdin: Option<ChildStdin>,
@@ -33,63 +30,77 @@ pub struct Child {
     pub stdout: Option<ChildStdout>,
     /// The child's standard error, if that is piped.
     pub stderr: Option<ChildStderr>,
-    process: Process,
+    owner: Owner,
 }
 
 /// Apart from [`Child`], whose pipes could not be moved out if it had a destructor.
 #[derive(Debug)]
-struct Process(Option<process::Child>);
+pub(super) struct Owner {
+    pub(super) process: Arc<Process>,
+    pub(super) context: Context,
+    /// It goes when the child has been waited for.
+    pub(super) watch: Option<Watch>,
+    pub(super) pipe_timeout: Option<Duration>,
+}
 
-impl Process {
-    fn std(&mut self) -> &mut process::Child {
-        self.0.as_mut().expect("only the drop takes it")
+impl Owner {
+    /// Calls the context off, now that the child has ended. Gives its error if it had ended the child.
+    fn finish(&mut self) -> Option<context::Error> {
+        self.watch = None;
+        // The watch may have been keeping it unreaped.
+        let _ = self.process.try_wait();
+        self.context.err().filter(|_| self.process.was_cancelled())
+    }
+
+    /// A child that was asked to stop may report success with its work undone.
+    fn judge(&mut self, status: ExitStatus) -> io::Result<ExitStatus> {
+        self.finish().filter(|_| status.success()).map_or(Ok(status), |error| Err(error.into()))
     }
 }
 
-impl Drop for Process {
-    #[inline(never)] // It reads errno.
+impl Drop for Owner {
     fn drop(&mut self) {
-        if let (Ok(None), Some(mut running)) = (self.std().try_wait(), self.0.take())
+        if let Ok(None) = self.process.try_wait()
             && let Ok(runtime) = background::runtime()
         {
-            runtime.go(move || wait(&mut running, &Context::background()));
+            let (process, watch) = (self.process.clone(), self.watch.take());
+            runtime.go(move || drop((process.wait_context(&Context::background()), watch)));
         }
     }
 }
 
 impl Child {
     /// The two ends of a pipe have separate flags, so the child's stay blocking.
-    pub(super) fn new(std: process::Child) -> io::Result<Child> {
-        let mut process = Process(Some(std));
-        Ok(Child {
-            stdin: process.std().stdin.take().map(File::own_pipe).transpose()?,
-            stdout: process.std().stdout.take().map(File::own_pipe).transpose()?,
-            stderr: process.std().stderr.take().map(File::own_pipe).transpose()?,
-            process,
-        })
+    pub(super) fn new(owner: Owner, pipes: [Option<OwnedFd>; 3]) -> io::Result<Child> {
+        let [stdin, stdout, stderr] = pipes.map(|pipe| pipe.map(File::own_pipe).transpose());
+        Ok(Child { stdin: stdin?, stdout: stdout?, stderr: stderr?, owner })
     }
 
     /// The child's process id.
     #[must_use]
     pub fn id(&self) -> u32 {
-        self.process.0.as_ref().expect("only the drop takes it").id()
+        self.owner.process.id.as_raw_nonzero().get().cast_unsigned()
     }
 
-    /// Sends the child `SIGKILL`, unless it has been waited for.
-    #[inline(never)] // It reads errno.
+    /// Sends the child `SIGKILL`, unless it has ended.
     pub fn kill(&mut self) -> io::Result<()> {
-        self.process.std().kill()
+        self.signal(Signal::Kill)
     }
 
     /// Sends the child `signal`, unless it has ended.
     pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
-        // The id of a child that has been reaped may be another process's by now.
-        if self.try_wait()?.is_some() { Ok(()) } else { sys::send_signal(self.process.std(), signal.number()) }
+        self.owner.process.signal(signal)
+    }
+
+    /// A handle with which any goroutine can signal the child, or its process group.
+    #[must_use]
+    pub fn signaller(&self) -> Signaller {
+        Signaller(self.owner.process.clone())
     }
 
     /// The child's status, if it has ended.
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
-        try_wait(self.process.std())
+        self.owner.process.try_wait()?.map(|status| self.owner.judge(status)).transpose()
     }
 
     /// Drops `stdin`, and waits for the child to end. Parks.
@@ -97,12 +108,8 @@ impl Child {
     /// It holds no thread, unless Linux is older than 5.3 or descriptors have run out.
     pub fn wait(&mut self) -> io::Result<ExitStatus> {
         self.stdin = None;
-        // After this the child is known not to be reaped, so its id is still its own.
-        if let Some(status) = self.try_wait()? {
-            return Ok(status);
-        }
-        let std = self.process.std();
-        wait_on_poller(std, &Context::background()).or_else(|_| blocking(|| std.wait()))
+        let status = self.owner.process.wait()?;
+        self.owner.judge(status)
     }
 
     /// Waits for the child to end, or gives the context's error if that ends first. The child then runs on, and
@@ -122,66 +129,31 @@ impl Child {
     /// assert!(!child.wait()?.success());
     /// # std::io::Result::Ok(())
     /// ```
-    #[doc(alias = "CommandContext")]
     pub fn wait_context(&mut self, context: &Context) -> io::Result<ExitStatus> {
-        wait(self.process.std(), context)
+        let status = self.owner.process.wait_context(context)?;
+        self.owner.judge(status)
     }
 
     /// Drops `stdin`, reads `stdout` and `stderr` to their ends, and waits for the child. Parks.
-    pub fn wait_with_output(mut self) -> io::Result<Output> {
-        self.stdin = None;
-        let (stdout, stderr) = match (self.stdout.take(), self.stderr.take()) {
-            (stdout @ Some(_), stderr @ Some(_)) => read_both(stdout, stderr)?,
-            (stdout, stderr) => (read_all(stdout), read_all(stderr)),
-        };
-        Ok(Output { status: self.wait()?, stdout: stdout?, stderr: stderr? })
-    }
-}
-
-#[inline(never)] // It reads errno.
-fn try_wait(child: &mut process::Child) -> io::Result<Option<ExitStatus>> {
-    child.try_wait()
-}
-
-/// Parks until `context` or the child ends, and never holds a thread.
-fn wait(child: &mut process::Child, context: &Context) -> io::Result<ExitStatus> {
-    loop {
-        if let Some(status) = try_wait(child)? {
-            return Ok(status);
+    ///
+    /// The command's [context](super::Command::context) and [`pipe_timeout`](super::Command::pipe_timeout) can cut the
+    /// reading short. A child that failed then gives what it wrote, and one that succeeded an [`IncompleteOutput`].
+    pub fn wait_with_output(self) -> io::Result<Output> {
+        let Child { stdin, stdout, stderr, mut owner } = self;
+        drop(stdin);
+        let limit = owner.watch.as_ref().map_or_else(Context::background, |watch| watch.killed.clone());
+        let was_live = owner.context.err().is_none();
+        let [stdout, stderr] = output::collect([stdout, stderr], &owner.process, &limit, owner.pipe_timeout)?;
+        // The pipes may have ended only because the context ended their last writers.
+        let lost_writers = was_live && owner.process.leads_group && owner.context.err().is_some();
+        let status = owner.process.wait()?;
+        let (was_cancelled, stdout, stderr) = (owner.finish().is_some(), stdout?, stderr?);
+        let is_incomplete = was_cancelled || lost_writers || stdout.is_cut || stderr.is_cut;
+        let output = Output { status, stdout: stdout.bytes, stderr: stderr.bytes };
+        if !(is_incomplete && status.success()) {
+            return Ok(output);
         }
-        context.check()?;
-        match wait_on_poller(child, context) {
-            Ok(status) => return Ok(status),
-            // Either the context has ended, and this returns at once, or there is no descriptor to poll.
-            Err(_) => _ = context.done().recv_timeout(LOOK_INTERVAL),
-        }
+        let held = || io::Error::new(ErrorKind::TimedOut, "another process still holds its pipe");
+        Err(IncompleteOutput::error(output, owner.context.err().map_or_else(held, Into::into)))
     }
-}
-
-/// Parks until `context` or the child ends. The child must not have been reaped.
-fn wait_on_poller(child: &mut process::Child, context: &Context) -> io::Result<ExitStatus> {
-    let process = PollFd::new(sys::open_process(child)?);
-    let interrupted = process.clone();
-    let _interrupter = context.on_done(move || drop(interrupted.set_deadline(Direction::Read, Some(time::now()))));
-    process.retry(Direction::Read, |process| match try_wait(child)? {
-        Some(status) => Ok(status),
-        None if sys::is_exiting(process.as_fd())? => may_block(|| child.wait()),
-        None => Err(ErrorKind::WouldBlock.into()),
-    })
-}
-
-type Bytes = io::Result<Vec<u8>>;
-
-fn read_all(pipe: Option<File>) -> Bytes {
-    let mut bytes = Vec::new();
-    if let Some(mut pipe) = pipe {
-        pipe.read_to_end(&mut bytes)?;
-    }
-    Ok(bytes)
-}
-
-/// Reads both at once, or a child that has filled the second would never close the first.
-fn read_both(first: Option<File>, second: Option<File>) -> io::Result<(Bytes, Bytes)> {
-    let second = background::beside_caller()?.go(|| read_all(second));
-    Ok((read_all(first), second.join().unwrap_or_else(|payload| panic::resume_unwind(payload))))
 }

@@ -1,29 +1,37 @@
-//! `Command`: std's, with the standard descriptors and the limit on open files seen to at each spawn.
+//! `Command`: std's settings, and those of Go's `exec.Cmd`.
 
-use super::stdio::Source;
+use super::child::Owner;
+use super::program::Program;
+use super::running::Process;
+use super::stdio::{Choice, Source};
+use super::watch::{Manner, Watch};
 use super::{Child, CommandArgs, CommandEnvs, ExitStatus, Output, Stdio};
-use crate::fs::File;
-use crate::sys;
-use gopark_runtime::blocking;
-use gopark_runtime::fd::RaisedLimit;
+use crate::signal::Signal;
+use crate::sys::launch::{Failure, Launched, Launcher, Options, Plan};
+use gopark_runtime::context::Context;
+use gopark_runtime::{background, blocking};
+use std::convert::Infallible;
 use std::ffi::OsStr;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::{fmt, io, process};
+use std::time::Duration;
+use std::{fmt, io};
 
 const STDIN: usize = 0;
 const STDOUT: usize = 1;
 const STDERR: usize = 2;
 
 /// What the three standard descriptors are if nothing has been said.
-type Defaults = [fn() -> process::Stdio; 3];
+type Defaults = [Source; 3];
 
-const INHERITED: Defaults = [process::Stdio::inherit; 3];
-const CAPTURED: Defaults = [process::Stdio::null, process::Stdio::piped, process::Stdio::piped];
+const INHERITED: Defaults = [Source::Inherit, Source::Inherit, Source::Inherit];
+const CAPTURED: Defaults = [Source::Null, Source::Piped, Source::Piped];
 
 /// How to start a program, as [`std::process::Command`]. The methods of [`CommandExt`] are its own.
 ///
-/// The child gets the limit on open files that this process had before a runtime raised it.
+/// The child gets the limit on open files that this process had before a runtime raised it. On Linux, starting
+/// it copies none of this process's memory, unless a setting here says that it forks.
 ///
 /// ```
 /// use gopark::process::{Command, Stdio};
@@ -36,58 +44,99 @@ const CAPTURED: Defaults = [process::Stdio::null, process::Stdio::piped, process
 /// ```
 #[doc(alias = "Cmd")]
 pub struct Command {
-    std: process::Command,
-    stdio: [Setting; 3],
-    restores_limit: bool,
-}
-
-enum Setting {
-    Default,
-    /// It is in `Command::std` already.
-    Std,
-    File(File),
-}
-
-macro_rules! setters {
-    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
-        $(#[$doc])*
-        pub fn $name(&mut self, $($argument: $type),*) -> &mut Command {
-            self.std.$name($($argument),*);
-            self
-        }
-    )*};
+    program: Program,
+    stdio: [Option<Source>; 3],
+    extra_files: Vec<Source>,
+    options: Options,
+    launcher: Launcher,
+    context: Option<Context>,
+    manner: Manner,
+    pipe_timeout: Option<Duration>,
 }
 
 impl Command {
     /// A command with no arguments, and this process's environment and directory. A `program` with no
-    /// slash in it is looked for in `PATH`.
+    /// slash in it is looked for in the child's `PATH`.
     pub fn new<S: AsRef<OsStr>>(program: S) -> Command {
-        Command { std: process::Command::new(program), stdio: [const { Setting::Default }; 3], restores_limit: false }
+        Command {
+            program: Program::new(program.as_ref()),
+            stdio: Default::default(),
+            extra_files: Vec::new(),
+            options: Options::default(),
+            launcher: Launcher::new(),
+            context: None,
+            manner: Manner::default(),
+            pipe_timeout: None,
+        }
     }
 
-    setters! {
-        /// Adds an argument. No shell sees it.
-        fn arg(arg: impl AsRef<OsStr>);
-        /// Adds arguments.
-        fn args(args: impl IntoIterator<Item = impl AsRef<OsStr>>);
-        /// Sets the name that the program sees as its own.
-        fn arg0(arg: impl AsRef<OsStr>);
-        /// Sets an environment variable.
-        fn env(key: impl AsRef<OsStr>, val: impl AsRef<OsStr>);
-        /// Sets environment variables.
-        fn envs(vars: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>);
-        /// Removes an environment variable.
-        fn env_remove(key: impl AsRef<OsStr>);
-        /// Removes every environment variable, those set so far included.
-        fn env_clear();
-        /// Sets the working directory.
-        fn current_dir(dir: impl AsRef<Path>);
-        /// Sets the user id.
-        fn uid(id: u32);
-        /// Sets the group id.
-        fn gid(id: u32);
-        /// Puts the child in a process group. With 0 it leads a new one.
-        fn process_group(pgroup: i32);
+    /// Adds an argument. No shell sees it.
+    pub fn arg(&mut self, arg: impl AsRef<OsStr>) -> &mut Command {
+        self.program.note(arg.as_ref());
+        self.program.std.arg(arg);
+        self
+    }
+
+    /// Adds arguments.
+    pub fn args(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Command {
+        args.into_iter().fold(self, Command::arg)
+    }
+
+    /// Sets the name that the program sees as its own.
+    pub fn arg0(&mut self, arg: impl AsRef<OsStr>) -> &mut Command {
+        self.program.arg0 = Some(arg.as_ref().to_owned());
+        self.program.std.arg0(arg);
+        self
+    }
+
+    /// Sets an environment variable.
+    pub fn env(&mut self, key: impl AsRef<OsStr>, val: impl AsRef<OsStr>) -> &mut Command {
+        self.envs([(key, val)])
+    }
+
+    /// Sets environment variables.
+    pub fn envs(&mut self, vars: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> &mut Command {
+        self.program.std.envs(vars);
+        self
+    }
+
+    /// Removes an environment variable.
+    pub fn env_remove(&mut self, key: impl AsRef<OsStr>) -> &mut Command {
+        self.program.std.env_remove(key);
+        self
+    }
+
+    /// Removes every environment variable, those set so far included.
+    pub fn env_clear(&mut self) -> &mut Command {
+        self.program.clears_env = true;
+        self.program.std.env_clear();
+        self
+    }
+
+    /// Sets the working directory.
+    pub fn current_dir(&mut self, dir: impl AsRef<Path>) -> &mut Command {
+        self.program.note(dir.as_ref().as_os_str());
+        self.program.std.current_dir(dir);
+        self
+    }
+
+    /// Sets the user id. The child is then forked.
+    pub fn uid(&mut self, id: u32) -> &mut Command {
+        self.options.uid = Some(id);
+        self
+    }
+
+    /// Sets the group id. The child is then forked.
+    pub fn gid(&mut self, id: u32) -> &mut Command {
+        self.options.gid = Some(id);
+        self
+    }
+
+    /// Puts the child in a process group. With 0 it leads a new one, all of which its [context](Command::context) ends.
+    #[doc(alias = "Setpgid")]
+    pub fn process_group(&mut self, pgroup: i32) -> &mut Command {
+        self.options.group = Some(pgroup);
+        self
     }
 
     /// Sets standard input.
@@ -105,23 +154,101 @@ impl Command {
         self.set(STDERR, cfg.into())
     }
 
-    /// Runs `f` in the child, between `fork` and `exec`.
+    /// Sends standard error wherever standard output goes, as `2>&1` does, so that the two stay in order.
+    /// A later [`Command::stderr`] undoes it.
+    ///
+    /// ```
+    /// let mut command = gopark::process::Command::new("sh");
+    /// let output = command.args(["-c", "echo 1; echo 2 >&2; echo 3"]).stderr_to_stdout().output()?;
+    /// assert_eq!(output.stdout, b"1\n2\n3\n");
+    /// # std::io::Result::Ok(())
+    /// ```
+    #[doc(alias = "CombinedOutput", alias = "combined_output")]
+    pub fn stderr_to_stdout(&mut self) -> &mut Command {
+        self.stderr(Stdio::inherit()).options.stderr_to_stdout = true;
+        self
+    }
+
+    /// Gives the child a further descriptor: the first is its number 3, the next 4, and so on. The command holds `file`
+    /// until it is dropped.
+    ///
+    /// A [`File`](crate::fs::File) goes in blocking mode, as for [`Stdio`]. Anything else keeps its flags, so one of
+    /// gopark's sockets arrives non-blocking.
+    ///
+    /// ```
+    /// let (reader, writer) = gopark::fs::pipe()?;
+    /// gopark::process::Command::new("sh").args(["-c", "echo aside >&3"]).extra_file(writer).status()?;
+    /// assert_eq!(std::io::read_to_string(reader)?, "aside\n");
+    /// # std::io::Result::Ok(())
+    /// ```
+    #[doc(alias = "ExtraFiles")]
+    pub fn extra_file(&mut self, file: impl AsFd + Send + Sync + 'static) -> &mut Command {
+        self.extra_files.push(Source::Open(Box::new(file)));
+        self
+    }
+
+    /// Ends the child when `context` ends, unless it has been waited for. It is sent `SIGTERM`, and 5 s later `SIGKILL`,
+    /// after which `output` waits no longer for its pipes. If it leads a process group, the whole group is sent both.
+    ///
+    /// A wait gives the child's status as usual. If that is success although the child was signalled, it gives the
+    /// context's error. So does starting a child after the context has ended.
+    ///
+    /// ```
+    /// use gopark::{context::Context, process::Command};
+    /// use std::time::Duration;
+    ///
+    /// let (context, _cancel) = Context::background().with_timeout(Duration::from_millis(10));
+    /// let status = Command::new("sleep").arg("60").context(&context).status();
+    /// assert!(!status.is_ok_and(|status| status.success()));
+    /// ```
+    #[doc(alias = "CommandContext")]
+    pub fn context(&mut self, context: &Context) -> &mut Command {
+        self.context = Some(context.clone());
+        self
+    }
+
+    /// Sets the signal with which the [context](Command::context) asks the child to end. With [`Signal::Kill`], as in
+    /// Go, there is no grace period.
+    #[doc(alias = "Cancel")]
+    pub fn cancel_signal(&mut self, signal: Signal) -> &mut Command {
+        self.manner.signal = signal;
+        self
+    }
+
+    /// Sets how long after the end of its [context](Command::context) the child is killed.
+    #[doc(alias = "WaitDelay")]
+    pub fn grace_period(&mut self, grace: Duration) -> &mut Command {
+        self.manner.grace = grace;
+        self
+    }
+
+    /// Limits how long [`Command::output`] and [`Child::wait_with_output`] wait, once the child has ended, for pipes
+    /// that another process still holds. All that the child itself wrote is read. By default there is no limit.
+    ///
+    /// If the limit passes and the child succeeded, the error is `TimedOut`, and holds an
+    /// [`IncompleteOutput`](super::IncompleteOutput).
+    #[doc(alias = "WaitDelay")]
+    pub fn pipe_timeout(&mut self, timeout: Duration) -> &mut Command {
+        self.pipe_timeout = Some(timeout);
+        self
+    }
+
+    /// Runs `f` in the child, between `fork` and `exec`. A fork is slow among many goroutines.
     ///
     /// # Safety
     /// As for [`CommandExt::pre_exec`]: `f` makes only async-signal-safe calls. None of gopark's is one.
     #[allow(unsafe_code)]
     pub unsafe fn pre_exec<F: FnMut() -> io::Result<()> + Send + Sync + 'static>(&mut self, f: F) -> &mut Command {
-        // Ours goes first, so that a limit that `f` sets stands.
-        self.restore_limit();
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.std.pre_exec(f) };
+        self.launcher.hooks.push(Box::new(f));
         self
     }
 
     /// Starts the program. By default it inherits the standard descriptors. Parks.
+    ///
+    /// An error names the program, and the folder or the step that failed.
     #[doc(alias = "Start")]
     pub fn spawn(&mut self) -> io::Result<Child> {
-        self.launch(INHERITED, |std| Child::new(std.spawn()?))
+        self.start(&INHERITED)
     }
 
     /// Runs the program to its end. By default it inherits the standard descriptors. Parks.
@@ -133,104 +260,95 @@ impl Command {
     /// Runs the program to its end. By default its output and error are collected, and its input is
     /// empty. Parks.
     pub fn output(&mut self) -> io::Result<Output> {
-        self.launch(CAPTURED, |std| Child::new(std.spawn()?))?.wait_with_output()
+        self.start(&CAPTURED)?.wait_with_output()
     }
 
     /// Replaces this process with the program, as [`CommandExt::exec`]. It returns only on failure, and
     /// may by then have changed the process, its limit on open files included. Parks.
+    ///
+    /// It refuses [extra files](Command::extra_file), whose numbers other threads may be using.
     #[must_use]
     pub fn exec(&mut self) -> io::Error {
-        let Err(error) = self.launch(INHERITED, |std| Err::<std::convert::Infallible, _>(std.exec()));
-        error
+        blocking(|| {
+            let Err(failure) = self.replace_process();
+            self.program.explain(failure)
+        })
     }
 
     /// The program given to [`Command::new`].
     #[must_use]
     pub fn get_program(&self) -> &OsStr {
-        self.std.get_program()
+        self.program.std.get_program()
     }
 
     /// The arguments, without the program.
     pub fn get_args(&self) -> CommandArgs<'_> {
-        self.std.get_args()
+        self.program.std.get_args()
     }
 
     /// The changes to the environment. A variable that is removed has `None`.
     pub fn get_envs(&self) -> CommandEnvs<'_> {
-        self.std.get_envs()
+        self.program.std.get_envs()
     }
 
     /// The working directory, if one has been set.
     #[must_use]
     pub fn get_current_dir(&self) -> Option<&Path> {
-        self.std.get_current_dir()
+        self.program.std.get_current_dir()
     }
 
     fn set(&mut self, number: usize, stdio: Stdio) -> &mut Command {
-        let (setting, for_std) = match stdio.0 {
-            Source::Std(stdio) => (Setting::Std, stdio),
-            Source::File(file) => (Setting::File(file), process::Stdio::inherit()),
+        let (source, for_std) = match stdio.0 {
+            Choice::Ours(source) => (source, None),
+            Choice::Std(stdio) => (Source::Inherit, Some(stdio)),
         };
-        self.stdio[number] = setting;
-        self.set_std(number, for_std);
+        self.stdio[number] = Some(source);
+        self.launcher.set_std(number, for_std);
+        self.options.stderr_to_stdout &= number != STDERR;
         self
     }
 
-    fn set_std(&mut self, number: usize, stdio: process::Stdio) {
-        match number {
-            STDIN => self.std.stdin(stdio),
-            STDOUT => self.std.stdout(stdio),
-            _ => self.std.stderr(stdio),
-        };
+    fn start(&mut self, defaults: &Defaults) -> io::Result<Child> {
+        let context = self.context.clone().unwrap_or_else(Context::background);
+        context.check()?;
+        // First, so that no child runs which its context could not end.
+        let watcher = self.context.as_ref().map(|_| background::runtime()).transpose()?;
+        let Launched { id, leads_group, pipes } =
+            blocking(|| self.launch(defaults).map_err(|failure| self.program.explain(failure)))?;
+        let process = Process::new(id, leads_group);
+        let watch = watcher.map(|runtime| Watch::new(process.clone(), &context, self.manner, runtime));
+        Child::new(Owner { process, context, watch, pipe_timeout: self.pipe_timeout }, pipes)
     }
 
-    fn launch<T>(
-        &mut self,
-        defaults: Defaults,
-        start: impl FnOnce(&mut process::Command) -> io::Result<T>,
-    ) -> io::Result<T> {
-        // Only when it must be, because a hook makes std use `fork` in place of the cheaper `posix_spawn`.
-        if RaisedLimit::get().is_some() {
-            self.restore_limit();
+    fn launch(&mut self, defaults: &Defaults) -> Result<Launched, Failure> {
+        let (mut plan, our_ends) = self.plan(defaults)?;
+        let mut launched = self.launcher.spawn(&mut plan)?;
+        for (pipe, ours) in launched.pipes.iter_mut().zip(our_ends) {
+            *pipe = pipe.take().or(ours);
         }
-        blocking(|| {
-            let started = self.connect(defaults).and_then(|()| start(&mut self.std));
-            self.drop_duplicates();
-            started
-        })
+        Ok(launched)
     }
 
-    fn connect(&mut self, defaults: Defaults) -> io::Result<()> {
-        for (number, default) in defaults.into_iter().enumerate() {
-            match &self.stdio[number] {
-                Setting::Default => self.set_std(number, default()),
-                Setting::File(file) => self.set_std(number, file.duplicate_for_child()?.into()),
-                Setting::Std => {}
-            }
+    fn replace_process(&mut self) -> Result<Infallible, Failure> {
+        if !self.extra_files.is_empty() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "`exec` takes no extra files").into());
         }
-        Ok(())
+        let (mut plan, _our_ends) = self.plan(&INHERITED)?;
+        self.launcher.exec(&mut plan)
     }
 
-    /// A duplicate that stayed would keep a pipe open after the user has closed it.
-    fn drop_duplicates(&mut self) {
-        for number in [STDIN, STDOUT, STDERR] {
-            if let Setting::File(_) = self.stdio[number] {
-                self.set_std(number, process::Stdio::inherit());
-            }
-        }
-    }
-
-    #[allow(unsafe_code)]
-    fn restore_limit(&mut self) {
-        if !std::mem::replace(&mut self.restores_limit, true) {
-            // SAFETY: the hook makes two system calls, and neither allocates nor locks.
-            unsafe { self.std.pre_exec(sys::restore_open_file_limit) };
-        }
+    /// Also gives our end of each descriptor that is a new pipe.
+    fn plan(&self, defaults: &Defaults) -> io::Result<(Plan, Vec<Option<OwnedFd>>)> {
+        let standard = self.stdio.iter().zip(defaults).map(|(chosen, default)| chosen.as_ref().unwrap_or(default));
+        let ends =
+            standard.chain(&self.extra_files).enumerate().map(|(number, source)| source.connect(number == STDIN));
+        let (theirs, ours) = ends.collect::<io::Result<_>>()?;
+        Ok((self.program.plan(theirs, self.options)?, ours))
     }
 }
 
 impl fmt::Debug for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.std.fmt(f)
+        self.program.std.fmt(f)
     }
 }

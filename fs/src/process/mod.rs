@@ -11,9 +11,15 @@
 
 mod child;
 mod command;
+mod output;
+mod program;
+mod running;
 mod stdio;
+mod watch;
 
 pub use child::{Child, ChildStderr, ChildStdin, ChildStdout};
 pub use command::Command;
+pub use output::IncompleteOutput;
+pub use running::Signaller;
 pub use std::process::{CommandArgs, CommandEnvs, ExitCode, ExitStatus, Output, Termination, abort, exit, id};
 pub use stdio::Stdio;

@@ -47,6 +47,8 @@ pub enum Signal {
     Continue,
     /// `SIGWINCH`: the terminal has a new size.
     WindowChange,
+    /// `SIGKILL`: the end, at once. It can be sent, but not subscribed to.
+    Kill,
 }
 
 impl Signal {
@@ -68,6 +70,7 @@ impl Signal {
             Signal::Suspend => (libc::SIGTSTP, "SIGTSTP"),
             Signal::Continue => (libc::SIGCONT, "SIGCONT"),
             Signal::WindowChange => (libc::SIGWINCH, "SIGWINCH"),
+            Signal::Kill => (libc::SIGKILL, "SIGKILL"),
         }
     }
 }
@@ -84,7 +87,7 @@ impl error::Error for Signal {}
 /// Sends `signals` to a channel, in place of what they would do, until the [`Subscription`] is dropped.
 ///
 /// Every subscription to a signal gets it. A slow receiver misses none, except that repeats of one that
-/// is still waiting may be merged. An empty list is an error.
+/// is still waiting may be merged. An empty list is an error, and so is [`Signal::Kill`].
 #[doc(alias = "Notify")]
 pub fn notify(signals: &[Signal]) -> io::Result<Subscription> {
     let (subscriber, mut arrivals) = Subscriber::new(signals)?;
@@ -97,7 +100,7 @@ pub fn notify(signals: &[Signal]) -> io::Result<Subscription> {
 /// A child of `parent` that also ends when one of `signals` arrives, with that [`Signal`] as its cause.
 ///
 /// The subscription ends with the context. So the first Ctrl-C starts a graceful shutdown, and another, a second or
-/// more later, ends the process. An empty list is an error.
+/// more later, ends the process. An empty list is an error, and so is [`Signal::Kill`].
 ///
 /// ```no_run
 /// use gopark::context::Context;

@@ -75,6 +75,9 @@ impl Subscriber {
         if signals.is_empty() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the list of signals is empty"));
         }
+        if signals.contains(&Signal::Kill) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "SIGKILL cannot be caught"));
+        }
         let wanted = signals.iter().copied().collect();
         let inbox = Arc::new(Inbox { wanted, arrived: Mutex::default(), has_news: Chan::new(1) });
         let (runtime, mut subscribers) = (background::runtime()?, subscribers());

@@ -10,8 +10,8 @@ use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
+use std::ptr;
 use std::time::Duration;
-use std::{process, ptr};
 
 impl Flags {
     /// A single call takes no options here.
@@ -65,13 +65,21 @@ pub(crate) fn is_pollable(fd: BorrowedFd<'_>) -> bool {
 /// A descriptor that becomes readable when `child`, which has not been reaped, ends: a kqueue that watches
 /// only that. It may be refused for a child that is ending already.
 #[inline(never)] // It reads errno.
-pub(crate) fn open_process(child: &process::Child) -> io::Result<OwnedFd> {
-    kqueue_with(EventFilter::Proc { pid: Pid::from_child(child), flags: ProcessEvents::EXIT })
+pub(crate) fn open_process(child: Pid) -> io::Result<OwnedFd> {
+    kqueue_with(EventFilter::Proc { pid: child, flags: ProcessEvents::EXIT })
 }
 
 /// Whether the process has ended though `try_wait` cannot see it yet. The event comes first here, and only once.
 pub(crate) fn is_exiting(process: BorrowedFd<'_>) -> io::Result<bool> {
     would_block(process, Direction::Read, Duration::ZERO).map(|would_block| !would_block)
+}
+
+/// Children are forked here.
+///
+/// # Safety
+/// As on Linux.
+pub(super) unsafe fn vfork(_body: &dyn Fn()) -> Option<io::Result<Pid>> {
+    None
 }
 
 fn kqueue_with(filter: EventFilter) -> io::Result<OwnedFd> {

@@ -9,7 +9,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::process;
+use std::{mem, ptr};
 
 /// The offset that stands for the file's own position.
 const NO_OFFSET: u64 = u64::MAX;
@@ -64,11 +64,44 @@ pub(crate) fn is_pollable(fd: BorrowedFd<'_>) -> bool {
 
 /// A descriptor that becomes readable when `child`, which has not been reaped, ends. From Linux 5.3.
 #[inline(never)] // It may read errno.
-pub(crate) fn open_process(child: &process::Child) -> io::Result<OwnedFd> {
-    Ok(rustix::process::pidfd_open(Pid::from_child(child), PidfdFlags::empty())?)
+pub(crate) fn open_process(child: Pid) -> io::Result<OwnedFd> {
+    Ok(rustix::process::pidfd_open(child, PidfdFlags::empty())?)
 }
 
 /// Whether the process has ended though `try_wait` cannot see it yet. A pidfd is never readable that early.
 pub(crate) fn is_exiting(_process: BorrowedFd<'_>) -> io::Result<bool> {
     Ok(false)
+}
+
+/// Runs `body` in a child that borrows this process's memory. This thread waits until the child gives that back.
+///
+/// # Safety
+/// `body` ends in `exec` or `_exit`. It takes no lock, and writes to nothing but its own stack and errno.
+pub(super) unsafe fn vfork(body: &dyn Fn()) -> Option<io::Result<Pid>> {
+    const STACK_SIZE: usize = 64 << 10;
+
+    extern "C" fn enter(start: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: this is `start` below, whose thread is waiting.
+        let (body, mask) = unsafe { &*start.cast::<(&dyn Fn(), libc::sigset_t)>() };
+        super::signal::reset_for_child();
+        // SAFETY: the mask outlives the call.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, mask, ptr::null_mut()) };
+        body();
+        0
+    }
+
+    // Of `u128`, for its alignment.
+    let mut stack = Box::<[u128]>::new_uninit_slice(STACK_SIZE / size_of::<u128>());
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: all zeros is a valid set. The stack and `start` outlive the child's use of them. No handler of ours runs
+    // in the child, on our memory, because it starts with signals blocked and drops the handlers first.
+    unsafe {
+        let (mut all, mut start) = (mem::zeroed(), (body, mem::zeroed::<libc::sigset_t>()));
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut start.1);
+        let id = libc::clone(enter, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut start).cast());
+        let result = Pid::from_raw(id.max(0)).ok_or_else(io::Error::last_os_error);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &start.1, ptr::null_mut());
+        Some(result)
+    }
 }

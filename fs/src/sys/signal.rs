@@ -86,6 +86,18 @@ pub(crate) fn defuse(signal: c_int) {
     }
 }
 
+/// Does now what `exec` will, and drops every handler. It also stops ignoring `SIGPIPE`, as std does for a child.
+#[cfg(target_os = "linux")]
+pub(super) fn reset_for_child() {
+    for signal in 1..=libc::SIGRTMAX() {
+        let mut action = action_of(signal);
+        if signal == libc::SIGPIPE || !matches!(action.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN) {
+            action.sa_sigaction = libc::SIG_DFL;
+            set_action(signal, &action);
+        }
+    }
+}
+
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
