@@ -76,17 +76,39 @@ impl<T: AsFd> PollFd<T> {
         &self,
         close: impl FnOnce(T) -> io::Result<()>,
         flush: impl FnOnce(&T) -> io::Result<()>,
-    ) -> io::Result<()> {
+    ) -> io::Result<()>
+    where
+        T: Send + Sync + 'static,
+    {
         let fd = &*self.0;
         let closer = fd.gate.shut().ok_or_else(closed)?;
         fd.desc.evict();
         crate::blocking(|| match closer.in_use() {
             Some(item) => {
                 fd.deregister(item);
-                flush(item).and(sys::close_keeping_number(item.as_fd()))
+                flush(item).and(self.close_under_calls(item))
             }
             None => fd.release(closer.take(), close, flush),
         })
+    }
+
+    /// Puts the placeholder over `item`, which stays in the shut gate. Where that waits, it is left to another thread.
+    fn close_under_calls(&self, item: &T) -> io::Result<()>
+    where
+        T: Send + Sync + 'static,
+    {
+        if !sys::CLOSING_WAITS_FOR_CALLS {
+            return sys::close_keeping_number(item.as_fd());
+        }
+        let kept = self.clone();
+        crate::goroutine::go_in_background(Box::new(move || {
+            // SAFETY: the item keeps its number until the last handle is dropped, and `kept` is one.
+            let number = unsafe { BorrowedFd::borrow_raw(kept.0.number) };
+            // After a failure, the last handle closes the file.
+            let _ = crate::blocking(|| sys::close_keeping_number(number));
+            drop(kept);
+        }));
+        Ok(())
     }
 
     /// Replaces the `EBADF` of a call that met the placeholder of [`PollFd::close_without_waiting`].

@@ -66,6 +66,8 @@ use std::time::Duration;
 
 /// Few enough that a socket which the poll has just touched is still in the cache when it is read.
 const EVENTS_PER_POLL: usize = 64;
+/// Whether closing a descriptor, by `dup2` too, waits for the system calls that are using it.
+pub(crate) const CLOSING_WAITS_FOR_CALLS: bool = cfg!(target_os = "macos");
 /// The token of a selector's own interrupt.
 const INTERRUPT_TOKEN: u64 = 0;
 /// The kernels refuse very long waits. A longer one returns early, and the caller waits again.
