@@ -162,8 +162,10 @@ fn a_borrowed_descriptor_is_dead_after_close() {
     let borrowed = file.as_fd();
     file.close().unwrap();
     let _next = File::create(dir.join("next")).unwrap();
-    let error = std::fs::File::from(borrowed.try_clone_to_owned().unwrap()).write(b"x").unwrap_err();
-    assert_eq!(error.raw_os_error(), Some(if cfg!(target_os = "linux") { libc::EBADF } else { libc::ENOTCONN }));
+    let mut dead = std::fs::File::from(borrowed.try_clone_to_owned().unwrap());
+    for error in [dead.write(b"x").unwrap_err(), dead.read(&mut [0]).unwrap_err()] {
+        assert_eq!(error.raw_os_error(), Some(if cfg!(target_os = "linux") { libc::EBADF } else { libc::ENOTCONN }));
+    }
 }
 
 #[test]

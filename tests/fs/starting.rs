@@ -194,3 +194,24 @@ fn failed_starts_leave_no_zombie_and_no_descriptor() {
         assert_eq!(unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) }, -1);
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn output_needs_no_dev_null() {
+    alone(|| {
+        let mount = |path: &std::ffi::CStr, flags| {
+            // SAFETY: each string ends in a NUL.
+            unsafe { libc::mount(c"none".as_ptr(), path.as_ptr(), c"tmpfs".as_ptr(), flags, std::ptr::null()) == 0 }
+        };
+        // SAFETY: it changes only what this thread, and those that it starts, can see.
+        let is_apart = unsafe { libc::unshare(libc::CLONE_NEWNS) } == 0 && mount(c"/", libc::MS_REC | libc::MS_PRIVATE);
+        if !(is_apart && mount(c"/dev", 0)) {
+            return eprintln!("skipped: this process may not hide /dev");
+        }
+        on_all_procs(|| {
+            assert_eq!(printed_by(&mut shell("cat; test -e /dev/null; echo $?")), "1");
+            let error = shell("").stdout(Stdio::null()).spawn().unwrap_err();
+            assert!(error.to_string().starts_with(r#"start "/bin/sh": open "/dev/null": "#), "{error}");
+        });
+    });
+}
