@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"runtime"
 	"sort"
 	"strconv"
@@ -134,6 +135,17 @@ func startSpinners(n, procs int) {
 	}
 }
 
+// park returns once n goroutines have run, and are waiting on a channel.
+func park(n int) {
+	gate := make(chan int)
+	var started sync.WaitGroup
+	started.Add(n)
+	for i := 0; i < n; i++ {
+		go func() { started.Done(); <-gate }()
+	}
+	started.Wait()
+}
+
 func main() {
 	workload, procs, n := os.Args[1], must(strconv.Atoi(os.Args[2])), must(strconv.Atoi(os.Args[3]))
 	runtime.GOMAXPROCS(procs)
@@ -229,15 +241,20 @@ func main() {
 				roundTrips(addr, 1)
 			}
 		})
+	case "child":
+		const children = 200
+		park(n)
+		start = time.Now()
+		for i := 0; i < children; i++ {
+			child := exec.Command("/bin/true")
+			child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+			check(child.Run() == nil)
+		}
+		fmt.Println(float64(time.Since(start)) / children / 1e3)
+		return
 	case "idle":
 		before := residentBytes()
-		gate := make(chan int)
-		var started sync.WaitGroup
-		started.Add(n)
-		for i := 0; i < n; i++ {
-			go func() { started.Done(); <-gate }()
-		}
-		started.Wait()
+		park(n)
 		fmt.Println((residentBytes() - before) / float64(n))
 		return
 	case "hog", "hogs":

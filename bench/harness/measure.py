@@ -21,6 +21,8 @@ UNSUPPORTED_STATUS = 64
 SPARE_DESCRIPTORS = 100
 # How long HTTP connections are left idle before their memory is counted.
 IDLE_SECONDS = 6
+# What most systems start a program with. A runtime that raises it has to put it back for each child.
+USUAL_OPEN_FILES = 1024
 H2_STREAMS = 8
 TOOLS = {"wrk": "wrk", "wrk-latency": "wrk", "h2load": "h2load", "openssl": "openssl"}
 
@@ -34,6 +36,8 @@ def prepare(workloads: list[Workload]) -> None:
     _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
     os.environ["BENCH_CERTS"] = str(programs.PROJECT / "tests/support/certs")
+    if any(workload.name == "child" for workload in workloads):
+        programs.need("prlimit")
     for workload in (workload for workload in workloads if workload.server):
         programs.need("taskset")
         if workload.client in TOOLS:
@@ -166,7 +170,8 @@ def once(program: Path, workload: Workload, procs: int, rate: int) -> Outcome:
             return serve(program, workload, rate)
         # Some peers are known to fail, and their backtraces would break up the table.
         quiet = None if program == programs.path("gopark") else subprocess.DEVNULL
-        with running(program, workload.name, procs, workload.n, stderr=quiet) as process:
+        limited = ("prlimit", f"--nofile={USUAL_OPEN_FILES}:") if workload.name == "child" else ()
+        with running(*limited, program, workload.name, procs, workload.n, stderr=quiet) as process:
             # Memory is not timed, and most of the wait is the kernel's, for clearing 9 GB of pages.
             return [float(output(process, STALL_SECONDS * (6 if workload.name == "idle" else 1)))]
     except NoFigure as why:

@@ -66,6 +66,7 @@ WORKLOADS = {
         Workload("fileread", 400_000, "ns/4 KiB read", 1.0, None),
         Workload("echo", 200_000, "ns/round trip", 0.8, 1.0),
         Workload("churn", 10_000, "ns/connection", 0.85, 1.0),
+        Workload("child", 100_000, "us/child", 1.0, None),
         Workload("idle", 1_000_000, "bytes/goroutine", 3.5, None),
         Workload("hog", 100, "us late, p95", 0.25, 0.25),
         Workload("hogs", 100, "us late, p95", 1.0, 1.0),
