@@ -209,3 +209,7 @@ fn a_wait_that_times_out_leaves_stdin_open() {
         assert_eq!(child.wait_with_output().unwrap().stdout, b"still here");
     });
 }
+
+static_assertions::assert_impl_all!(Command: Send, Sync);
+static_assertions::assert_impl_all!(Stdio: Send, Sync);
+static_assertions::assert_impl_all!(gopark::process::Child: Send, Sync);
