@@ -150,7 +150,8 @@ impl Drop for Process {
     }
 }
 
-/// Signals a child from any goroutine, while another waits for it. It comes from [`Child::signaller`](super::Child::signaller).
+/// Signals a child from any goroutine, while another waits for it. It comes from
+/// [`Child::signaller`](super::Child::signaller).
 ///
 /// It never reaches another process that has since been given the child's id. For that, a child that leads a group
 /// stays a zombie while it has a `Signaller`.
