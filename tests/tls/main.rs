@@ -9,6 +9,7 @@ mod certificates;
 mod dialing;
 mod pem;
 mod polling;
+mod providers;
 mod streams;
 
 use gopark::net::tls::{ClientConfig, ServerConfig, TlsStream};

@@ -1,7 +1,6 @@
 //! The settings of each side: short ways to the usual ones, and a way in for any of rustls's.
 
-use super::{Identity, Roots};
-use rustls::crypto::{CryptoProvider, ring};
+use super::{Identity, Provider, Roots};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use std::io;
@@ -9,14 +8,41 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const HANDSHAKE_TIMEOUT: Option<Duration> = Some(Duration::from_secs(10));
-const HAS_DEFAULT_VERSIONS: &str = "ring has cipher suites for TLS 1.2 and 1.3";
+const HAS_DEFAULT_VERSIONS: &str = "`Provider::new` has checked that";
 
-/// Named each time, since the process's default is ambiguous once another crate enables a second provider.
-#[allow(deprecated, reason = "rustls warns that ring has no post-quantum key exchange, as docs/tls.md says")]
-pub(super) fn provider() -> Arc<CryptoProvider> {
-    // The provider's own order starts with P-384, which costs several times as much as the rest of a handshake.
-    let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
-    Arc::new(CryptoProvider { kx_groups, ..ring::default_provider() })
+impl Provider {
+    /// [`ServerConfig::new`] with this provider.
+    pub fn server(&self, identity: &Identity) -> ServerConfig {
+        self.server_with(identity, WebPkiClientVerifier::no_client_auth())
+    }
+
+    /// [`ServerConfig::mutual`] with this provider.
+    pub fn mutual_server(&self, identity: &Identity, clients: &Roots) -> ServerConfig {
+        let verifier = WebPkiClientVerifier::builder_with_provider(clients.0.clone(), self.0.clone()).build();
+        self.server_with(identity, verifier.expect("`Roots` is never empty"))
+    }
+
+    fn server_with(&self, identity: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> ServerConfig {
+        let build = |provider: &Provider| {
+            let builder = rustls::ServerConfig::builder_with_provider(provider.0.clone());
+            let builder = builder.with_safe_default_protocol_versions().expect(HAS_DEFAULT_VERSIONS);
+            builder.with_client_cert_verifier(verifier.clone()).with_cert_resolver(identity.0.clone())
+        };
+        let whole = build(self);
+        let cheap = self.without_last_resorts().map(|provider| {
+            let mut cheap = build(&provider);
+            cheap.session_storage = whole.session_storage.clone();
+            Arc::new(cheap)
+        });
+        ServerConfig { cheap, ..whole.into() }
+    }
+
+    /// [`ClientConfig::new`] with this provider.
+    pub fn client(&self, roots: &Roots) -> ClientConfig {
+        let builder = rustls::ClientConfig::builder_with_provider(self.0.clone());
+        let builder = builder.with_safe_default_protocol_versions().expect(HAS_DEFAULT_VERSIONS);
+        builder.with_root_certificates(roots.0.clone()).with_no_client_auth().into()
+    }
 }
 
 /// A server's settings. Clones are cheap, and share the sessions that clients may resume.
@@ -25,33 +51,31 @@ pub(super) fn provider() -> Arc<CryptoProvider> {
 #[derive(Clone, Debug)]
 pub struct ServerConfig {
     pub(super) rustls: Arc<rustls::ServerConfig>,
+    /// The same with only the cheaper key exchanges. Each client is tried with it first.
+    pub(super) cheap: Option<Arc<rustls::ServerConfig>>,
     pub(super) handshake_timeout: Option<Duration>,
 }
 
 impl ServerConfig {
     /// Shows `identity`, and asks clients for no certificate.
     pub fn new(identity: &Identity) -> ServerConfig {
-        ServerConfig::with_verifier(identity, WebPkiClientVerifier::no_client_auth())
+        Provider::default().server(identity)
     }
 
     /// Shows `identity`, and requires of each client a certificate that one of `clients` vouches for.
     #[doc(alias = "RequireAndVerifyClientCert")]
     pub fn mutual(identity: &Identity, clients: &Roots) -> ServerConfig {
-        let verifier = WebPkiClientVerifier::builder_with_provider(clients.0.clone(), provider()).build();
-        ServerConfig::with_verifier(identity, verifier.expect("`Roots` is never empty"))
-    }
-
-    fn with_verifier(identity: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> ServerConfig {
-        let builder = rustls::ServerConfig::builder_with_provider(provider());
-        let builder = builder.with_safe_default_protocol_versions().expect(HAS_DEFAULT_VERSIONS);
-        builder.with_client_cert_verifier(verifier).with_cert_resolver(identity.0.clone()).into()
+        Provider::default().mutual_server(identity, clients)
     }
 
     /// Sets the application protocols, best first. A client that offers only others is refused.
     #[must_use]
     #[doc(alias = "NextProtos")]
     pub fn with_alpn(mut self, protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> ServerConfig {
-        Arc::make_mut(&mut self.rustls).alpn_protocols = owned(protocols);
+        let protocols = owned(protocols);
+        for config in self.cheap.iter_mut().chain([&mut self.rustls]) {
+            Arc::make_mut(config).alpn_protocols = protocols.clone();
+        }
         self
     }
 }
@@ -68,9 +92,7 @@ pub struct ClientConfig {
 impl ClientConfig {
     /// Trusts the servers that one of `roots` vouches for.
     pub fn new(roots: &Roots) -> ClientConfig {
-        let builder = rustls::ClientConfig::builder_with_provider(provider());
-        let builder = builder.with_safe_default_protocol_versions().expect(HAS_DEFAULT_VERSIONS);
-        builder.with_root_certificates(roots.0.clone()).with_no_client_auth().into()
+        Provider::default().client(roots)
     }
 
     /// Trusts [`Roots::system`]. Parks.
@@ -99,7 +121,7 @@ fn owned(protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Vec<u8>> {
 }
 
 macro_rules! wraps_rustls {
-    ($config:ident) => {
+    ($config:ident { $($more:tt)* }) => {
         impl $config {
             /// Sets how long a handshake may take: 10 seconds by default. It then gives `TimedOut`, and the
             /// connection is closed. `None` is no limit.
@@ -118,7 +140,7 @@ macro_rules! wraps_rustls {
 
         impl From<Arc<rustls::$config>> for $config {
             fn from(config: Arc<rustls::$config>) -> $config {
-                $config { rustls: config, handshake_timeout: HANDSHAKE_TIMEOUT }
+                $config { rustls: config, handshake_timeout: HANDSHAKE_TIMEOUT, $($more)* }
             }
         }
 
@@ -130,5 +152,5 @@ macro_rules! wraps_rustls {
     };
 }
 
-wraps_rustls!(ServerConfig);
-wraps_rustls!(ClientConfig);
+wraps_rustls!(ServerConfig { cheap: None });
+wraps_rustls!(ClientConfig {});

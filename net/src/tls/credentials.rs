@@ -1,10 +1,11 @@
 //! Certificates and keys, from PEM text, files and the system.
 
+use super::Provider;
 use super::pem::{self, invalid};
 use gopark_runtime::{background, blocking};
-use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{InconsistentKeys, RootCertStore};
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Read};
@@ -22,23 +23,61 @@ pub struct Identity(pub(super) Arc<SingleCertAndKey>);
 
 impl Identity {
     /// `chain` starts with the key's own certificate. The key is RSA, ECDSA or Ed25519, and is not encrypted.
+    /// [`Provider::default`] must have its curve: ring has P-256 and P-384.
     #[doc(alias = "X509KeyPair")]
     pub fn from_pem(chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> io::Result<Identity> {
-        let (chain, key) = (pem::certificates(chain.as_ref())?, pem::private_key(key.as_ref())?);
-        let pair = CertifiedKey::from_der(chain, key, &super::config::provider()).map_err(|error| match error {
-            rustls::Error::InconsistentKeys(_) => invalid("the private key does not match the first certificate"),
-            error => invalid(format_args!("unusable certificate or key: {error}")),
-        })?;
-        Ok(Identity(Arc::new(pair.into())))
+        Provider::default().identity_from_pem(chain, key)
     }
 
     /// Like [`Identity::from_pem`], from two files, which may be the same. Parks.
     #[doc(alias = "LoadX509KeyPair")]
     pub fn from_pem_files(chain: impl AsRef<Path>, key: impl AsRef<Path>) -> io::Result<Identity> {
+        Provider::default().identity_from_pem_files(chain, key)
+    }
+}
+
+impl Provider {
+    /// [`Identity::from_pem`] with this provider.
+    pub fn identity_from_pem(&self, chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> io::Result<Identity> {
+        let (chain, key) = (pem::certificates(chain.as_ref())?, pem::private_key(key.as_ref())?);
+        let curve = rare_curve(key.secret_der());
+        let key = self.0.key_provider.load_private_key(key).map_err(|error| match curve {
+            Some(curve) => invalid(format_args!(
+                "the crypto provider cannot use this {curve} key: make a P-256 key, or choose another provider"
+            )),
+            None => invalid(format_args!("unusable private key: {error}")),
+        })?;
+        let pair = CertifiedKey::new(chain, key);
+        match pair.keys_match() {
+            // A provider need not tell the public half of a key.
+            Ok(()) | Err(rustls::Error::InconsistentKeys(InconsistentKeys::Unknown)) => {
+                Ok(Identity(Arc::new(pair.into())))
+            }
+            Err(rustls::Error::InconsistentKeys(_)) => {
+                Err(invalid("the private key does not match the first certificate"))
+            }
+            Err(error) => Err(invalid(format_args!("unusable certificate: {error}"))),
+        }
+    }
+
+    /// [`Identity::from_pem_files`] with this provider. Parks.
+    pub fn identity_from_pem_files(&self, chain: impl AsRef<Path>, key: impl AsRef<Path>) -> io::Result<Identity> {
         let (chain, key) = (chain.as_ref(), key.as_ref());
-        Identity::from_pem(read(chain)?, read(key)?)
+        self.identity_from_pem(read(chain)?, read(key)?)
             .map_err(|error| naming(format_args!("{} and {}", chain.display(), key.display()), error))
     }
+}
+
+/// The curve of a key, if it is one that providers often lack. PKCS #8 and SEC 1 both hold its object identifier.
+fn rare_curve(der: &[u8]) -> Option<&'static str> {
+    const CURVES: [(&str, &[u8]); 5] = [
+        ("P-521", b"\x06\x05\x2b\x81\x04\x00\x23"),
+        ("P-224", b"\x06\x05\x2b\x81\x04\x00\x21"),
+        ("secp256k1", b"\x06\x05\x2b\x81\x04\x00\x0a"),
+        ("Brainpool", b"\x06\x09\x2b\x24\x03\x03\x02\x08\x01\x01"),
+        ("Ed448", b"\x30\x05\x06\x03\x2b\x65\x71"),
+    ];
+    CURVES.iter().find(|(_, id)| der.windows(id.len()).any(|window| window == *id)).map(|(name, _)| *name)
 }
 
 /// The authorities that one side trusts to vouch for the other. There is at least one.

@@ -64,11 +64,11 @@ struct Outbox {
 }
 
 impl Engine {
-    pub(super) fn new(conn: AnyConn, tls: rustls::Connection, handshake_timeout: Option<Duration>) -> Engine {
+    pub(super) fn new(conn: AnyConn, session: Session, handshake_timeout: Option<Duration>) -> Engine {
         Engine {
             conn,
             handshake_timeout,
-            session: Mutex::new(Session::new(tls)),
+            session: Mutex::new(session),
             handshaking: PollableMutex::default(),
             inbox: PollableMutex::default(),
             outbox: PollableMutex::default(),

@@ -50,6 +50,10 @@ impl Failure {
             {
                 "the certificate is an authority's (CA:TRUE), so it cannot also be a server's or a client's"
             }
+            InvalidCertificate(
+                CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+                | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+            ) => "the chain has a signature that the crypto provider cannot check, such as SHA-1, or P-521 with ring",
             AlertReceived(CertificateRequired) => "the peer requires a certificate",
             AlertReceived(BadCertificate | CertificateExpired | CertificateUnknown | UnknownCA) => {
                 "the peer rejected our certificate"

@@ -21,6 +21,7 @@ mod error;
 mod listener;
 mod mode;
 mod pem;
+mod provider;
 mod session;
 mod stream;
 
@@ -29,5 +30,6 @@ pub use credentials::{Identity, Roots};
 pub use dial::{TlsDialer, dial};
 pub use error::rustls_error;
 pub use listener::TlsListener;
+pub use provider::Provider;
 pub use rustls;
 pub use stream::TlsStream;

@@ -1,11 +1,13 @@
 //! rustls, from memory to memory. It never sees the connection, so it is never left mid-call by a wait for one.
 
+use super::ServerConfig;
 use super::error::failure;
 use crate::closed_error;
 use gopark_runtime::{lock_os_thread, time};
-use rustls::{Connection, ProtocolVersion};
+use rustls::{Connection, PeerIncompatible, ProtocolVersion, ServerConnection};
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
 /// Room for one record of the largest size.
@@ -45,8 +47,17 @@ pub(super) enum Step {
     Failed(io::Error),
 }
 
+/// What a server needs to start again, for a client that has none of its cheaper key exchanges.
+struct Fallback {
+    config: Arc<rustls::ServerConfig>,
+    /// All that the client has sent.
+    hello: Vec<u8>,
+}
+
 pub(super) struct Session {
     pub(super) tls: Connection,
+    /// Kept until the client's hello has been answered.
+    fallback: Option<Fallback>,
     /// The first error of the protocol. Every later call gives it.
     failed: Option<rustls::Error>,
     /// Copies of the connection's, for the calls that would not reach it.
@@ -61,6 +72,7 @@ impl Session {
     pub(super) fn new(tls: Connection) -> Session {
         Session {
             tls,
+            fallback: None,
             failed: None,
             read_deadline: None,
             write_deadline: None,
@@ -70,13 +82,30 @@ impl Session {
         }
     }
 
+    pub(super) fn server(config: &ServerConfig) -> Result<Session, rustls::Error> {
+        let tls = ServerConnection::new(config.cheap.as_ref().unwrap_or(&config.rustls).clone())?;
+        let fallback = config.cheap.is_some().then(|| Fallback { config: config.rustls.clone(), hello: Vec::new() });
+        Ok(Session { fallback, ..Session::new(tls.into()) })
+    }
+
     /// Advances the handshake as far as `inbox` allows, and appends what must be sent to `records`.
     pub(super) fn negotiate(&mut self, inbox: &mut Inbox, records: &mut Vec<u8>) -> Step {
         // A user's verifier or resolver is called from inside rustls, and may park.
         let _same_thread = lock_os_thread();
+        if let Some(fallback) = &mut self.fallback {
+            fallback.hello.extend(&inbox.bytes[inbox.unread.clone()]);
+        }
         let mut is_cut_short = inbox.is_at_end;
         while self.tls.is_handshaking() && self.failed.is_none() && !inbox.unread.is_empty() && !is_cut_short {
             is_cut_short = !self.feed(inbox);
+        }
+        if let Some(Fallback { config, hello }) = self.fallback.take_if(|_| self.tls.wants_write())
+            && self.failed == Some(PeerIncompatible::NoKxGroupsInCommon.into())
+            && let Ok(tls) = ServerConnection::new(config)
+        {
+            (self.tls, self.failed) = (tls.into(), None);
+            (inbox.unread, inbox.bytes) = (0..hello.len(), hello);
+            return self.negotiate(inbox, records);
         }
         let is_done = !self.tls.is_handshaking() && self.failed.is_none();
         // All that a TLS 1.3 server has left to send is tickets, which can go with its first write. The

@@ -3,12 +3,13 @@
 use super::engine::Engine;
 use super::error::failure;
 use super::mode::{Mode, parked};
+use super::session::Session;
 use super::{ClientConfig, ServerConfig};
 use crate::{Addr, AnyConn, Conn};
 use futures_io::{AsyncRead, AsyncWrite};
 use gopark_runtime::context::Context;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConnection, Connection, ProtocolVersion, ServerConnection};
+use rustls::{ClientConnection, Connection, NamedGroup, ProtocolVersion};
 use std::fmt;
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::Shutdown;
@@ -62,13 +63,13 @@ impl TlsStream {
     ) -> io::Result<TlsStream> {
         let _same_thread = gopark_runtime::lock_os_thread();
         let tls = ClientConnection::new(config.rustls.clone(), name).map_err(failure)?;
-        Ok(TlsStream(Arc::new(Engine::new(AnyConn::new(conn), tls.into(), config.handshake_timeout))))
+        Ok(TlsStream(Arc::new(Engine::new(AnyConn::new(conn), Session::new(tls.into()), config.handshake_timeout))))
     }
 
     /// The server's side of `conn`. Nothing is read yet.
     pub fn server(conn: impl Conn, config: &ServerConfig) -> io::Result<TlsStream> {
-        let tls = ServerConnection::new(config.rustls.clone()).map_err(failure)?;
-        Ok(TlsStream(Arc::new(Engine::new(AnyConn::new(conn), tls.into(), config.handshake_timeout))))
+        let session = Session::server(config).map_err(failure)?;
+        Ok(TlsStream(Arc::new(Engine::new(AnyConn::new(conn), session, config.handshake_timeout))))
     }
 
     /// Makes the handshake, unless it has been made. Both deadlines apply, and so does the config's time-out. Parks.
@@ -96,6 +97,12 @@ impl TlsStream {
     /// The version that the handshake agreed on.
     pub fn protocol_version(&self) -> Option<ProtocolVersion> {
         self.0.with_session(|session| session.tls.protocol_version())
+    }
+
+    /// The key exchange that the handshake agreed on. A resumed TLS 1.2 session has none.
+    #[doc(alias = "CurveID")]
+    pub fn key_exchange_group(&self) -> Option<NamedGroup> {
+        self.0.with_session(|session| session.tls.negotiated_key_exchange_group().map(|group| group.name()))
     }
 
     /// The chain that the peer showed, its own certificate first. It is empty until the handshake has

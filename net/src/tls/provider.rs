@@ -1,0 +1,73 @@
+//! `Provider`: whose cryptography is used, and which of its key exchanges come first.
+
+use super::pem::invalid;
+use rustls::NamedGroup::{X448, X25519, secp256r1, secp384r1, secp521r1};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup, ring};
+use std::sync::Arc;
+use std::{io, ptr};
+
+/// The cryptography behind identities and configs, for a program that chooses it for each.
+///
+/// [`Identity`](super::Identity), [`ServerConfig`](super::ServerConfig) and [`ClientConfig`](super::ClientConfig)
+/// have constructors that use [`Provider::default`]. The methods here are the same with a provider of your choice.
+///
+/// ```no_run
+/// use gopark::net::tls::{Provider, Roots, rustls::crypto::CryptoProvider};
+///
+/// # fn example(aws_lc_rs: CryptoProvider) -> std::io::Result<()> {
+/// let provider = Provider::new(aws_lc_rs)?;
+/// let server = provider.server(&provider.identity_from_pem_files("cert.pem", "key.pem")?);
+/// let client = provider.client(&Roots::system()?);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Provider(pub(super) Arc<CryptoProvider>);
+
+impl Provider {
+    /// Gives `InvalidData` if its cipher suites and key exchanges make up neither TLS 1.2 nor 1.3.
+    pub fn new(provider: impl Into<Arc<CryptoProvider>>) -> io::Result<Provider> {
+        let provider = provider.into();
+        match rustls::ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions() {
+            Ok(_) => Ok(Provider(provider)),
+            Err(error) => Err(invalid(format_args!("unusable crypto provider: {error}"))),
+        }
+    }
+
+    /// This provider without the large curves that it lists after a small one, if there are any.
+    ///
+    /// A rustls server ignores the order. It takes a large curve whenever both ends have one, which costs most
+    /// clients a second round trip, and the server several times the work.
+    pub(super) fn without_last_resorts(&self) -> Option<Provider> {
+        let groups = &self.0.kx_groups;
+        let small = groups.iter().position(|group| matches!(group.name(), X25519 | secp256r1))?;
+        let is_large = |group: &dyn SupportedKxGroup| matches!(group.name(), secp384r1 | secp521r1 | X448);
+        let (before, after) = groups.split_at(small);
+        let kx_groups: Vec<_> = before.iter().chain(after.iter().filter(|&&group| !is_large(group))).copied().collect();
+        let is_shorter = kx_groups.len() < groups.len();
+        is_shorter.then(|| Provider::new(CryptoProvider { kx_groups, ..(*self.0).clone() }).ok())?
+    }
+}
+
+impl Default for Provider {
+    /// The one that the program has given to [`CryptoProvider::install_default`] by now, or else ring.
+    ///
+    /// # Panics
+    /// If that one is of no use to [`Provider::new`].
+    fn default() -> Provider {
+        #[allow(deprecated, reason = "rustls warns that ring has no post-quantum key exchange, as docs/tls.md says")]
+        let mut provider = CryptoProvider::get_default().map_or_else(ring::default_provider, |set| (**set).clone());
+        // ring's own order starts with P-384. rustls installs that unasked, once any crate makes a config of its own.
+        let is_rings_order = provider.kx_groups.len() == ring::DEFAULT_KX_GROUPS.len()
+            && provider.kx_groups.iter().zip(ring::DEFAULT_KX_GROUPS).all(|(a, b)| ptr::addr_eq(*a, *b));
+        if is_rings_order {
+            provider.kx_groups.sort_by_key(|group| (group.name() != X25519, group.name() != secp256r1));
+        }
+        Provider::new(provider).unwrap_or_else(|error| panic!("the process's default: {error}"))
+    }
+}
+
+impl AsRef<CryptoProvider> for Provider {
+    fn as_ref(&self) -> &CryptoProvider {
+        &self.0
+    }
+}
