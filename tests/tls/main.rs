@@ -7,6 +7,7 @@ mod support;
 
 mod certificates;
 mod dialing;
+mod flights;
 mod pem;
 mod polling;
 mod providers;

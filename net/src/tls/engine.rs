@@ -20,6 +20,7 @@ use crate::AnyConn;
 use gopark_runtime::context::{Context, OnDone};
 use gopark_runtime::time;
 use std::io::{self, ErrorKind, IoSlice};
+use std::net::Shutdown;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, PoisonError};
@@ -141,11 +142,21 @@ impl Engine {
         self.with_session(|session| session.check_usable(None))?;
         loop {
             if let Err(error) = ready!(self.send(mode, &mut outbox)) {
+                // A peer that has stopped reading may have said why.
+                if error.kind() == ErrorKind::BrokenPipe
+                    && self.with_session(|session| session.check_failure()).is_ok()
+                    && let Poll::Ready(Ok(())) = self.receive(mode, &mut inbox)
+                {
+                    self.with_session(|session| session.negotiate(&mut inbox, &mut outbox.records));
+                }
                 // If that was an alert, what it was about matters more.
                 return Poll::Ready(self.with_session(|session| session.check_failure()).and(Err(error)));
             }
             match self.with_session(|session| session.negotiate(&mut inbox, &mut outbox.records)) {
                 Step::Send => {}
+                // The peer may be in the middle of a write that lasts until it is read, and would never see the alert.
+                Step::Alert if !self.conn.is_pollable() => _ = self.conn.shutdown(Shutdown::Read),
+                Step::Alert => {}
                 Step::Receive => ready!(self.receive(mode, &mut inbox))?,
                 Step::Failed(error) => return Poll::Ready(Err(error)),
                 Step::Done => return Poll::Ready(Ok(())),

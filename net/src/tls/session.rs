@@ -42,6 +42,8 @@ impl Inbox {
 /// What the handshake needs next.
 pub(super) enum Step {
     Send,
+    /// To send an alert, after which it has failed.
+    Alert,
     Receive,
     Done,
     Failed(io::Error),
@@ -113,9 +115,9 @@ impl Session {
         let can_wait = is_done
             && matches!(self.tls, Connection::Server(_))
             && self.tls.protocol_version() == Some(ProtocolVersion::TLSv1_3);
-        if self.tls.wants_write() && !can_wait {
+        if self.tls.wants_write() && !can_wait && !self.has_only_filler() {
             self.take_records(records);
-            return Step::Send;
+            return if self.failed.is_some() { Step::Alert } else { Step::Send };
         }
         match self.check_failure() {
             Err(error) => Step::Failed(error),
@@ -123,6 +125,16 @@ impl Session {
             Ok(()) if is_cut_short => Step::Failed(unexpected_end("during the handshake")),
             Ok(()) => Step::Receive,
         }
+    }
+
+    /// Whether all there is to send is the ChangeCipherSpec that TLS 1.3 adds for middleboxes. A client queues it in
+    /// the middle of the server's flight, when the server is not reading, so it goes with the client's next.
+    fn has_only_filler(&mut self) -> bool {
+        /// No other record is so short.
+        const LENGTH: usize = 6;
+        self.tls.is_handshaking()
+            && self.failed.is_none()
+            && self.tls.process_new_packets().is_ok_and(|state| state.tls_bytes_to_write() == LENGTH)
     }
 
     /// Fills `buf` from what has been received. `None` means that more must be.
