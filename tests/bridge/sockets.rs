@@ -89,3 +89,28 @@ fn a_connection_wakes_its_listener() {
         }));
     });
 }
+
+#[test]
+fn a_time_out_ends_each_wait_and_harms_nothing() {
+    use futures_lite::future::poll_once;
+    use std::time::Duration;
+    under_each_executor(|run| {
+        let ((mut near, mut far), (mut writer, _reader)) = (tcp_pair(), UnixStream::pair().unwrap());
+        near.set_read_timeout(Some(Duration::from_millis(2))).unwrap();
+        writer.set_write_timeout(Some(Duration::from_millis(2))).unwrap();
+        run(pin!(async {
+            for _ in 0..2 {
+                assert_eq!(near.read(&mut [0]).await.unwrap_err().kind(), ErrorKind::TimedOut);
+            }
+            assert_eq!(writer.write_all(&vec![0; 4 << 20]).await.unwrap_err().kind(), ErrorKind::TimedOut);
+            // The limit of a wait that was given up does not outlast a new setting.
+            let _ = poll_once(near.read(&mut [0])).await;
+            near.set_read_timeout(Some(Duration::from_secs(1000))).unwrap();
+            let later = async {
+                gopark::time::Sleep::new(Duration::from_millis(4)).await;
+                far.write_all(b"x").await.unwrap();
+            };
+            assert_eq!(zip(near.read(&mut [0]), later).await.0.unwrap(), 1);
+        }));
+    });
+}

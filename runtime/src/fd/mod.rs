@@ -53,6 +53,8 @@ struct Inner<T: AsFd> {
     turns: [RawMutex; 2],
     /// The limits on each call that std's sockets have, in nanoseconds. 0 is none.
     timeouts: [AtomicU64; 2],
+    /// When the time-out of the futures that are waiting runs out. 0 if none has had to wait since the last call.
+    poll_expiries: [AtomicU64; 2],
     nonblocking: AtomicBool,
     /// Its calls are slow to yield. See [`PollFd::yield_reluctantly`].
     is_reluctant: AtomicBool,
@@ -92,6 +94,7 @@ impl<T: AsFd> PollFd<T> {
             desc: PollDesc::open(),
             turns: [RawMutex::new(), RawMutex::new()],
             timeouts: Default::default(),
+            poll_expiries: Default::default(),
             nonblocking: AtomicBool::new(false),
             is_reluctant: AtomicBool::new(false),
             drained: AtomicBool::new(false),
@@ -122,6 +125,7 @@ impl<T: AsFd> PollFd<T> {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "cannot set a 0 duration timeout"));
         }
         self.0.timeouts[direction as usize].store(timeout.map_or(0, clock::nanos), Relaxed);
+        self.0.forget_poll_expiry(direction);
         Ok(())
     }
 

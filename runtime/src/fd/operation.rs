@@ -72,7 +72,8 @@ impl<T: AsFd> PollFd<T> {
         let fd = &*self.0;
         fd.checkpoint();
         let (lock, desc) = (&fd.turns[direction as usize], fd.desc);
-        let turn = Turn { fd, direction, timeout: fd.timeout(direction).map_or(Moment::NEVER, Moment::after) };
+        let timeout = fd.timeout(direction).inspect(|_| fd.forget_poll_expiry(direction));
+        let turn = Turn { fd, direction, timeout: timeout.map_or(Moment::NEVER, Moment::after) };
         // A close or a deadline ends the call that has the turn, and so each of those behind it.
         if !lock.lock_until(WaitReason::IoTurn, turn.timeout) {
             return Err(timed_out());

@@ -1,15 +1,18 @@
 //! Reading and writing from a future. Nothing here parks.
 //!
-//! Deadlines and `close` apply as they do to calls that park. Time-outs and turns do not: each poll is
-//! one system call.
+//! Deadlines and `close` apply as they do to calls that park. Turns do not: each poll is one system call.
+//! A poll cannot tell which call it belongs to, so a time-out runs from the first that has to wait until a call ends.
 
 use super::operation::timed_out;
-use super::{Direction, PollFd};
+use super::{Direction, Inner, PollFd};
+use crate::clock::Moment;
 use crate::{goroutine, sys};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 impl<T: AsFd> PollFd<T> {
     /// Makes `call`, and if that gives `WouldBlock`, has the task woken when it is worth making again.
@@ -45,12 +48,18 @@ impl<T: AsFd> PollFd<T> {
         exhausts: impl Fn(&R) -> bool,
     ) -> Poll<io::Result<R>> {
         let fd = &*self.0;
-        let futures = fd.desc.futures(direction);
+        let (futures, timeout) = (fd.desc.futures(direction), fd.timeout(direction));
+        let end = |result| {
+            if timeout.is_some() {
+                fd.forget_poll_expiry(direction);
+            }
+            Poll::Ready(result)
+        };
         loop {
             let (readiness, deadline) = (futures.readiness(), fd.desc.deadline(direction));
             fd.check_open()?;
             if deadline.has_passed() {
-                return Poll::Ready(Err(timed_out()));
+                return end(Err(timed_out()));
             }
             if let Some(edges) = readiness {
                 match fd.attempt(&mut call) {
@@ -60,17 +69,35 @@ impl<T: AsFd> PollFd<T> {
                         if result.as_ref().is_ok_and(&exhausts) {
                             futures.set_exhausted(edges);
                         }
-                        return Poll::Ready(result);
+                        return end(result);
                     }
                 }
             }
+            let expiry = timeout.map_or(Moment::NEVER, |timeout| fd.poll_expiry(direction, timeout));
+            if expiry.has_passed() {
+                return end(Err(timed_out()));
+            }
             fd.register()?;
             // A deadline that was changed before the waker was in place woke nobody.
-            if futures.wait(context.waker(), deadline, goroutine::go_anywhere_at)
+            if futures.wait(context.waker(), deadline.min(expiry), goroutine::go_anywhere_at)
                 && fd.desc.deadline(direction) >= deadline
             {
                 return Poll::Pending;
             }
         }
+    }
+}
+
+impl<T: AsFd> Inner<T> {
+    /// When the wait that is under way times out. If there is none, one begins.
+    fn poll_expiry(&self, direction: Direction, timeout: Duration) -> Moment {
+        let fresh = Moment::after(timeout);
+        self.poll_expiries[direction as usize]
+            .compare_exchange(0, fresh.0, Relaxed, Relaxed)
+            .map_or_else(Moment, |_| fresh)
+    }
+
+    pub(super) fn forget_poll_expiry(&self, direction: Direction) {
+        self.poll_expiries[direction as usize].store(0, Relaxed);
     }
 }
