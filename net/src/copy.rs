@@ -1,22 +1,17 @@
 //! `copy`: moving bytes to a connection, inside the kernel where it can.
 
+use crate::kernel_pipe::{self, KernelPipe};
 use crate::{AnyConn, Conn, TcpStream, UnixStream, sys};
-use gopark_runtime::background::PerProcess;
 use gopark_runtime::blocking;
 use gopark_runtime::fd::{Direction, may_block};
 use std::any::Any;
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
-use std::sync::{Mutex, PoisonError};
 
 /// The most that one `splice` or `sendfile` moves.
-const KERNEL_CHUNK: usize = 256 << 10;
+const KERNEL_CHUNK: usize = kernel_pipe::CAPACITY;
 const BUFFER_SIZE: usize = 32 << 10;
-const MOST_SPARE_PIPES: usize = 16;
-
-/// Empty pipes. A copy holds one only while it has bytes in flight, so an idle one costs no descriptors.
-static SPARE_PIPES: PerProcess<Mutex<Vec<KernelPipe>>> = PerProcess::new();
 
 /// Copies from a [`Conn`] or a file until its end, and returns the number of bytes. Parks.
 ///
@@ -107,19 +102,20 @@ impl Quota {
 
 impl<C: Conn> sealed::SendAll<sealed::IsConn> for C {
     fn send_all(&self, to: &dyn Conn, quota: &mut Quota) -> io::Result<()> {
-        if let (Some(source), Some(sink)) = (Stream::of(self), Stream::of(to)) {
-            let mut can_splice = true;
-            quota.spend(KERNEL_CHUNK, |len| {
-                splice(source, sink, to, len).map(|count| {
-                    can_splice = count.is_some();
-                    count.unwrap_or(0)
-                })
-            })?;
-            if can_splice {
-                return Ok(());
+        let (mut streams, mut buffer) = (Stream::of(self).zip(Stream::of(to)), Vec::new());
+        quota.spend(KERNEL_CHUNK, |len| {
+            if let Some((source, sink)) = streams {
+                match source.retry(Direction::Read, |socket| KernelPipe::filled_from(socket, len)) {
+                    Ok(Some((pipe, count))) => return empty(pipe, count, sink, to).map(|()| count),
+                    // One may be free by the next batch.
+                    Ok(None) => {}
+                    Err(error) if sys::is_unsupported(&error) => streams = None,
+                    Err(error) => return Err(error),
+                }
             }
-        }
-        through_buffer(|buf| self.read(buf), to, quota)
+            buffer.resize(BUFFER_SIZE, 0);
+            pass_on(|buf| self.read(buf), &mut buffer[..len.min(BUFFER_SIZE)], to)
+        })
     }
 }
 
@@ -143,10 +139,12 @@ fn through_buffer(
     quota: &mut Quota,
 ) -> io::Result<()> {
     let mut buffer = vec![0; BUFFER_SIZE];
-    quota.spend(BUFFER_SIZE, |len| {
-        let count = read(&mut buffer[..len])?;
-        write_all(to, &buffer[..count]).map(|()| count)
-    })
+    quota.spend(BUFFER_SIZE, |len| pass_on(&mut read, &mut buffer[..len], to))
+}
+
+fn pass_on(read: impl FnOnce(&mut [u8]) -> io::Result<usize>, buffer: &mut [u8], to: &dyn Conn) -> io::Result<usize> {
+    let count = read(buffer)?;
+    write_all(to, &buffer[..count]).map(|()| count)
 }
 
 fn write_all(to: &dyn Conn, mut buf: &[u8]) -> io::Result<()> {
@@ -161,24 +159,22 @@ fn write_all(to: &dyn Conn, mut buf: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Moves one batch through a pipe. Gives `None`, having moved nothing, if `splice` cannot be used.
-fn splice(source: Stream<'_>, sink: Stream<'_>, to: &dyn Conn, len: usize) -> io::Result<Option<usize>> {
-    let Some((mut pipe, count)) = source.retry(Direction::Read, |socket| KernelPipe::filled_from(socket, len))? else {
-        return Ok(None);
-    };
-    let mut left = count;
+/// Moves the `left` bytes that `pipe` holds to `sink`, which is `to`.
+fn empty(mut pipe: KernelPipe, mut left: usize, sink: Stream<'_>, to: &dyn Conn) -> io::Result<()> {
     while left > 0 {
-        match sink.retry(Direction::Write, |socket| sys::splice_out(&pipe.0, socket, left)) {
+        match sink.retry(Direction::Write, |socket| sys::splice_out(&pipe.reader, socket, left)) {
             Ok(0) => return Err(ErrorKind::WriteZero.into()),
             Ok(sent) => left -= sent,
-            Err(error) if sys::is_unsupported(&error) => {
-                through_buffer(|buf| read_apart(&mut pipe.0, buf), to, &mut Quota(std::mem::take(&mut left) as u64))?
-            }
+            Err(error) if sys::is_unsupported(&error) => through_buffer(
+                |buf| read_apart(&mut pipe.reader, buf),
+                to,
+                &mut Quota(std::mem::take(&mut left) as u64),
+            )?,
             Err(error) => return Err(error),
         }
     }
     pipe.put_back();
-    Ok(Some(count))
+    Ok(())
 }
 
 /// A connection that is a stream socket of ours.
@@ -199,45 +195,6 @@ impl<'a> Stream<'a> {
         match self {
             Stream::Tcp(stream) => stream.0.retry(direction, |socket| call(socket.as_fd())),
             Stream::Unix(stream) => stream.0.retry(direction, |socket| call(socket.as_fd())),
-        }
-    }
-}
-
-struct KernelPipe(PipeReader, PipeWriter);
-
-impl KernelPipe {
-    /// A pipe with up to `len` of the socket's bytes, and their number. `None` if there is no pipe or no `splice`.
-    fn filled_from(socket: BorrowedFd<'_>, len: usize) -> io::Result<Option<(KernelPipe, usize)>> {
-        let spare = SPARE_PIPES.get().lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let new = || sys::splice_pipe(KERNEL_CHUNK).ok().map(|(reader, writer)| KernelPipe(reader, writer));
-        let Some(pipe) = spare.or_else(new) else { return Ok(None) };
-        let result = match sys::splice_in(socket, &pipe.1, len) {
-            Ok(0) => pipe.step_over_mark(socket),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => pipe.step_over_mark(socket),
-            result => result,
-        };
-        match result {
-            Ok(count) => Ok(Some((pipe, count))),
-            Err(error) => {
-                pipe.put_back();
-                if sys::is_unsupported(&error) { Ok(None) } else { Err(error) }
-            }
-        }
-    }
-
-    /// `splice` stops at TCP's urgent mark as if nothing followed. A `read` goes past it, so that decides.
-    fn step_over_mark(&self, socket: BorrowedFd<'_>) -> io::Result<usize> {
-        let mut byte = [0];
-        let count = sys::read(socket, &mut byte)?;
-        (&self.1).write_all(&byte[..count]).map(|()| count)
-    }
-
-    /// Keeps an empty pipe for the next batch.
-    #[inline(never)] // std's lock uses a thread-local, and the caller parks.
-    fn put_back(self) {
-        let mut spare = SPARE_PIPES.get().lock().unwrap_or_else(PoisonError::into_inner);
-        if spare.len() < MOST_SPARE_PIPES {
-            spare.push(self);
         }
     }
 }

@@ -21,6 +21,7 @@ mod dial;
 #[cfg(feature = "futures-io")]
 mod futures;
 mod incoming;
+mod kernel_pipe;
 mod listen;
 mod listener;
 mod pipe;

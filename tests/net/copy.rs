@@ -233,3 +233,28 @@ fn a_forked_child_shares_no_pipe_or_poller_with_its_parent() {
         assert_eq!(status, 0);
     });
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has splice")]
+fn stalled_copies_hold_a_bounded_number_of_pipes_and_lose_nothing() {
+    const COPIES: usize = 80;
+    alone(|| {
+        on_all_procs(|| {
+            let pair = || UnixStream::pair().unwrap();
+            let chains: Vec<_> = (0..COPIES).map(|_| (pair(), pair())).collect();
+            let (before, sent) = (process::descriptors(), pattern(60_000));
+            for ((client, inbound), (outbound, _)) in &chains {
+                SockRef::from(outbound).set_send_buffer_size(1).unwrap();
+                while SockRef::from(outbound).send(&[255; 1000]).is_ok() {}
+                (&*client).write_all(&sent).and_then(|()| client.shutdown(Shutdown::Write)).unwrap();
+                let (from, to) = (inbound.clone(), outbound.clone());
+                parked(move || net::copy(&from, &to).and_then(|_| to.shutdown(Shutdown::Write)).unwrap());
+            }
+            let pipes = (process::descriptors() - before) / 2;
+            assert!((16..=32).contains(&pipes), "{pipes} pipes");
+            for (_, (_, server)) in chains.into_iter().rev() {
+                assert!(collect(server).join().unwrap().rsplit(|&byte| byte == 255).next() == Some(&sent[..]));
+            }
+        })
+    });
+}
