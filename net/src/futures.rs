@@ -165,24 +165,17 @@ impl UdpSocket {
 }
 
 impl TcpListener {
-    /// [`TcpListener::accept`] for a future. It may also give the error of a connection that failed
-    /// before it was accepted, which does the listener no harm.
+    /// [`TcpListener::accept`] for a future.
     pub fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<(TcpStream, SocketAddr)>> {
-        self.0.poll(Direction::Read, context, |listener| {
-            let (socket, peer) = sys::accept(listener)?;
-            let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
-            Ok((TcpStream(PollFd::new(socket.into())), peer))
-        })
+        let accepted = self.0.poll(Direction::Read, context, crate::tcp_listener::accept_now);
+        accepted.map_ok(|(stream, peer)| (TcpStream(PollFd::new(stream)), peer))
     }
 }
 
 impl UnixListener {
     /// [`UnixListener::accept`] for a future.
     pub fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<(UnixStream, UnixSocketAddr)>> {
-        self.0.poll(Direction::Read, context, |listener| {
-            let (stream, peer) = listener.accept()?;
-            stream.set_nonblocking(true)?;
-            Ok((UnixStream(PollFd::new(stream)), peer))
-        })
+        let accepted = self.0.poll(Direction::Read, context, UnixListener::accept_now);
+        accepted.map_ok(|(stream, peer)| (UnixStream(PollFd::new(stream)), peer))
     }
 }

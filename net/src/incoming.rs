@@ -1,9 +1,10 @@
-//! Accepting when descriptors are short.
+//! The errors of `accept` that pass: a connection that died in the backlog, and a shortage of descriptors.
 
 use crate::sys;
 use gopark_runtime::{background, time};
-use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use socket2::{SockRef, Type};
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::Once;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,6 +27,21 @@ pub fn descriptors_are_scarce() -> bool {
     const FEW: RawFd = 32;
     let last = LAST_ACCEPTED.load(Relaxed);
     last >= FEW && last as u64 >= sys::open_file_limit() / 8 * 7
+}
+
+/// accept(2) passes on the errors of a connection that died in the backlog. The next may be fine, so they become
+/// `Interrupted`.
+pub(crate) fn skip_failed_connection(listener: &impl AsFd, error: io::Error) -> io::Error {
+    use libc::{ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, ENETDOWN, ENETUNREACH, ENOPROTOOPT, EOPNOTSUPP, EPROTO};
+    let is_the_connections = match error.raw_os_error() {
+        Some(ECONNABORTED | EHOSTDOWN | EHOSTUNREACH | ENETDOWN | ENETUNREACH | ENOPROTOOPT | EPROTO) => true,
+        #[cfg(target_os = "linux")]
+        Some(libc::ENONET) => true,
+        // A datagram socket gives this every time.
+        Some(EOPNOTSUPP) => SockRef::from(listener).r#type().is_ok_and(|kind| kind == Type::STREAM),
+        _ => false,
+    };
+    if is_the_connections { ErrorKind::Interrupted.into() } else { error }
 }
 
 /// Whether `accept` failed for want of descriptors or memory, which come back as connections end.

@@ -37,11 +37,9 @@ impl TcpListener {
     /// Running out of descriptors is an error that passes: wait a little and call again, as
     /// [`TcpListener::incoming`] does.
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        let (socket, peer) =
-            self.0.retry(Direction::Read, |listener| sys::accept(listener).map_err(skip_failed_connection))?;
-        let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
-        incoming::note_accepted(&socket);
-        Ok((TcpStream(PollFd::new(socket.into())), peer))
+        let (stream, peer) = self.0.retry(Direction::Read, accept_now)?;
+        incoming::note_accepted(&stream);
+        Ok((TcpStream(PollFd::new(stream)), peer))
     }
 
     /// The results of calling [`TcpListener::accept`] for ever.
@@ -60,15 +58,10 @@ impl TcpListener {
     }
 }
 
-/// accept(2) passes on the errors of a connection that died in the backlog. The next may be fine.
-fn skip_failed_connection(error: io::Error) -> io::Error {
-    use libc::{ECONNABORTED, EHOSTDOWN, EHOSTUNREACH, ENETDOWN, ENETUNREACH, ENOPROTOOPT, EPROTO};
-    match error.raw_os_error() {
-        Some(ECONNABORTED | EHOSTDOWN | EHOSTUNREACH | ENETDOWN | ENETUNREACH | ENOPROTOOPT | EPROTO) => {
-            ErrorKind::Interrupted.into()
-        }
-        _ => error,
-    }
+pub(crate) fn accept_now(listener: &net::TcpListener) -> io::Result<(net::TcpStream, SocketAddr)> {
+    let (socket, peer) = sys::accept(listener).map_err(|error| incoming::skip_failed_connection(listener, error))?;
+    let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
+    Ok((socket.into(), peer))
 }
 
 /// The iterator of [`TcpListener::incoming`]. It never ends.

@@ -30,12 +30,14 @@ impl UnixListener {
 
     /// Parks until there is a connection, and returns it with its peer's address.
     pub fn accept(&self) -> io::Result<(UnixStream, UnixSocketAddr)> {
-        self.0.retry(Direction::Read, |listener| {
-            let (stream, peer) = listener.accept()?;
-            stream.set_nonblocking(true)?;
-            incoming::note_accepted(&stream);
-            Ok((UnixStream(PollFd::new(stream)), peer))
-        })
+        let (stream, peer) = self.0.retry(Direction::Read, UnixListener::accept_now)?;
+        incoming::note_accepted(&stream);
+        Ok((UnixStream(PollFd::new(stream)), peer))
+    }
+
+    pub(crate) fn accept_now(listener: &net::UnixListener) -> io::Result<(net::UnixStream, UnixSocketAddr)> {
+        let (stream, peer) = listener.accept().map_err(|error| incoming::skip_failed_connection(listener, error))?;
+        stream.set_nonblocking(true).map(|()| (stream, peer))
     }
 
     /// The results of calling [`UnixListener::accept`] for ever.
