@@ -56,3 +56,12 @@ impl fmt::Display for Addr {
         }
     }
 }
+
+/// An IPv6 socket that takes both families knows IPv4 addresses as `::ffff:a.b.c.d`. Users get `a.b.c.d`, as in Go.
+#[inline]
+pub(crate) fn unmapped(addr: SocketAddr) -> SocketAddr {
+    match addr.ip().to_canonical() {
+        ip if ip.is_ipv4() => SocketAddr::new(ip, addr.port()),
+        _ => addr,
+    }
+}

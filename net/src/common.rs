@@ -10,6 +10,16 @@ macro_rules! delegate {
     )*};
 }
 
+/// Methods that give one of the std socket's IP addresses.
+macro_rules! ip_addresses {
+    ($($(#[$doc:meta])* fn $name:ident();)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&self) -> std::io::Result<std::net::SocketAddr> {
+            self.0.control(|socket| socket.$name()).map($crate::addr::unmapped)
+        }
+    )*};
+}
+
 /// Closing, handles and conversions.
 macro_rules! socket_basics {
     ($ours:ident, $std:ty) => {

@@ -155,12 +155,14 @@ async_conn!(&AnyConn);
 impl UdpSocket {
     /// [`UdpSocket::recv_from`] for a future.
     pub fn poll_recv_from(&self, context: &mut Context<'_>, buf: &mut [u8]) -> Poll<io::Result<(usize, SocketAddr)>> {
-        self.0.poll(Direction::Read, context, |socket| socket.recv_from(buf))
+        self.0.poll(Direction::Read, context, |socket| socket.recv_from(buf)).map_ok(crate::udp::with_unmapped_sender)
     }
 
     /// [`UdpSocket::send_to`] for a future.
     pub fn poll_send_to(&self, context: &mut Context<'_>, buf: &[u8], addr: SocketAddr) -> Poll<io::Result<usize>> {
-        self.0.poll(Direction::Write, context, |socket| socket.send_to(buf, addr))
+        self.0.poll(Direction::Write, context, |socket| {
+            sys::in_own_family(socket, addr, |addr| socket.send_to(buf, addr))
+        })
     }
 }
 

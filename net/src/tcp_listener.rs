@@ -1,6 +1,6 @@
 //! `TcpListener`.
 
-use crate::{ListenConfig, TcpStream, incoming, resolve, sys};
+use crate::{ListenConfig, TcpStream, addr, incoming, resolve, sys};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io::{self, ErrorKind};
 use std::net::{self, SocketAddr, ToSocketAddrs};
@@ -48,9 +48,12 @@ impl TcpListener {
         Incoming(self)
     }
 
-    delegate! {
+    ip_addresses! {
         /// The address that it listens on.
-        fn local_addr() -> SocketAddr;
+        fn local_addr();
+    }
+
+    delegate! {
         /// Sets the time to live of outgoing packets.
         fn set_ttl(ttl: u32) -> ();
         /// The time to live of outgoing packets.
@@ -61,7 +64,7 @@ impl TcpListener {
 pub(crate) fn accept_now(listener: &net::TcpListener) -> io::Result<(net::TcpStream, SocketAddr)> {
     let (socket, peer) = sys::accept(listener).map_err(|error| incoming::skip_failed_connection(listener, error))?;
     let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
-    Ok((socket.into(), peer))
+    Ok((socket.into(), addr::unmapped(peer)))
 }
 
 /// The iterator of [`TcpListener::incoming`]. It never ends.

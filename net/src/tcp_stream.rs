@@ -57,11 +57,14 @@ impl TcpStream {
         self.0.retry(Direction::Read, |stream| stream.peek(buf))
     }
 
-    delegate! {
+    ip_addresses! {
         /// The address of the other end.
-        fn peer_addr() -> SocketAddr;
+        fn peer_addr();
         /// The address of this end.
-        fn local_addr() -> SocketAddr;
+        fn local_addr();
+    }
+
+    delegate! {
         /// Ends reading, writing or both, and keeps the socket open.
         #[doc(alias("CloseRead", "CloseWrite"))]
         fn shutdown(how: Shutdown) -> ();

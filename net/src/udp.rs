@@ -1,6 +1,6 @@
 //! `UdpSocket`.
 
-use crate::{ListenConfig, resolve, sys};
+use crate::{ListenConfig, addr, resolve, sys};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io::{self, ErrorKind};
 use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
@@ -35,14 +35,15 @@ impl UdpSocket {
 
     /// Sets the only address that it sends to and receives from. Parks, to look up a name.
     pub fn connect(&self, addr: impl ToSocketAddrs) -> io::Result<()> {
-        resolve::each_addr(addr, resolve::DIAL, |addr| self.0.control(|socket| socket.connect(addr)))
+        let connect = |addr| self.0.control(|socket| sys::in_own_family(socket, addr, |addr| socket.connect(addr)));
+        resolve::each_addr(addr, resolve::DIAL, connect)
     }
 
     /// Sends one datagram to the first of the addresses. Parks.
     pub fn send_to(&self, buf: &[u8], addr: impl ToSocketAddrs) -> io::Result<usize> {
         let nowhere = || io::Error::new(ErrorKind::InvalidInput, "no addresses to send data to");
         let addr = resolve::socket_addrs(&addr, resolve::DIAL)?.into_iter().next().ok_or_else(nowhere)?;
-        self.0.retry(Direction::Write, |socket| socket.send_to(buf, addr))
+        self.0.retry(Direction::Write, |socket| sys::in_own_family(socket, addr, |addr| socket.send_to(buf, addr)))
     }
 
     /// Sends one datagram to the connected address. Parks.
@@ -52,7 +53,7 @@ impl UdpSocket {
 
     /// Parks until there is a datagram, and returns its length and its sender.
     pub fn recv_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.0.retry(Direction::Read, |socket| socket.recv_from(buf))
+        self.0.retry(Direction::Read, |socket| socket.recv_from(buf)).map(with_unmapped_sender)
     }
 
     /// Parks until there is a datagram, and returns its length.
@@ -62,7 +63,7 @@ impl UdpSocket {
 
     /// Like [`UdpSocket::recv_from`], but leaves the datagram to be received again. Parks.
     pub fn peek_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.0.retry(Direction::Read, |socket| socket.peek_from(buf))
+        self.0.retry(Direction::Read, |socket| socket.peek_from(buf)).map(with_unmapped_sender)
     }
 
     /// Like [`UdpSocket::recv`], but leaves the datagram to be received again. Parks.
@@ -70,11 +71,14 @@ impl UdpSocket {
         self.0.retry(Direction::Read, |socket| socket.peek(buf))
     }
 
-    delegate! {
+    ip_addresses! {
         /// The address that it is connected to.
-        fn peer_addr() -> SocketAddr;
+        fn peer_addr();
         /// The address that it is bound to.
-        fn local_addr() -> SocketAddr;
+        fn local_addr();
+    }
+
+    delegate! {
         /// Allows sending to a broadcast address.
         fn set_broadcast(broadcast: bool) -> ();
         /// Whether it may send to a broadcast address.
@@ -104,4 +108,9 @@ impl UdpSocket {
         /// Leaves an IPv6 group.
         fn leave_multicast_v6(group: &Ipv6Addr, interface: u32) -> ();
     }
+}
+
+#[inline]
+pub(crate) fn with_unmapped_sender((len, sender): (usize, SocketAddr)) -> (usize, SocketAddr) {
+    (len, addr::unmapped(sender))
 }

@@ -184,3 +184,25 @@ fn incoming_outlasts_a_shortage_of_descriptors() {
         })
     });
 }
+
+#[test]
+fn an_ipv4_client_of_both_families_has_an_ipv4_address() {
+    if has_ipv6() {
+        on_all_procs(|| {
+            let listener = net::listen("tcp", ":0").unwrap();
+            let port = listener.local_addr().unwrap().as_socket().unwrap().port();
+            let client = net::dial("tcp", &format!("127.0.0.1:{port}")).unwrap();
+            let (conn, peer) = listener.accept().unwrap();
+            assert_eq!([peer, conn.peer_addr().unwrap()], [(); 2].map(|()| client.local_addr().unwrap()));
+            assert_eq!(conn.local_addr().unwrap(), client.peer_addr().unwrap());
+
+            let (server, client) = (net::listen_udp("udp", ":0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+            client.send_to(b"ping", ("127.0.0.1", server.local_addr().unwrap().port())).unwrap();
+            let from = client.local_addr().unwrap();
+            assert_eq!([server.peek_from(&mut [0]).unwrap().1, server.recv_from(&mut [0]).unwrap().1], [from; 2]);
+            server.send_to(b"pong", from).and_then(|_| server.connect(from)).unwrap();
+            assert_eq!(server.peer_addr().unwrap(), from);
+            assert_eq!(client.recv_from(&mut [0; 8]).unwrap(), (4, server.local_addr().unwrap()));
+        });
+    }
+}

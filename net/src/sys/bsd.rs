@@ -3,6 +3,7 @@
 use crate::UnixSocketAddr;
 use socket2::{Domain, SockAddr, SockRef, Socket, TcpKeepalive, Type};
 use std::io::{self, ErrorKind, PipeReader, PipeWriter};
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 
 /// A socket in non-blocking mode, closed on exec.
@@ -32,6 +33,24 @@ pub(crate) fn accept(listener: &impl AsFd) -> io::Result<(Socket, SockAddr)> {
 /// Whether `error` is this system's own word for a Unix datagram socket with no room. No edge follows it.
 pub(crate) fn is_receiver_full(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::ENOBUFS)
+}
+
+/// Makes `call`, which sends to or connects to `addr`. An IPv6 socket takes an IPv4 address only in its mapped form.
+/// Its family is asked only after a refusal, so that an IPv4 socket pays nothing.
+pub(crate) fn in_own_family<T>(
+    socket: &impl AsFd,
+    addr: SocketAddr,
+    mut call: impl FnMut(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
+    match (call(addr), addr) {
+        (Err(error), SocketAddr::V4(addr))
+            if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EAFNOSUPPORT))
+                && SockRef::from(socket).local_addr().is_ok_and(|own| own.is_ipv6()) =>
+        {
+            call((addr.ip().to_ipv6_mapped(), addr.port()).into())
+        }
+        (result, _) => result,
+    }
 }
 
 pub(crate) fn abstract_name(_addr: &UnixSocketAddr) -> Option<&[u8]> {
@@ -75,6 +94,15 @@ mod tests {
     fn is_nonblocking_and_closed_on_exec(socket: &Socket) -> bool {
         // SAFETY: this command takes nothing.
         socket.nonblocking().unwrap() && unsafe { libc::fcntl(socket.as_raw_fd(), libc::F_GETFD) } == libc::FD_CLOEXEC
+    }
+
+    /// Linux's TCP refuses an IPv4 address on an IPv6 socket as these systems' UDP does.
+    #[test]
+    fn an_ipv6_socket_reaches_an_ipv4_address() {
+        let Ok(socket) = Socket::new(Domain::IPV6, Type::STREAM, None) else { return };
+        socket.set_only_v6(false).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        in_own_family(&socket, listener.local_addr().unwrap(), |addr| socket.connect(&addr.into())).unwrap();
     }
 
     #[test]

@@ -5,6 +5,7 @@ use crate::UnixSocketAddr;
 use gopark_runtime::fd::without_sigpipe;
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 use std::io::{self, PipeReader, PipeWriter};
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::ptr;
@@ -22,6 +23,16 @@ pub(crate) fn accept(listener: &impl AsFd) -> io::Result<(Socket, SockAddr)> {
 /// Whether `error` is this system's own word for a Unix datagram socket with no room. Linux says `WouldBlock`.
 pub(crate) fn is_receiver_full(_error: &io::Error) -> bool {
     false
+}
+
+/// Makes `call`, which sends to or connects to `addr`. Linux lets an IPv6 UDP socket name an IPv4 address as it is.
+#[inline]
+pub(crate) fn in_own_family<T>(
+    _socket: &impl AsFd,
+    addr: SocketAddr,
+    mut call: impl FnMut(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
+    call(addr)
 }
 
 pub(crate) fn abstract_name(addr: &UnixSocketAddr) -> Option<&[u8]> {

@@ -11,7 +11,7 @@ mod bsd;
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod os;
 
-pub(crate) use os::{abstract_addr, abstract_name, accept, is_receiver_full, socket};
+pub(crate) use os::{abstract_addr, abstract_name, accept, in_own_family, is_receiver_full, socket};
 pub(crate) use os::{sendfile, splice_in, splice_out, splice_pipe};
 
 use crate::UnixSocketAddr;
