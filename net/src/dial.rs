@@ -188,7 +188,8 @@ impl Dialer {
     }
 
     fn connect_udp(&self, peer: SocketAddr) -> io::Result<UdpSocket> {
-        let fd = self.setup.open(Domain::for_address(peer), Type::DGRAM, peer.into(), |socket| {
+        let setup = Setup { broadcast: true, ..self.setup.clone() };
+        let fd = setup.open(Domain::for_address(peer), Type::DGRAM, peer.into(), |socket| {
             self.local_ip()?.map_or(Ok(()), |local| socket.bind(&local.into()))?;
             socket.connect(&peer.into())
         });

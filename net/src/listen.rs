@@ -32,6 +32,8 @@ pub fn listen(network: &str, address: &str) -> io::Result<AnyListener> {
 }
 
 /// Binds a `"udp"`, `"udp4"` or `"udp6"` socket to an address of the form that [`listen`] takes. Parks.
+///
+/// As in Go, it may send to a broadcast address.
 #[doc(alias("ListenPacket", "ListenUDP"))]
 pub fn listen_udp(network: &str, address: &str) -> io::Result<UdpSocket> {
     ListenConfig::new().listen_udp(network, address)
@@ -84,8 +86,11 @@ impl ListenConfig {
 
     /// [`listen_udp`] with these options. Parks.
     pub fn listen_udp(&self, network: &str, address: &str) -> io::Result<UdpSocket> {
+        let config = ListenConfig(Setup { broadcast: true, ..self.0.clone() });
         on_network(network, address, |network| match network {
-            Network::Udp(family) => bind_ip(Type::DGRAM, family, address, |addr, only_v6| self.bind_udp(addr, only_v6)),
+            Network::Udp(family) => {
+                bind_ip(Type::DGRAM, family, address, |addr, only_v6| config.bind_udp(addr, only_v6))
+            }
             _ => Err(invalid("listen_udp takes udp, udp4 or udp6")),
         })
     }

@@ -20,6 +20,8 @@ pub(crate) struct Setup {
     /// Whether an IPv6 socket refuses IPv4. `None` leaves that to the system.
     pub(crate) only_v6: Option<bool>,
     pub(crate) reuse_address: bool,
+    /// Go's default for UDP, and not std's.
+    pub(crate) broadcast: bool,
     pub(crate) hook: Option<Arc<Hook>>,
 }
 
@@ -50,6 +52,9 @@ impl Setup {
             // A socket that a listener accepts inherits both.
             socket.set_tcp_nodelay(true)?;
             socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEP_ALIVE).with_interval(KEEP_ALIVE))?;
+        }
+        if self.broadcast {
+            socket.set_broadcast(true)?;
         }
         if self.reuse_address {
             socket.set_reuse_address(true)?;

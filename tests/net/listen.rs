@@ -206,3 +206,12 @@ fn an_ipv4_client_of_both_families_has_an_ipv4_address() {
         });
     }
 }
+
+#[test]
+fn udp_from_listen_and_dial_may_broadcast() {
+    let server = net::listen_udp("udp", "127.0.0.1:0").unwrap();
+    let client = net::dial("udp", &server.local_addr().unwrap().to_string()).unwrap();
+    assert!(server.broadcast().unwrap() && client.downcast_ref::<UdpSocket>().unwrap().broadcast().unwrap());
+    let forbidding = ListenConfig::new().control(|fd, _| SockRef::from(&fd).set_broadcast(false));
+    assert!(!forbidding.listen_udp("udp", "127.0.0.1:0").unwrap().broadcast().unwrap());
+}
