@@ -1,12 +1,14 @@
 //! Go's networks and addresses: `"tcp"` and `":8080"`.
 
-use crate::{Resolver, UnixSocketAddr, sys};
+use crate::{Addr, Resolver, UnixSocketAddr, sys};
 use dns_lookup::AddrInfoHints;
-use gopark_runtime::blocking;
 use gopark_runtime::context::Context;
+use gopark_runtime::{blocking, fd};
 use socket2::Type;
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Network {
@@ -99,6 +101,21 @@ pub(crate) fn unix_addr(address: &[u8]) -> io::Result<UnixSocketAddr> {
         [b'@', name @ ..] => sys::abstract_addr(name),
         path => UnixSocketAddr::from_pathname(std::ffi::OsStr::from_bytes(path)),
     }
+}
+
+/// Puts what was being done, such as `dial tcp`, and the address before `error`, whose kind stays.
+pub(crate) fn naming(doing: impl Display, address: impl Display, error: io::Error) -> io::Error {
+    if fd::is_closed(&error) { error } else { fd::explain(format!("{doing} {:?}", address.to_string()), error) }
+}
+
+/// The address of `path`, or an error that names it.
+pub(crate) fn of_path(doing: &str, path: &Path) -> io::Result<UnixSocketAddr> {
+    UnixSocketAddr::from_pathname(path).map_err(|error| naming(doing, path.display(), error))
+}
+
+/// Names `addr` in the error of `result`.
+pub(crate) fn at_unix_addr<T>(doing: &str, addr: &UnixSocketAddr, result: io::Result<T>) -> io::Result<T> {
+    result.map_err(|error| naming(doing, Addr::from(addr.clone()), error))
 }
 
 pub(crate) fn invalid(what: &'static str) -> io::Error {

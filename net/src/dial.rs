@@ -6,7 +6,7 @@ use crate::setup::Setup;
 use crate::{Addr, AnyConn, Resolver, TcpStream, UdpSocket, UnixDatagram, UnixSocketAddr, UnixStream};
 use crate::{resolve, sys};
 use gopark_runtime::context::{self, Context};
-use gopark_runtime::{Chan, GoBuilder, background, fd, time};
+use gopark_runtime::{Chan, GoBuilder, background, time};
 use socket2::{Domain, Type};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -118,7 +118,7 @@ impl Dialer {
             }
             Network::Udp(family) => {
                 let peers = self.peers(context, Type::DGRAM, family, address)?;
-                AnyConn::new(resolve::each_addr(&peers[..], resolve::DIAL, |peer| self.connect_udp(peer))?)
+                AnyConn::new(resolve::first_success(peers, |peer| self.connect_udp(peer))?)
             }
             Network::Unix => AnyConn::new(UnixStream::connect_with(
                 context,
@@ -242,5 +242,5 @@ pub(crate) fn within<T>(
 }
 
 pub(crate) fn explained<T>(network: &str, address: &str, dialed: io::Result<T>) -> io::Result<T> {
-    dialed.map_err(|error| fd::explain(format!("dial {network} {address:?}"), error))
+    dialed.map_err(|error| address::naming(format_args!("dial {network}"), address, error))
 }

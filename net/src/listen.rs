@@ -119,7 +119,7 @@ impl ListenConfig {
 }
 
 fn on_network<T>(network: &str, address: &str, bind: impl FnOnce(Network) -> io::Result<T>) -> io::Result<T> {
-    let explain = |error| gopark_runtime::fd::explain(format!("listen {network} {address:?}"), error);
+    let explain = |error| address::naming(format_args!("listen {network}"), address, error);
     Network::parse(network).and_then(bind).map_err(explain)
 }
 

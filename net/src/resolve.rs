@@ -1,30 +1,52 @@
 //! Turning std's `ToSocketAddrs` into addresses, and trying them in turn.
 
 use crate::Resolver;
-use gopark_runtime::blocking;
+use crate::address::naming;
 use gopark_runtime::context::Context;
+use gopark_runtime::{blocking, fd};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
-/// What to suggest for an address with no host: a host to write, and a function that needs none.
+/// What addresses are wanted for.
 #[derive(Clone, Copy)]
-pub(crate) struct Advice {
+pub(crate) struct Purpose {
+    /// How an error starts.
+    pub(crate) doing: &'static str,
+    /// What to suggest for an address with no host: a host to write, and a function that needs none.
     host: &'static str,
     function: &'static str,
 }
 
-pub(crate) const LISTEN: Advice = Advice { host: "0.0.0.0", function: "listen" };
-pub(crate) const LISTEN_UDP: Advice = Advice { host: "0.0.0.0", function: "listen_udp" };
-pub(crate) const DIAL: Advice = Advice { host: "127.0.0.1", function: "dial" };
+pub(crate) const LISTEN: Purpose = Purpose { doing: "listen tcp", host: "0.0.0.0", function: "listen" };
+pub(crate) const LISTEN_UDP: Purpose = Purpose { doing: "listen udp", host: "0.0.0.0", function: "listen_udp" };
+pub(crate) const DIAL: Purpose = Purpose { doing: "dial tcp", host: "127.0.0.1", function: "dial" };
+pub(crate) const DIAL_UDP: Purpose = Purpose { doing: "dial udp", ..DIAL };
 
-/// Returns the first success of `attempt`, or its last error.
+/// [`first_success`] among `addrs`. An error names them if they are text, and otherwise the last that was tried. Parks.
 pub(crate) fn each_addr<T>(
     addrs: impl ToSocketAddrs,
-    advice: Advice,
+    purpose: Purpose,
+    mut attempt: impl FnMut(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
+    let mut last = None;
+    let result = socket_addrs(&addrs, purpose).and_then(|all| first_success(all, |addr| attempt(*last.insert(addr))));
+    result.map_err(|error| match (text_of(&addrs), last) {
+        (Some(Text::Whole(text)), _) => naming(purpose.doing, text, error),
+        (Some(Text::Pair(host, port)), _) if !host.contains(':') => {
+            naming(purpose.doing, format_args!("{host}:{port}"), error)
+        }
+        (_, Some(addr)) => naming(purpose.doing, addr, error),
+        (_, None) => fd::explain(purpose.doing.into(), error),
+    })
+}
+
+/// Returns the first success of `attempt`, or its last error.
+pub(crate) fn first_success<T>(
+    addrs: Vec<SocketAddr>,
     mut attempt: impl FnMut(SocketAddr) -> io::Result<T>,
 ) -> io::Result<T> {
     let mut last_error = None;
-    for addr in socket_addrs(&addrs, advice)? {
+    for addr in addrs {
         match attempt(addr) {
             Ok(success) => return Ok(success),
             Err(error) => last_error = Some(error),
@@ -34,10 +56,10 @@ pub(crate) fn each_addr<T>(
 }
 
 /// A name goes to the system's [`Resolver`]. Anything else is left to its own `to_socket_addrs`. Parks.
-pub(crate) fn socket_addrs(addrs: &impl ToSocketAddrs, advice: Advice) -> io::Result<Vec<SocketAddr>> {
+pub(crate) fn socket_addrs(addrs: &impl ToSocketAddrs, purpose: Purpose) -> io::Result<Vec<SocketAddr>> {
     match form_of(addrs) {
         Form::NoHost { port } => {
-            let advice = format!("no host: write {}:{port}, or use net::{}", advice.host, advice.function);
+            let advice = format!("no host: write {}:{port}, or use net::{}", purpose.host, purpose.function);
             Err(io::Error::new(ErrorKind::InvalidInput, advice))
         }
         Form::Name { host, port } => {
@@ -63,21 +85,34 @@ enum Form {
     Other,
 }
 
+enum Text<'a> {
+    Whole(&'a str),
+    Pair(&'a str, u16),
+}
+
 /// Looks inside those of std's types that hold text. The trait itself gives no way to.
 #[allow(unsafe_code)]
-fn form_of<A>(addrs: &A) -> Form {
+fn text_of<A>(addrs: &A) -> Option<Text<'_>> {
     macro_rules! any_of {
-        ($($type:ty),* => $form:expr) => {$(
+        ($($type:ty),* => |$value:pat_param| $text:expr) => {$(
             if typeid::of::<A>() == typeid::of::<$type>() {
                 // SAFETY: the types differ only in lifetimes, which outlast `addrs` and are only shortened.
-                return $form(unsafe { &*std::ptr::from_ref(addrs).cast::<$type>() });
+                let $value = unsafe { &*std::ptr::from_ref(addrs).cast::<$type>() };
+                return Some($text);
             }
         )*};
     }
-    any_of!(&str, &&str, String, &String => form_of_text);
-    any_of!((&str, u16), &(&str, u16) => |(host, port): &(&str, u16)| form_of_pair(host, *port));
-    any_of!((String, u16), &(String, u16) => |(host, port): &(String, u16)| form_of_pair(host, *port));
-    Form::Other
+    any_of!(&str, &&str, String, &String => |text| Text::Whole(text));
+    any_of!((&str, u16), &(&str, u16), (String, u16), &(String, u16) => |(host, port)| Text::Pair(host, *port));
+    None
+}
+
+fn form_of<A>(addrs: &A) -> Form {
+    match text_of(addrs) {
+        Some(Text::Whole(text)) => form_of_text(text),
+        Some(Text::Pair(host, port)) => form_of_pair(host, port),
+        None => Form::Other,
+    }
 }
 
 fn form_of_text(text: &str) -> Form {

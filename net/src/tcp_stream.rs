@@ -1,7 +1,7 @@
 //! `TcpStream`.
 
 use crate::connect::Connect;
-use crate::{common, resolve};
+use crate::{address, common, resolve};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::net::{self, Shutdown, SocketAddr, ToSocketAddrs};
@@ -49,7 +49,8 @@ impl TcpStream {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "cannot set a 0 duration timeout"));
         }
         let deadline = gopark_runtime::time::now().checked_add(timeout);
-        Connect { deadline, ..Connect::default() }.to(*addr).map(TcpStream)
+        let connected = Connect { deadline, ..Connect::default() }.to(*addr);
+        connected.map(TcpStream).map_err(|error| address::naming(resolve::DIAL.doing, addr, error))
     }
 
     /// Like `read`, but leaves the data to be read again. Parks.

@@ -36,13 +36,13 @@ impl UdpSocket {
     /// Sets the only address that it sends to and receives from. Parks, to look up a name.
     pub fn connect(&self, addr: impl ToSocketAddrs) -> io::Result<()> {
         let connect = |addr| self.0.control(|socket| sys::in_own_family(socket, addr, |addr| socket.connect(addr)));
-        resolve::each_addr(addr, resolve::DIAL, connect)
+        resolve::each_addr(addr, resolve::DIAL_UDP, connect)
     }
 
     /// Sends one datagram to the first of the addresses. Parks.
     pub fn send_to(&self, buf: &[u8], addr: impl ToSocketAddrs) -> io::Result<usize> {
         let nowhere = || io::Error::new(ErrorKind::InvalidInput, "no addresses to send data to");
-        let addr = resolve::socket_addrs(&addr, resolve::DIAL)?.into_iter().next().ok_or_else(nowhere)?;
+        let addr = resolve::socket_addrs(&addr, resolve::DIAL_UDP)?.into_iter().next().ok_or_else(nowhere)?;
         self.0.retry(Direction::Write, |socket| sys::in_own_family(socket, addr, |addr| socket.send_to(buf, addr)))
     }
 

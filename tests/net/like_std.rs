@@ -125,7 +125,8 @@ macro_rules! same_tests {
             }
             std::fs::write(scratch.path("file"), "").unwrap();
             let no_socket = if cfg!(target_os = "linux") { libc::ECONNREFUSED } else { libc::ENOTSOCK };
-            assert_eq!(UnixStream::connect(scratch.path("file")).unwrap_err().raw_os_error(), Some(no_socket));
+            let error = UnixStream::connect(scratch.path("file")).unwrap_err();
+            assert!(error.to_string().ends_with(&io::Error::from_raw_os_error(no_socket).to_string()), "{error}");
         }
 
         #[test]

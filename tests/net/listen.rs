@@ -77,7 +77,8 @@ fn the_methods_of_std_say_what_to_write_for_a_missing_host() {
     ];
     for (error, host, function) in cases {
         assert_eq!(error.kind(), InvalidInput);
-        assert_eq!(error.to_string(), format!("no host: write {host}:{port}, or use net::{function}"));
+        let advice = format!("\":{port}\": no host: write {host}:{port}, or use net::{function}");
+        assert!(error.to_string().ends_with(&advice), "{error}");
     }
 }
 
@@ -214,4 +215,36 @@ fn udp_from_listen_and_dial_may_broadcast() {
     assert!(server.broadcast().unwrap() && client.downcast_ref::<UdpSocket>().unwrap().broadcast().unwrap());
     let forbidding = ListenConfig::new().control(|fd, _| SockRef::from(&fd).set_broadcast(false));
     assert!(!forbidding.listen_udp("udp", "127.0.0.1:0").unwrap().broadcast().unwrap());
+}
+
+#[test]
+fn the_methods_of_std_name_the_address_and_keep_the_kind() {
+    let (scratch, (_kept, refusing)) = (Scratch::new(), crate::support::ports::refusing("127.0.0.1:0"));
+    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let (taken, taken_udp, path) = (tcp.local_addr().unwrap(), udp.local_addr().unwrap(), scratch.path("no/such"));
+    let (named, long) = (format!("localhost:{}", refusing.port()), "x".repeat(200));
+    let unbound = net::UnixDatagram::unbound().unwrap();
+    let check = |result: io::Result<()>, doing: &str, address: &dyn std::fmt::Display, kind| {
+        let error = result.unwrap_err();
+        assert!(error.to_string().starts_with(&format!("{doing} \"{address}\": ")), "{error}");
+        assert_eq!(error.kind(), kind);
+    };
+    let for_ever = std::time::Duration::MAX;
+    check(TcpStream::connect(refusing).map(drop), "dial tcp", &refusing, ConnectionRefused);
+    check(TcpStream::connect(&named).map(drop), "dial tcp", &named, ConnectionRefused);
+    check(TcpStream::connect("127.0.0.1").map(drop), "dial tcp", &"127.0.0.1", InvalidInput);
+    check(TcpStream::connect_timeout(&refusing, for_ever).map(drop), "dial tcp", &refusing, ConnectionRefused);
+    check(TcpListener::bind(("127.0.0.1", taken.port())).map(drop), "listen tcp", &taken, AddrInUse);
+    check(UdpSocket::bind(taken_udp).map(drop), "listen udp", &taken_udp, AddrInUse);
+    check(udp.connect("127.0.0.1"), "dial udp", &"127.0.0.1", InvalidInput);
+    for (path, kind) in [(&path, NotFound), (&long, InvalidInput)] {
+        check(net::UnixStream::connect(path).map(drop), "dial unix", path, kind);
+        check(UnixListener::bind(path).map(drop), "listen unix", path, kind);
+        check(net::UnixDatagram::bind(path).map(drop), "listen unixgram", path, kind);
+        check(unbound.connect(path), "dial unixgram", path, kind);
+    }
+    udp.close().and(unbound.close()).unwrap();
+    assert!(
+        [udp.connect(taken), unbound.connect(&path)].into_iter().all(|result| net::is_closed(&result.unwrap_err()))
+    );
 }

@@ -1,7 +1,7 @@
 //! `UnixDatagram`.
 
 use super::{none_if_full, until_there_is_room};
-use crate::{UnixSocketAddr, sys};
+use crate::{UnixSocketAddr, address, sys};
 use gopark_runtime::fd::{Direction, PollFd};
 use gopark_runtime::{blocking, time};
 use std::io;
@@ -35,12 +35,13 @@ datagram_conn!(UnixDatagram {
 impl UnixDatagram {
     /// A socket that is bound to `path`, which must not exist. Parks.
     pub fn bind(path: impl AsRef<Path>) -> io::Result<UnixDatagram> {
-        UnixDatagram::bind_addr(&UnixSocketAddr::from_pathname(path)?)
+        UnixDatagram::bind_addr(&address::of_path("listen unixgram", path.as_ref())?)
     }
 
     /// A socket that is bound to `addr`. Parks.
     pub fn bind_addr(addr: &UnixSocketAddr) -> io::Result<UnixDatagram> {
-        blocking(|| net::UnixDatagram::bind_addr(addr)).map(UnixDatagram::from)
+        address::at_unix_addr("listen unixgram", addr, blocking(|| net::UnixDatagram::bind_addr(addr)))
+            .map(UnixDatagram::from)
     }
 
     /// A socket that has no address.
@@ -58,12 +59,12 @@ impl UnixDatagram {
 
     /// Sets the only path that it sends to and receives from. Parks.
     pub fn connect(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        self.connect_addr(&UnixSocketAddr::from_pathname(path)?)
+        self.connect_addr(&address::of_path("dial unixgram", path.as_ref())?)
     }
 
     /// Sets the only address that it sends to and receives from. Parks.
     pub fn connect_addr(&self, addr: &UnixSocketAddr) -> io::Result<()> {
-        self.0.blocking(|socket| socket.connect_addr(addr))
+        address::at_unix_addr("dial unixgram", addr, self.0.blocking(|socket| socket.connect_addr(addr)))
     }
 
     /// Sends one datagram to `path`. Parks while the receiver is full.

@@ -1,7 +1,7 @@
 //! `UnixListener`.
 
-use crate::incoming;
 use crate::{ListenConfig, UnixSocketAddr, UnixStream};
+use crate::{address, incoming};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io;
 use std::os::unix::net;
@@ -20,12 +20,12 @@ listener_trait!(UnixListener);
 impl UnixListener {
     /// Listens at `path`, which must not exist. Parks.
     pub fn bind(path: impl AsRef<Path>) -> io::Result<UnixListener> {
-        UnixListener::bind_addr(&UnixSocketAddr::from_pathname(path)?)
+        UnixListener::bind_addr(&address::of_path("listen unix", path.as_ref())?)
     }
 
     /// Listens at `addr`. Parks.
     pub fn bind_addr(addr: &UnixSocketAddr) -> io::Result<UnixListener> {
-        ListenConfig::new().bind_unix(addr)
+        address::at_unix_addr("listen unix", addr, ListenConfig::new().bind_unix(addr))
     }
 
     /// Parks until there is a connection, and returns it with its peer's address.

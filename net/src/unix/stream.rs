@@ -2,7 +2,7 @@
 
 use super::{none_if_full, until_there_is_room};
 use crate::setup::Setup;
-use crate::{UnixSocketAddr, common, sys};
+use crate::{UnixSocketAddr, address, common, sys};
 use gopark_runtime::context::Context;
 use gopark_runtime::fd::{Direction, PollFd};
 use socket2::{Domain, SockRef, Type};
@@ -35,12 +35,13 @@ stream_conn!(UnixStream);
 impl UnixStream {
     /// Connects to the listener at `path`. Parks, on Linux also while its backlog is full.
     pub fn connect(path: impl AsRef<Path>) -> io::Result<UnixStream> {
-        UnixStream::connect_addr(&UnixSocketAddr::from_pathname(path)?)
+        UnixStream::connect_addr(&address::of_path("dial unix", path.as_ref())?)
     }
 
     /// Connects to the listener at `addr`. Parks, on Linux also while its backlog is full.
     pub fn connect_addr(addr: &UnixSocketAddr) -> io::Result<UnixStream> {
-        UnixStream::connect_with(&Context::background(), &Setup::default(), None, addr)
+        let connected = UnixStream::connect_with(&Context::background(), &Setup::default(), None, addr);
+        address::at_unix_addr("dial unix", addr, connected)
     }
 
     pub(crate) fn connect_with(
