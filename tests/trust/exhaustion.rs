@@ -40,7 +40,7 @@ fn with_no_descriptors_calls_fail_and_service_resumes() {
             // sysmon may have had a descriptor for a moment, so one call may yet succeed.
             let mut late = Vec::new();
             let refusal = iter::repeat_with(|| TcpListener::bind("127.0.0.1:0").map(|extra| late.push(extra)));
-            assert_eq!({ refusal }.find_map(Result::err).unwrap().raw_os_error(), Some(libc::EMFILE));
+            assert!({ refusal }.find_map(Result::err).unwrap().to_string().ends_with("(os error 24)"));
             // A goroutine that blocks its thread is still rescued, though sysmon cannot open `/proc`.
             let barrier = Arc::new(Barrier::new(10));
             let all: Vec<_> = iter::repeat_n(barrier, 10).map(|barrier| go(move || barrier.wait())).collect();
