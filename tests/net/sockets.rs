@@ -56,6 +56,55 @@ fn send_to_waits_for_a_receiver_that_others_have_filled() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "other systems have no event for it")]
+fn send_to_sleeps_until_there_is_room_a_close_or_no_receiver() {
+    on_all_procs(|| {
+        let scratch = Scratch::new();
+        let path = scratch.path("socket");
+        let receiver = UnixDatagram::bind(&path).unwrap();
+        let fill = || {
+            let filler = UnixDatagram::unbound()?;
+            filler.set_nonblocking(true).and_then(|()| filler.send_to(b"x", &path))
+        };
+        while fill().is_ok() {}
+        let start = |sender: UnixDatagram| {
+            let path = path.clone();
+            let send = parked(move || sender.send_to(b"y", path));
+            // One that tried at intervals would be asleep, and one that spun would never settle.
+            let dump = gopark::debug::dump();
+            assert!(dump.contains("IO wait") && !dump.contains("[sleep"), "{dump}");
+            send
+        };
+        let sends = [(); 3].map(|()| start(UnixDatagram::unbound().unwrap()));
+        (0..3).for_each(|_| _ = receiver.recv(&mut [0]).unwrap());
+        sends.into_iter().for_each(|send| _ = send.join().unwrap().unwrap());
+
+        let sender = UnixDatagram::unbound().unwrap();
+        let send = start(sender.clone());
+        sender.close().unwrap();
+        assert!(is_closed(&send.join().unwrap().unwrap_err()));
+        let send = start(UnixDatagram::unbound().unwrap());
+        drop(receiver);
+        assert_eq!(kind(send.join().unwrap()), std::io::ErrorKind::ConnectionRefused);
+    });
+}
+
+#[test]
+fn send_to_loses_no_wake_up_among_many_senders() {
+    on_all_procs(|| {
+        let scratch = Scratch::new();
+        let receiver = UnixDatagram::bind(scratch.path("socket")).unwrap();
+        // Short datagrams fill the receiver's queue, and long ones a sender's own buffer.
+        for len in [1, 1, 1, 2000] {
+            let (sender, path) = (UnixDatagram::unbound().unwrap(), scratch.path("socket"));
+            SockRef::from(&sender).set_send_buffer_size(if len == 1 { 1 << 20 } else { 4096 }).unwrap();
+            gopark::go(move || (0..1000).for_each(|_| _ = sender.send_to(&vec![0; len], &path).unwrap()));
+        }
+        (0..4000).for_each(|_| _ = receiver.recv(&mut [0]).unwrap());
+    });
+}
+
+#[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "other systems refuse the connection")]
 fn a_unix_connect_waits_for_room_in_the_backlog() {
     on_all_procs(|| {

@@ -1,9 +1,8 @@
 //! `UnixDatagram`.
 
-use super::{none_if_full, until_there_is_room};
 use crate::{UnixSocketAddr, address, sys};
+use gopark_runtime::blocking;
 use gopark_runtime::fd::{Direction, PollFd};
-use gopark_runtime::{blocking, time};
 use std::io;
 use std::net::Shutdown;
 use std::os::unix::net;
@@ -24,7 +23,7 @@ socket_basics!(UnixDatagram, net::UnixDatagram);
 socket_deadlines!(UnixDatagram);
 datagram_conn!(UnixDatagram {
     fn write_vectored(&self, bufs: &[io::IoSlice<'_>]) -> io::Result<usize> {
-        self.send_when_there_is_room(|socket| sys::send_vectored(socket, bufs), |result| result.map(Some))
+        self.send_when_there_is_room(None, |socket| sys::send_vectored(socket, bufs))
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
@@ -72,32 +71,14 @@ impl UnixDatagram {
         self.send_to_addr(buf, &UnixSocketAddr::from_pathname(path)?)
     }
 
-    /// Sends one datagram to `addr`. Parks while the receiver is full, and looks again at least every 10 ms.
+    /// Sends one datagram to `addr`. Parks while the receiver is full.
     pub fn send_to_addr(&self, buf: &[u8], addr: &UnixSocketAddr) -> io::Result<usize> {
-        self.send_when_there_is_room(|socket| socket.send_to_addr(buf, addr), none_if_full)
+        self.send_when_there_is_room(Some(addr), |socket| socket.send_to_addr(buf, addr))
     }
 
     /// Sends one datagram to the connected address. Parks.
     pub fn send(&self, buf: &[u8]) -> io::Result<usize> {
-        self.send_when_there_is_room(|socket| sys::send(socket, buf), |result| result.map(Some))
-    }
-
-    /// `classify` turns a result into `None` if the receiver is full and the poller will not say when it has room.
-    fn send_when_there_is_room(
-        &self,
-        send: impl Fn(&net::UnixDatagram) -> io::Result<usize>,
-        classify: impl Fn(io::Result<usize>) -> io::Result<Option<usize>>,
-    ) -> io::Result<usize> {
-        let limit = self.write_timeout()?.and_then(|timeout| time::now().checked_add(timeout));
-        until_there_is_room(|| {
-            let sent = self.0.retry(Direction::Write, |socket| match send(socket) {
-                result if self.0.is_nonblocking() => result.map(Some),
-                Err(error) if sys::is_receiver_full(&error) => Ok(None),
-                result => classify(result),
-            })?;
-            let is_late = sent.is_none() && limit.is_some_and(|limit| limit <= time::now());
-            if is_late { Err(gopark_runtime::fd::timed_out()) } else { Ok(sent) }
-        })
+        self.send_when_there_is_room(None, |socket| sys::send(socket, buf))
     }
 
     /// Parks until there is a datagram, and returns its length and its sender.

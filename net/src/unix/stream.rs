@@ -1,6 +1,6 @@
 //! `UnixStream`.
 
-use super::{none_if_full, until_there_is_room};
+use super::room::at_intervals;
 use crate::setup::Setup;
 use crate::{UnixSocketAddr, address, common, sys};
 use gopark_runtime::context::Context;
@@ -54,9 +54,9 @@ impl UnixStream {
             local.map_or(Ok(()), |local| socket.bind(&sys::raw_unix_addr(local)?))
         })?;
         let peer = sys::raw_unix_addr(peer)?;
-        until_there_is_room(|| {
-            context.check()?;
-            none_if_full(fd.blocking(|stream| SockRef::from(stream).connect(&peer)))
+        at_intervals(context, || match fd.blocking(|stream| SockRef::from(stream).connect(&peer)) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            result => result.map(Some),
         })?;
         Ok(UnixStream(fd))
     }
