@@ -37,6 +37,7 @@ pub mod tls;
 #[cfg(feature = "tokio-io")]
 mod tokio;
 mod udp;
+mod udp_batch;
 mod unix;
 
 pub use addr::Addr;
@@ -56,4 +57,5 @@ pub use std::os::unix::net::SocketAddr as UnixSocketAddr;
 pub use tcp_listener::{Incoming, TcpListener};
 pub use tcp_stream::TcpStream;
 pub use udp::UdpSocket;
-pub use unix::{UnixDatagram, UnixIncoming, UnixListener, UnixStream};
+pub use udp_batch::{Outgoing, Received};
+pub use unix::{UCred, UnixDatagram, UnixIncoming, UnixListener, UnixMessage, UnixStream};

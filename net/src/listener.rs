@@ -70,10 +70,17 @@ impl AnyListener {
         self.0.close()
     }
 
+    /// Makes closing or dropping it leave the file of a Unix socket from [`listen`](crate::listen), as a process must
+    /// that hands the listener to another. It does nothing to any other listener.
+    #[doc(alias = "SetUnlinkOnClose")]
+    pub fn keep_file(&self) {
+        self.1.iter().for_each(|file| may_block(|| file.settled.call_once(|| ())));
+    }
+
     /// Makes closing or dropping it remove `path`.
     pub(crate) fn removing(self, path: Option<&Path>) -> AnyListener {
         let absolute = path.and_then(|path| blocking(|| path::absolute(path)).ok());
-        AnyListener(self.0, absolute.map(|path| Arc::new(SocketFile { path, removed: Once::new() })))
+        AnyListener(self.0, absolute.map(|path| Arc::new(SocketFile { path, settled: Once::new() })))
     }
 
     forward! {
@@ -104,13 +111,14 @@ impl fmt::Debug for AnyListener {
 /// The file of a Unix listener. It is removed only once, since the path may then be someone else's.
 struct SocketFile {
     path: PathBuf,
-    removed: Once,
+    /// Done once it has been removed, or is to be kept.
+    settled: Once,
 }
 
 impl SocketFile {
     #[inline(never)] // It reads errno.
     fn remove(&self) {
-        may_block(|| self.removed.call_once(|| drop(std::fs::remove_file(&self.path))));
+        may_block(|| self.settled.call_once(|| drop(std::fs::remove_file(&self.path))));
     }
 }
 

@@ -9,8 +9,10 @@ mod conn;
 mod copy;
 mod dial;
 mod fixtures;
+mod handover;
 mod like_std;
 mod listen;
+mod messages;
 mod pipe;
 #[cfg(target_os = "linux")]
 mod polled;

@@ -1,6 +1,6 @@
 //! macOS and FreeBSD: the plain calls that stand in for Linux's own.
 
-use crate::UnixSocketAddr;
+use crate::{UCred, UnixSocketAddr};
 use socket2::{Domain, SockAddr, SockRef, Socket, TcpKeepalive, Type};
 use std::io::{self, ErrorKind, PipeReader, PipeWriter};
 use std::net::SocketAddr;
@@ -59,6 +59,23 @@ pub(crate) fn abstract_name(_addr: &UnixSocketAddr) -> Option<&[u8]> {
 
 pub(crate) fn abstract_addr(_name: &[u8]) -> io::Result<UnixSocketAddr> {
     Err(io::Error::new(ErrorKind::Unsupported, "only Linux has abstract names: write ./@name for a file"))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn peer_credentials(socket: BorrowedFd<'_>) -> io::Result<UCred> {
+    let (fd, mut uid, mut gid) = (std::os::fd::AsRawFd::as_raw_fd(&socket), 0, 0);
+    // SAFETY: both numbers outlive the call.
+    super::count(unsafe { libc::getpeereid(fd, &mut uid, &mut gid) } as _)?;
+    Ok(UCred { uid, gid, pid: None })
+}
+
+pub(crate) fn set_passcred(_socket: BorrowedFd<'_>, is_on: bool) -> io::Result<()> {
+    let why = "only on Linux do datagrams have credentials";
+    if is_on { Err(io::Error::new(ErrorKind::Unsupported, why)) } else { Ok(()) }
+}
+
+pub(super) fn credentials_in(_control: &[u8]) -> Option<UCred> {
+    None
 }
 
 // There is no `splice`, and `sendfile` does not follow a file's position. Refused, `copy` uses its buffer.

@@ -1,7 +1,8 @@
 //! What only Linux has.
 
 use super::count;
-use crate::UnixSocketAddr;
+use super::message::{Plain, decode, entries};
+use crate::{UCred, UnixSocketAddr};
 use gopark_runtime::fd::without_sigpipe;
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 use std::io::{self, PipeReader, PipeWriter};
@@ -41,6 +42,31 @@ pub(crate) fn abstract_name(addr: &UnixSocketAddr) -> Option<&[u8]> {
 
 pub(crate) fn abstract_addr(name: &[u8]) -> io::Result<UnixSocketAddr> {
     UnixSocketAddr::from_abstract_name(name)
+}
+
+// SAFETY: it is three 32-bit integers.
+unsafe impl Plain for libc::ucred {}
+
+fn credentials(raw: libc::ucred) -> UCred {
+    UCred { uid: raw.uid, gid: raw.gid, pid: u32::try_from(raw.pid).ok().filter(|&pid| pid != 0) }
+}
+
+pub(crate) fn peer_credentials(socket: BorrowedFd<'_>) -> io::Result<UCred> {
+    let (mut raw, mut len) = (libc::ucred { pid: 0, uid: !0, gid: !0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    let (fd, place) = (socket.as_raw_fd(), (&raw mut raw).cast());
+    // SAFETY: `raw` has that length, and both outlive the call.
+    count(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut len) } as _)?;
+    // The call succeeds on a socket with no peer, and gives the one number that is nobody's.
+    if raw.uid == !0 { Err(io::ErrorKind::NotConnected.into()) } else { Ok(credentials(raw)) }
+}
+
+pub(crate) fn set_passcred(socket: BorrowedFd<'_>, is_on: bool) -> io::Result<()> {
+    SockRef::from(&socket).set_passcred(is_on)
+}
+
+pub(super) fn credentials_in(control: &[u8]) -> Option<UCred> {
+    let found = entries(control).find(|&(level, kind, _)| (level, kind) == (libc::SOL_SOCKET, libc::SCM_CREDENTIALS));
+    decode(found?.2).map(credentials)
 }
 
 /// A pipe for `splice`. It has room for `capacity` bytes, or the default if the user's quota is spent.

@@ -7,12 +7,18 @@
 #[cfg(all(test, target_os = "linux"))]
 #[allow(dead_code)]
 mod bsd;
+mod message;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod os;
+#[cfg_attr(target_os = "linux", path = "linux_udp.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "bsd_udp.rs")]
+mod udp;
 
+pub(crate) use message::{receive_with_fds, send_with_fds};
 pub(crate) use os::{abstract_addr, abstract_name, accept, in_own_family, is_receiver_full, socket};
-pub(crate) use os::{sendfile, splice_in, splice_out, splice_pipe};
+pub(crate) use os::{peer_credentials, sendfile, set_passcred, splice_in, splice_out, splice_pipe};
+pub(crate) use udp::{receive_datagrams, send_datagrams, set_recv_details};
 
 use crate::UnixSocketAddr;
 use gopark_runtime::fd::without_sigpipe;
