@@ -3,23 +3,40 @@
 use crate::lock;
 use bytes::{Buf, Bytes};
 use gopark_net::{Addr, AnyConn, Conn, Shutdown};
+use gopark_runtime::{fd, time};
 use std::io::{self, IoSlice, Read};
 use std::sync::Mutex;
 use std::time::Instant;
 
 /// `conn`, with `unread` put back in front.
 pub(crate) fn rewind(conn: AnyConn, unread: Bytes) -> AnyConn {
-    if unread.is_empty() { conn } else { AnyConn::new(Rewound { unread: Mutex::new(unread), conn }) }
+    if unread.is_empty() {
+        return conn;
+    }
+    AnyConn::new(Rewound { unread: Mutex::new(unread), read_deadline: Mutex::new(None), conn })
 }
 
 struct Rewound {
     unread: Mutex<Bytes>,
+    /// A copy of the connection's, for the reads that do not reach it.
+    read_deadline: Mutex<Option<Instant>>,
     conn: AnyConn,
+}
+
+impl Rewound {
+    #[inline(never)] // std's lock uses a thread-local, and the caller parks.
+    fn read_unread(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut unread = lock(&self.unread);
+        if !unread.is_empty() && lock(&self.read_deadline).is_some_and(|at| at <= time::now()) {
+            return Err(fd::timed_out());
+        }
+        (&mut *unread).reader().read(buffer)
+    }
 }
 
 impl Conn for Rewound {
     fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = (&mut *lock(&self.unread)).reader().read(buffer)?;
+        let count = self.read_unread(buffer)?;
         if count > 0 { Ok(count) } else { Conn::read(&self.conn, buffer) }
     }
 
@@ -53,6 +70,7 @@ impl Conn for Rewound {
     }
 
     fn set_read_deadline(&self, at: Option<Instant>) -> io::Result<()> {
+        *lock(&self.read_deadline) = at;
         self.conn.set_read_deadline(at)
     }
 
