@@ -209,7 +209,6 @@ fn a_write_goes_on_after_a_time_out() {
         for conns in [unix, pipe] {
             let ((mut client, mut server), sent) = (established(conns()), pattern(1 << 20));
             let written = write_until_stuck(&client, &sent);
-            assert_eq!(client.write(b"something else").unwrap_err().kind(), ErrorKind::InvalidInput);
             let receiving = go(move || {
                 let mut received = Vec::new();
                 server.read_to_end(&mut received).map(|_| received)
@@ -218,6 +217,62 @@ fn a_write_goes_on_after_a_time_out() {
             client.close().unwrap();
             assert!(receiving.join().unwrap().unwrap() == sent);
         }
+    });
+}
+
+#[test]
+fn what_a_write_has_counted_arrives_with_no_further_call() {
+    on_all_procs(|| {
+        for conns in [unix, pipe] {
+            let ((mut client, mut server), sent) = (established(conns()), pattern(1 << 20));
+            let written = write_until_stuck(&client, &sent);
+            client.set_write_deadline(Some(Instant::now())).unwrap();
+            assert_eq!(client.flush().unwrap_err().kind(), ErrorKind::TimedOut);
+            let mut received = vec![0; written];
+            server.read_exact(&mut received).unwrap();
+            assert!(received == sent[..written]);
+        }
+    });
+}
+
+#[test]
+fn close_and_drop_give_a_backlog_five_seconds() {
+    sim::run(1, || {
+        let with_backlog = || {
+            let (mut client, server) = established(pipe());
+            client.set_write_deadline(Some(time::now() + Duration::from_secs(1))).unwrap();
+            client.write_all(b"counted").unwrap();
+            (client, server)
+        };
+        let (client, server) = with_backlog();
+        let closing = go(move || client.close());
+        time::sleep(Duration::from_secs(4));
+        assert_eq!(io::read_to_string(server).unwrap(), "counted");
+        closing.join().unwrap().unwrap();
+
+        let (client, _server) = with_backlog();
+        assert_eq!(client.close().unwrap_err().kind(), ErrorKind::TimedOut);
+
+        for (wait, expected) in [(4, &b"counted"[..]), (6, b"")] {
+            let ((client, mut server), mut received) = (with_backlog(), Vec::new());
+            drop(client);
+            time::sleep(Duration::from_secs(wait));
+            assert_eq!(server.read_to_end(&mut received).unwrap_err().kind(), ErrorKind::UnexpectedEof);
+            assert_eq!(received, expected);
+        }
+    });
+}
+
+#[test]
+fn after_a_time_out_of_the_connection_itself_a_write_must_go_on_with_the_same_bytes() {
+    sim::run(1, || {
+        let (mut client, server) = established(pipe());
+        client.get_ref().set_write_deadline(Some(time::now())).unwrap();
+        assert_eq!(client.write(b"first").unwrap_err().kind(), ErrorKind::TimedOut);
+        client.get_ref().set_write_deadline(None).unwrap();
+        assert_eq!(client.write(b"other").unwrap_err().kind(), ErrorKind::InvalidInput);
+        go(move || client.write_all(b"first").and_then(|()| client.close()).unwrap());
+        assert_eq!(io::read_to_string(server).unwrap(), "first");
     });
 }
 

@@ -5,6 +5,7 @@
 //! | `handshaking` | leading the handshake       | yes            |
 //! | `inbox`       | reading from the connection | yes            |
 //! | `outbox`      | writing to the connection   | yes            |
+//! | `tie`         | setting its write deadline  | no             |
 //! | `session`     | rustls works in memory      | no             |
 //!
 //! They are taken in that order, and only the handshake takes both boxes together. After it a
@@ -15,6 +16,7 @@
 //! at any wait and the next one carries on.
 
 use super::mode::{Mode, PollableMutex, Wakers, parked};
+use super::outbox::Outbox;
 use super::session::{Inbox, Session, Step};
 use crate::AnyConn;
 use gopark_runtime::context::{Context, OnDone};
@@ -25,13 +27,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, PoisonError};
 use std::task::{Poll, Waker, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 /// How long `close` tries to send close_notify to a peer that is not reading.
 const GOODBYE_LIMIT: Duration = Duration::from_secs(5);
-/// An outbox that has grown past this is freed after the write, so that idle connections stay small.
-const KEPT_OUTBOX: usize = 32 * 1024;
 const RECEIPTS_PER_POLL: usize = 16;
 
 pub(super) struct Engine {
@@ -41,6 +41,7 @@ pub(super) struct Engine {
     handshake_timeout: Option<Duration>,
     inbox: PollableMutex<Inbox>,
     outbox: PollableMutex<Outbox>,
+    tie: Mutex<Tie>,
     is_established: AtomicBool,
     /// Tasks that wait in the handshake. Someone else may finish it, and use up the edge that they expect.
     handshakers: Wakers,
@@ -55,13 +56,14 @@ enum Limit {
     Exceeded,
 }
 
-#[derive(Default)]
-struct Outbox {
-    records: Vec<u8>,
-    sent: usize,
-    /// The plaintext of records that a failed write left behind. It was told that they were not written,
-    /// but a record cannot be taken back. So the next write must start with these bytes, and skips them.
-    unreported: Vec<u8>,
+/// What the connection's write deadline has to do with the stream's.
+#[derive(Clone, Copy, PartialEq)]
+enum Tie {
+    /// The stream has never had one, so a time-out is the connection's own affair.
+    Loose,
+    Same,
+    /// The connection has none, for the sake of a [backlog](super::outbox).
+    Lifted,
 }
 
 impl Engine {
@@ -73,6 +75,7 @@ impl Engine {
             handshaking: PollableMutex::default(),
             inbox: PollableMutex::default(),
             outbox: PollableMutex::default(),
+            tie: Mutex::new(Tie::Loose),
             is_established: AtomicBool::new(false),
             handshakers: Wakers::default(),
         }
@@ -141,18 +144,18 @@ impl Engine {
         let (mut inbox, mut outbox) = (ready!(self.inbox.take(mode)), ready!(self.outbox.take(mode)));
         self.with_session(|session| session.check_usable(None))?;
         loop {
-            if let Err(error) = ready!(self.send(mode, &mut outbox)) {
+            if let Err(error) = ready!(outbox.records.send(mode, &self.conn)) {
                 // A peer that has stopped reading may have said why.
                 if error.kind() == ErrorKind::BrokenPipe
                     && self.with_session(|session| session.check_failure()).is_ok()
                     && let Poll::Ready(Ok(())) = self.receive(mode, &mut inbox)
                 {
-                    self.with_session(|session| session.negotiate(&mut inbox, &mut outbox.records));
+                    self.with_session(|session| session.negotiate(&mut inbox, &mut outbox.records.bytes));
                 }
                 // If that was an alert, what it was about matters more.
                 return Poll::Ready(self.with_session(|session| session.check_failure()).and(Err(error)));
             }
-            match self.with_session(|session| session.negotiate(&mut inbox, &mut outbox.records)) {
+            match self.with_session(|session| session.negotiate(&mut inbox, &mut outbox.records.bytes)) {
                 Step::Send => {}
                 // The peer may be in the middle of a write that lasts until it is read, and would never see the alert.
                 Step::Alert if !self.conn.is_pollable() => _ = self.conn.shutdown(Shutdown::Read),
@@ -213,6 +216,12 @@ impl Engine {
     }
 
     fn write_some(&self, mode: Mode<'_>, outbox: &mut Outbox, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        let result = ready!(self.encrypt_and_send(mode, outbox, bufs));
+        outbox.is_cut_short = result.is_err() && (outbox.is_cut_short || outbox.has_backlog());
+        Poll::Ready(result)
+    }
+
+    fn encrypt_and_send(&self, mode: Mode<'_>, outbox: &mut Outbox, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
         self.with_session(|session| session.check_writable())?;
         let bytes = || bufs.iter().flat_map(|buf| buf.iter());
         if outbox.unreported.iter().zip(bytes()).any(|(earlier, now)| earlier != now) {
@@ -225,28 +234,64 @@ impl Engine {
             outbox.unreported.drain(..count);
             return Poll::Ready(Ok(count));
         }
-        let count = self.with_session(|session| session.encrypt(bufs, &mut outbox.records))?;
-        if let Poll::Ready(Err(error)) = self.send(mode, outbox) {
+        let count = self.with_session(|session| session.encrypt(bufs, &mut outbox.records.bytes))?;
+        if let Poll::Ready(Err(error)) = self.send(mode, outbox)
+            && !outbox.has_backlog()
+        {
             outbox.unreported.extend(bytes().take(count));
             return Poll::Ready(Err(error));
         }
         Poll::Ready(Ok(count))
     }
 
+    /// Sends all that is in `outbox`, once the handshake is over. If the deadline passes first, the rest is a backlog.
     fn send(&self, mode: Mode<'_>, outbox: &mut Outbox) -> Poll<io::Result<()>> {
-        if outbox.records.is_empty() {
-            return Poll::Ready(Ok(()));
+        if outbox.has_backlog() {
+            // If the connection refuses, it is closed, and that has stopped the backlog's goroutine.
+            let _ = self.retie(|_| Tie::Same);
+            ready!(outbox.take_over(mode));
         }
-        while outbox.sent < outbox.records.len() {
-            match ready!(mode.write(&self.conn, &outbox.records[outbox.sent..]))? {
-                0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
-                count => outbox.sent += count,
-            }
+        let result = ready!(outbox.records.send(mode, &self.conn));
+        // The system's own time-out is that of a dead connection.
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut && error.raw_os_error().is_none())
+            && !self.with_session(|session| session.is_closed)
+            && self.retie(|tie| if tie == Tie::Loose { tie } else { Tie::Lifted }).is_ok_and(|tie| tie == Tie::Lifted)
+            && outbox.hand_off(&self.conn).is_err()
+        {
+            let _ = self.retie(|_| Tie::Same);
         }
-        ready!(mode.flush(&self.conn))?;
-        outbox.records.clear();
-        outbox.sent = 0;
-        Poll::Ready(Ok(()))
+        Poll::Ready(result)
+    }
+
+    /// Changes the tie, and gives the connection the write deadline that it should then have.
+    #[inline(never)] // std's lock uses a thread-local, and the caller parks.
+    fn retie(&self, change: impl FnOnce(Tie) -> Tie) -> io::Result<Tie> {
+        let mut tie = self.tie.lock().unwrap_or_else(PoisonError::into_inner);
+        *tie = change(*tie);
+        match *tie {
+            Tie::Loose => {}
+            Tie::Same => self.conn.set_write_deadline(self.with_session(|session| session.write_deadline))?,
+            Tie::Lifted => self.conn.set_write_deadline(None)?,
+        }
+        Ok(*tie)
+    }
+
+    #[inline(never)] // As above.
+    pub(super) fn set_write_deadline(&self, at: Option<Instant>) -> io::Result<()> {
+        let mut tie = self.tie.lock().unwrap_or_else(PoisonError::into_inner);
+        self.with_session(|session| session.check_usable(None).map(|()| session.write_deadline = at))?;
+        match *tie {
+            Tie::Lifted => return Ok(()),
+            Tie::Loose if at.is_some() => *tie = Tie::Same,
+            Tie::Loose | Tie::Same => {}
+        }
+        self.conn.set_write_deadline(at)
+    }
+
+    /// Sets the deadline of what is still to be sent by a stream that is ending, its backlog included.
+    fn set_last_deadline(&self, at: Option<Instant>) {
+        self.with_session(|session| session.write_deadline = at);
+        let _ = self.retie(|_| Tie::Same);
     }
 
     pub(super) fn flush(&self, mode: Mode<'_>) -> Poll<io::Result<()>> {
@@ -263,7 +308,7 @@ impl Engine {
         self.with_session(|session| session.check_usable(None))?;
         if self.is_established.load(Acquire) {
             let mut outbox = ready!(self.outbox.take(mode));
-            self.with_session(|session| session.say_goodbye(&mut outbox.records));
+            self.with_session(|session| session.say_goodbye(&mut outbox.records.bytes));
             ready!(self.send(mode, &mut outbox))?;
         }
         mode.shut_writing(&self.conn)
@@ -271,41 +316,38 @@ impl Engine {
 
     pub(super) fn free_buffers(&self) {
         self.inbox.try_take().into_iter().for_each(|mut inbox| inbox.free_if_empty());
-        self.outbox.try_take().into_iter().for_each(|mut outbox| outbox.records.shrink_to_fit());
+        self.outbox.try_take().into_iter().for_each(|mut outbox| outbox.records.bytes.shrink_to_fit());
     }
 
     pub(super) fn close(&self) -> io::Result<()> {
         if self.with_session(|session| mem::replace(&mut session.is_closed, true)) {
             return Err(crate::closed_error());
         }
-        self.try_goodbye(Mode::Parking);
-        self.conn.close()
+        let delivered = self.try_goodbye(Mode::Parking);
+        self.conn.close().and(parked(delivered))
     }
 
     /// Sends close_notify, unless a write is under way or was cut short: the peer must not then take
-    /// what it has for the whole. A peer that is gone is no error.
-    fn try_goodbye(&self, mode: Mode<'_>) {
+    /// what it has for the whole. A peer that is gone is an error only if it has missed a backlog.
+    fn try_goodbye(&self, mode: Mode<'_>) -> Poll<io::Result<()>> {
         if self.is_established.load(Acquire)
             && let Some(mut outbox) = self.outbox.try_take()
             && outbox.unreported.is_empty()
+            && !outbox.is_cut_short
         {
-            self.with_session(|session| session.say_goodbye(&mut outbox.records));
             if let Mode::Parking = mode {
                 let (now, deadline) = (time::now(), self.with_session(|session| session.write_deadline));
                 // One that has passed was meant for some earlier write.
                 let deadline = deadline.filter(|at| now < *at && *at < now + GOODBYE_LIMIT);
-                let _ = self.conn.set_write_deadline(deadline.or(Some(now + GOODBYE_LIMIT)));
+                self.set_last_deadline(deadline.or(Some(now + GOODBYE_LIMIT)));
             }
+            if outbox.has_backlog() {
+                ready!(self.send(mode, &mut outbox))?;
+            }
+            self.with_session(|session| session.say_goodbye(&mut outbox.records.bytes));
             let _ = self.send(mode, &mut outbox);
         }
-    }
-}
-
-impl Outbox {
-    fn trim(&mut self) {
-        if self.records.is_empty() && self.records.capacity() > KEPT_OUTBOX {
-            self.records = Vec::new();
-        }
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -314,10 +356,17 @@ impl Drop for Engine {
     /// may well be incomplete, and it says nothing.
     #[inline(never)]
     fn drop(&mut self) {
-        if self.conn.is_pollable() && !thread::panicking() && !self.with_session(|session| session.is_closed) {
-            // The last deadline may be long past.
-            let _ = self.conn.set_write_deadline(None);
-            self.try_goodbye(Mode::Polling(Waker::noop()));
+        if self.with_session(|session| mem::replace(&mut session.is_closed, true)) {
+            return;
+        }
+        let has_backlog = self.outbox.try_take().is_some_and(|outbox| outbox.has_backlog());
+        let may_say_goodbye = self.conn.is_pollable() && !thread::panicking();
+        if has_backlog || may_say_goodbye {
+            // The last deadline may be long past, and a backlog must not keep the connection for ever.
+            self.set_last_deadline(has_backlog.then(|| time::now() + GOODBYE_LIMIT));
+        }
+        if may_say_goodbye {
+            let _ = self.try_goodbye(Mode::Polling(Waker::noop()));
         }
     }
 }

@@ -20,6 +20,7 @@ mod engine;
 mod error;
 mod listener;
 mod mode;
+mod outbox;
 mod pem;
 mod provider;
 mod session;

@@ -23,8 +23,8 @@ use std::time::Instant;
 /// Clones are handles to one connection. One goroutine may read while another writes. The first read
 /// or write makes the handshake, unless [`TlsStream::handshake`] has.
 ///
-/// A deadline that passes harms nothing: move it and call again. After a write that timed out, the next
-/// must go on with the bytes that were not counted as written, since some may have been encrypted.
+/// A deadline that passes harms nothing: move it and call again. What a write has encrypted by then
+/// counts as written, and is sent as the peer makes room.
 ///
 /// A read gives 0 after the peer's close_notify, and `UnexpectedEof` if the connection ends without one.
 ///
@@ -141,7 +141,7 @@ impl TlsStream {
 
     /// Sends close_notify, and closes the connection for every handle. Parks if the peer is not reading:
     /// for 5 seconds, or until a write deadline that falls within them. If a write is under way or was
-    /// cut short, it closes at once instead.
+    /// cut short, it closes at once instead. It gives an error if it has had to give up on bytes that a write counted.
     ///
     /// Dropping the last handle sends close_notify only over a socket that has room for it.
     pub fn close(&self) -> io::Result<()> {
@@ -185,8 +185,7 @@ impl TlsStream {
 
     /// Sets the moment after which every write gives `TimedOut`, or a short count. `None` removes it.
     pub fn set_write_deadline(&self, at: Option<Instant>) -> io::Result<()> {
-        self.0.with_session(|session| session.check_usable(None).map(|()| session.write_deadline = at))?;
-        self.0.conn.set_write_deadline(at)
+        self.0.set_write_deadline(at)
     }
 }
 
