@@ -14,7 +14,7 @@ use std::time::Instant;
 /// Every method takes `&self` and may park, though [`AnyConn`] makes a wait in a deadline setter or the destructor block
 /// the thread. An implementation lets one goroutine read while another
 /// writes, and lets `close` and the deadlines end a call that is already parked. Wrap it in an
-/// [`AnyConn`] to clone it, or to use it as `Read` and `Write`.
+/// [`AnyConn`] to clone it, or to use it as `Read` and `Write`. [`check_conn`](crate::check_conn) tests one.
 ///
 /// ```
 /// use gopark::net::{Addr, AnyConn, Conn};

@@ -14,6 +14,7 @@ mod forward;
 
 mod addr;
 mod address;
+mod conformance;
 mod conn;
 mod connect;
 mod copy;
@@ -41,6 +42,7 @@ mod udp_batch;
 mod unix;
 
 pub use addr::Addr;
+pub use conformance::check_conn;
 pub use conn::{AnyConn, Conn, closed_error};
 pub use copy::{CopySource, copy, copy_at_most, send_file};
 pub use dial::{Dialer, dial};

@@ -10,6 +10,7 @@ mod support;
 
 mod against_hyper;
 mod client;
+mod conformance;
 mod connections;
 mod crowds;
 mod files;

@@ -5,6 +5,7 @@ mod support;
 
 #[cfg(target_os = "linux")]
 mod accept;
+mod conformance;
 mod conn;
 mod copy;
 mod dial;

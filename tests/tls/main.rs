@@ -6,6 +6,7 @@ mod certs;
 mod support;
 
 mod certificates;
+mod conformance;
 mod dialing;
 mod flights;
 mod pem;
