@@ -65,7 +65,8 @@ fn a_result_is_dropped_once_whenever_its_handle_goes() {
                 _ => {}
             }
         }
-        support::wait_until(|| stats().goroutines == 1);
+        // A goroutine leaves the count before it drops a result that nobody wants.
+        support::wait_until(|| stats().goroutines == 1 && dropped.get() >= 3000);
         assert_eq!(dropped.get(), 3000);
     });
 }
