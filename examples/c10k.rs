@@ -8,7 +8,7 @@
 
 use gopark::net::{SocketAddr, TcpListener, TcpStream};
 use gopark::sync::WaitGroup;
-use gopark::{Runtime, Stats, go};
+use gopark::{Chan, Receiver, Runtime, Stats, go};
 use nix::sys::resource::{Resource, getrlimit};
 use std::io::{self, IsTerminal, Read, Write};
 use std::process::{self, ExitCode};
@@ -21,7 +21,7 @@ use std::{env, fs, thread};
 const CONNECTIONS: usize = 10_000;
 const ROUNDS: usize = 20;
 const MESSAGE_SIZE: usize = 64;
-/// How many clients dial at a time. More could overflow the listener's backlog.
+/// How many connections may be on their way to being accepted. macOS resets those that overflow a backlog of 128.
 const DIALLERS: usize = 64;
 const USAGE: &str = "usage: c10k [CONNECTIONS [ROUNDS]], each a whole number from 1 to 1,000,000";
 
@@ -50,14 +50,21 @@ fn demonstrate() -> io::Result<()> {
         connections = fit_to_threads(connections)?;
     }
     println!("{} clients and an echo server on {address}, with {} Ps\n", commas(connections), runtime.stats().procs);
-    runtime.go(move || serve(&listener, connections).unwrap_or_else(|error| fail(error)));
+    // `connect` returns before `accept` does, so a client takes a place here first, and the server frees it.
+    let unaccepted = Chan::new(DIALLERS);
+    let places = unaccepted.receiver();
+    runtime.go(move || serve(&listener, connections, &places).unwrap_or_else(|error| fail(error)));
 
     let start = WaitGroup::new();
     start.add(1);
     let diallers: Vec<_> = (0..DIALLERS)
         .map(|first| {
-            let (numbers, start) = ((first..connections).step_by(DIALLERS), start.clone());
-            runtime.go(move || numbers.map(|number| start_client(address, number, rounds, &start)).collect::<Vec<_>>())
+            let (start, unaccepted) = (start.clone(), unaccepted.clone());
+            let dial = move |number| {
+                unaccepted.send(()).expect("it is never closed");
+                start_client(address, number, rounds, &start)
+            };
+            runtime.go(move || (first..connections).step_by(DIALLERS).map(dial).collect::<Vec<_>>())
         })
         .collect();
     follow("connecting", &ACCEPTED, connections)?;
@@ -71,9 +78,10 @@ fn demonstrate() -> io::Result<()> {
     report(connections, &stats, &latencies, elapsed)
 }
 
-fn serve(listener: &TcpListener, connections: usize) -> io::Result<()> {
+fn serve(listener: &TcpListener, connections: usize, unaccepted: &Receiver<()>) -> io::Result<()> {
     for _ in 0..connections {
         let (mut conn, _) = listener.accept()?;
+        unaccepted.recv();
         go(move || {
             let mut buffer = [0; MESSAGE_SIZE * 2];
             while let count @ 1.. = conn.read(&mut buffer)? {
