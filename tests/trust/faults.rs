@@ -123,6 +123,25 @@ fn another_fault_reaches_the_handler_that_was_there() {
 }
 
 #[test]
+fn a_handler_that_steps_aside_lets_the_fault_end_the_process() {
+    extern "C" fn handler(signal: i32) {
+        // SAFETY: a handler may make these calls, and the length is the text's.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, c"noted".as_ptr().cast(), 5);
+            libc::signal(signal, libc::SIG_DFL);
+        }
+    }
+    let handle_and_fault = || {
+        handle_faults(handler as *const () as usize, 0);
+        runtime().run(fault);
+    };
+    for ending in endings(&[], handle_and_fault) {
+        assert_eq!((ending.status, &ending.text[..]), (SEGFAULT, "noted"));
+    }
+}
+
+#[test]
+#[cfg_attr(target_os = "macos", ignore = "its `sigaction` does not give SA_RESETHAND back, so nobody can pass that on")]
 fn a_handler_that_asked_to_run_once_does() {
     extern "C" fn handler(_: i32) {
         static HAS_RUN: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
