@@ -233,8 +233,8 @@ fn no_block(error: io::Error) -> io::Error {
 fn reserve_arena(bytes: usize) -> io::Result<Mapping> {
     // Tried as one piece and let go, so that an attempt that fails takes nothing from the allocator meanwhile.
     Mapping::reserve(bytes + HEADROOM).map(drop).and_then(|()| Mapping::reserve(bytes)).map_err(|error| {
-        let advice = "raise `ulimit -v`, allow overcommit, or lower `stack_size`";
-        io::Error::new(error.kind(), format!("address space has run out: {advice}"))
+        let usual = "address space has run out: raise `ulimit -v`, allow overcommit, or lower `stack_size`";
+        sys::explain_no_mapping(error, usual)
     })
 }
 

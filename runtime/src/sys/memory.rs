@@ -28,11 +28,15 @@ pub(crate) struct Mapping {
 impl Mapping {
     pub(crate) fn reserve(bytes: usize) -> io::Result<Mapping> {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | os::MAP_FOR_STACKS;
+        // With no access at first, since after `mlockall` the kernel would make all of it resident at once.
         // SAFETY: the kernel picks the address, so nothing is replaced.
-        let start = unsafe { libc::mmap(ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+        let start = unsafe { libc::mmap(ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0) };
         let start = check(start.expose_provenance() as isize)? as usize;
-        os::forbid_huge_pages(start..start + bytes);
-        Ok(Mapping { addresses: start..start + bytes, protected_guards: AtomicUsize::new(0) })
+        let mapping = Mapping { addresses: start..start + bytes, protected_guards: AtomicUsize::new(0) };
+        os::commit_page_by_page(mapping.addresses());
+        // SAFETY: the range is the new mapping.
+        check(unsafe { libc::mprotect(start as *mut _, bytes, libc::PROT_READ | libc::PROT_WRITE) })?;
+        Ok(mapping)
     }
 
     pub(crate) fn addresses(&self) -> Range<usize> {
@@ -46,6 +50,15 @@ impl Drop for Mapping {
         unsafe { libc::munmap(self.addresses.start as *mut _, self.addresses.len()) };
         PROTECTED_GUARDS.fetch_sub(*self.protected_guards.get_mut(), Relaxed);
     }
+}
+
+/// Says what to do about `error`, from [`Mapping::reserve`]. The usual cause is given by the caller.
+pub(crate) fn explain_no_mapping(error: io::Error, usual: &'static str) -> io::Error {
+    let problem = match error.raw_os_error() {
+        Some(libc::EAGAIN) => "after `mlockall`, address space counts as locked memory: raise `ulimit -l`",
+        _ => usual,
+    };
+    io::Error::new(io::ErrorKind::OutOfMemory, problem)
 }
 
 /// Makes any touch of `pages` fault, by a marker if `use_marker` and the kernel has them.
@@ -83,11 +96,12 @@ impl ThreadRoom {
     pub(crate) fn reserve(stack_size: usize) -> io::Result<ThreadRoom> {
         /// Address space that threads leave to the heap.
         const HEADROOM: usize = 32 << 20;
-        let refuse = |problem| io::Error::new(io::ErrorKind::OutOfMemory, problem);
-        let out_of_mappings = || refuse("memory mappings have run out: raise vm.max_map_count");
-        let trial = Mapping::reserve(stack_size + HEADROOM).map_err(|_| match Mapping::reserve(page_size()) {
-            Ok(_) => refuse("address space has run out: raise `ulimit -v`"),
-            Err(_) => refuse("address space or mappings have run out: raise `ulimit -v` or vm.max_map_count"),
+        let trial = Mapping::reserve(stack_size + HEADROOM).map_err(|error| {
+            let usual = match Mapping::reserve(page_size()) {
+                Ok(_) => "address space has run out: raise `ulimit -v`",
+                Err(_) => "address space or mappings have run out: raise `ulimit -v` or vm.max_map_count",
+            };
+            explain_no_mapping(error, usual)
         })?;
         let split = |nth: usize| {
             let page = trial.addresses.start + (2 * nth + 1) * page_size();
@@ -95,7 +109,8 @@ impl ThreadRoom {
             unsafe { libc::mprotect(page as *mut _, page_size(), libc::PROT_NONE) == 0 }
         };
         if !has_mappings_to_spare() || !(0..GUARDS_PER_THREAD + 2).all(split) {
-            return Err(out_of_mappings());
+            let problem = "memory mappings have run out: raise vm.max_map_count";
+            return Err(io::Error::new(io::ErrorKind::OutOfMemory, problem));
         }
         THREADS.fetch_add(1, Relaxed);
         Ok(ThreadRoom(()))

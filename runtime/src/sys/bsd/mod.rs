@@ -20,8 +20,8 @@ pub(super) const MAP_FOR_STACKS: i32 = 0;
 pub(super) const MADV_DISCARD: i32 = libc::MADV_FREE;
 pub(super) const OUT_OF_GUARDS: &str = "the system refuses to protect another guard page";
 
-/// No stack's first touch is given a huge page here.
-pub(super) fn forbid_huge_pages(_pages: Range<usize>) {}
+/// No stack's first touch is given a huge page here, and there is no way to lock pages only once they are touched.
+pub(super) fn commit_page_by_page(_pages: Range<usize>) {}
 
 /// There is no limit on mappings to keep clear of.
 pub(super) fn most_protected_guards() -> usize {

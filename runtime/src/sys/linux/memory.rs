@@ -17,10 +17,18 @@ pub(crate) const OUT_OF_GUARDS: &str =
 /// From Linux 6.13: a guard that lives in the page table and splits no mapping.
 const MADV_GUARD_INSTALL: i32 = 102;
 
-/// Before Linux 6.7 MAP_STACK does not rule out huge pages, and a touch would cost 2 MiB.
-pub(crate) fn forbid_huge_pages(pages: Range<usize>) {
-    // SAFETY: this advice changes no contents. A kernel without huge pages refuses, which is as good.
-    unsafe { libc::madvise(pages.start as *mut c_void, pages.len(), libc::MADV_NOHUGEPAGE) };
+/// Has each page of a new mapping become resident only when it is touched.
+pub(crate) fn commit_page_by_page(pages: Range<usize>) {
+    let (start, len) = (pages.start as *mut c_void, pages.len());
+    // SAFETY: none of these calls changes the contents of anonymous memory.
+    unsafe {
+        // Before Linux 6.7 MAP_STACK does not rule out huge pages. A kernel without them refuses, which is as good.
+        libc::madvise(start, len, libc::MADV_NOHUGEPAGE);
+        // This fails only for locked memory. It stays locked, since the program may keep secrets on a stack.
+        if check(libc::msync(start, len, libc::MS_INVALIDATE)).is_err_and(|it| it.raw_os_error() == Some(libc::EBUSY)) {
+            libc::syscall(libc::SYS_mlock2, start, len, libc::MLOCK_ONFAULT);
+        }
+    }
 }
 
 /// How many `mprotect` guards the process may have. Each costs two mappings, and an eighth of the
