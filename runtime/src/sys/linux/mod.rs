@@ -16,10 +16,8 @@ pub(crate) use quarantine::{MortalThread, is_quarantined, reserve_quarantine};
 pub(crate) use thread::ThreadProbe;
 
 use super::check;
-use std::fs::OpenOptions;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 pub(super) const SENT_SIGNALS_LOOK_LIKE_FAULTS: bool = false;
 
@@ -33,8 +31,16 @@ pub(super) fn most_open_files() -> libc::rlim_t {
     libc::RLIM_INFINITY
 }
 
+/// An `O_PATH` file fails as a closed number does. With no `/dev/null`, an epoll instance refuses reads and writes too.
+/// A folder would not do, since `openat` and `unlinkat` would work through it.
 pub(super) fn open_placeholder() -> io::Result<OwnedFd> {
-    OpenOptions::new().read(true).custom_flags(libc::O_PATH).open("/dev/null").map(OwnedFd::from)
+    // SAFETY: the path is a C string, and each call returns a new descriptor, which nothing else owns.
+    unsafe {
+        // Not std's `open`, which on musl drops `O_PATH`.
+        check(libc::open(c"/dev/null".as_ptr(), libc::O_PATH | libc::O_CLOEXEC))
+            .or_else(|_| check(libc::epoll_create1(libc::EPOLL_CLOEXEC)))
+            .map(|number| OwnedFd::from_raw_fd(number))
+    }
 }
 
 /// Closes the file behind `old`, and makes that number a duplicate of `new`, closed on exec.
