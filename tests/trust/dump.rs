@@ -182,7 +182,8 @@ fn lose_two_ps(runtime: Runtime) -> u64 {
             yield_now();
         }
         has_lost_it.send(()).unwrap();
-        time::sleep(Duration::MAX);
+        // If it lost its P while it waited for a processor, only this makes it guilty.
+        thread::sleep(Duration::MAX);
     };
     GoBuilder::new().name("rude").go_on(&runtime.handle(), rude).unwrap();
     lost.recv().unwrap();

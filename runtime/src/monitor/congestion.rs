@@ -3,6 +3,7 @@
 use crate::clock::Moment;
 use crate::sched::Sched;
 use crate::sched::congestion::QUICK_RUN;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// The queues have stalled if, in each of two such spans, picks were slow and the last in line faced a long wait.
@@ -13,12 +14,18 @@ const QUICK_STREAK: usize = 256;
 /// How long the backlog waits after one of its goroutines has kept a prompt one waiting, in a flood.
 const PAUSE: Duration = Duration::from_millis(10);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    Computing,
+    Sleeping,
+}
+
 #[derive(Default)]
 pub(super) struct CongestionWatch {
     /// When the present span began, and the count of runs then.
     span: (Moment, u64),
     was_stalled: bool,
-    last_retake_was_computing: bool,
+    last_retake: Option<Cause>,
     /// Whether goroutines that compute without a P have a thread for every processor.
     pub(super) are_processors_taken: bool,
     paused_until: Moment,
@@ -27,12 +34,19 @@ pub(super) struct CongestionWatch {
 impl CongestionWatch {
     /// In a flood a P that is left idle wastes nothing, and a thread may wait long for its share of a processor.
     pub(super) fn is_flood(&self, sched: &Sched) -> bool {
-        sched.congestion.is_on() && self.last_retake_was_computing && self.are_processors_taken
+        sched.congestion.is_on() && self.last_retake == Some(Cause::Computing) && self.are_processors_taken
+    }
+
+    /// Whether the queues have stalled behind goroutines that block their threads, of which some still do.
+    pub(super) fn is_of_sleepers(&self, sched: &Sched) -> bool {
+        sched.congestion.is_on()
+            && self.last_retake == Some(Cause::Sleeping)
+            && sched.threads.without_p.load(Relaxed) > 0
     }
 
     /// Call before the P is passed on. In a flood the backlog then waits for [`CongestionWatch::set_limit`].
     pub(super) fn note_retake(&mut self, sched: &Sched, was_computing: bool, has_delayed_prompt: bool, now: Moment) {
-        self.last_retake_was_computing = was_computing;
+        self.last_retake = Some(if was_computing { Cause::Computing } else { Cause::Sleeping });
         if self.is_flood(sched) {
             sched.congestion.set_limit(0);
             if has_delayed_prompt {

@@ -16,6 +16,7 @@
 mod computing;
 mod congestion;
 mod deadlock;
+mod doubt;
 mod reporter;
 mod retake;
 mod scavenge;
@@ -227,9 +228,14 @@ impl Sysmon {
             let Some(borrower) = p.loan.borrower() else { continue };
             let (sched, m) = (&self.sched, &self.supply.ms[borrower.get() - 1].0);
             let returns = m.returns.get();
-            let outcome = retake::retake(sched, (id, m), watch, &mut self.congestion, now, |culprit| {
-                let report = sched.config.report_retakes.then(|| (self.reports.retake)(m, culprit));
-                report.flatten().into_iter().for_each(|report| _ = self.reporter.send(report));
+            let outcome = retake::retake(sched, (id, m), watch, &mut self.congestion, now, |culprit, is_in_doubt| {
+                match sched.config.report_retakes.then(|| (self.reports.retake)(m, culprit)).flatten() {
+                    Some(report) if is_in_doubt => {
+                        _ = self.reporter.send_to_thread(doubt::if_at_fault(m.clone(), returns, report));
+                    }
+                    Some(report) => _ = self.reporter.send(report),
+                    None => {}
+                }
             });
             verdict = verdict.max(outcome);
             if outcome == Verdict::RetakenFromComputer {

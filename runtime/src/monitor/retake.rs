@@ -5,6 +5,9 @@
 //! is doing: asleep, it will not answer; computing, it has had its chance once it has used some
 //! processor time; and waiting for a processor, it is not at fault, and another thread would only
 //! make the wait longer. In a [congestion](super::congestion) it waits less.
+//!
+//! Some systems do not say whether a thread that uses no processor time sleeps or waits for a processor. It then gets
+//! the longer wait, unless the queues have stalled behind sleepers.
 
 use super::congestion::CongestionWatch;
 use crate::clock::Moment;
@@ -17,7 +20,7 @@ use std::time::Duration;
 /// After this long, a goroutine is asked to yield.
 const TIME_SLICE: Duration = Duration::from_millis(3);
 /// After this long without a switch, it loses its P.
-const LONGEST_RUN: Duration = Duration::from_millis(10);
+pub(super) const LONGEST_RUN: Duration = Duration::from_millis(10);
 /// A timer this late is overdue.
 pub(super) const TIMER_SLACK: Duration = Duration::from_micros(200);
 /// The processor time that a goroutine gets to answer in, when something urgent waits behind it.
@@ -79,14 +82,14 @@ enum Demand {
 }
 
 /// Looks at the P numbered `id`, which is lent to `m`. `blame` is called if that is taken from a goroutine that is
-/// not inside `blocking`.
+/// not inside `blocking`, and is told whether the kernel may merely have kept its thread waiting.
 pub(super) fn retake(
     sched: &Sched,
     (id, m): (usize, &M),
     watch: &mut Watch,
     congestion: &mut CongestionWatch,
     now: Moment,
-    blame: impl FnOnce(&Goroutine),
+    blame: impl FnOnce(&Goroutine, bool),
 ) -> Verdict {
     let (p, is_flood) = (&sched.ps[id], congestion.is_flood(sched));
     let timer_overdue = p.timers.earliest() + TIMER_SLACK < now;
@@ -121,16 +124,27 @@ pub(super) fn retake(
         return Verdict::Fine;
     }
     let is_first_sample = watch.cpu.is_none();
+    let (mut is_in_doubt, expects_sleepers) = (false, demand > Demand::Nobody && congestion.is_of_sleepers(sched));
     let fault = match watch.sample(m, run, in_same_syscall, is_flood) {
         Activity::Asleep => Some(if in_same_syscall { Fault::Syscall } else { Fault::Asleep }),
-        Activity::Awake { .. } if others_are_free && demand == Demand::Nobody => {
+        Activity::Unknown { used } if expects_sleepers && used < TIME_TO_ANSWER => {
+            is_in_doubt = true;
+            Some(Fault::Asleep)
+        }
+        _ if others_are_free && demand == Demand::Nobody => {
             // It has kept nobody waiting so far, so its time counts from now.
             watch.count_from(now);
             None
         }
-        Activity::Awake { used } => {
+        activity @ (Activity::Awake { used } | Activity::Unknown { used }) => {
             let (allowed, patience) = allowance(sched, demand, is_flood);
-            (used >= allowed || age.min(now.since(watch.excused_until)) >= patience).then_some(Fault::Computing)
+            let seems_asleep = matches!(activity, Activity::Unknown { .. }) && used < TIME_TO_ANSWER;
+            is_in_doubt = used < allowed;
+            (!is_in_doubt || age.min(now.since(watch.excused_until)) >= patience).then_some(if seems_asleep {
+                Fault::Asleep
+            } else {
+                Fault::Computing
+            })
         }
     };
     // With no M to give it to, the P is as well off where it is.
@@ -152,7 +166,9 @@ pub(super) fn retake(
         now,
     );
     sched.handoff_p_from(m, held);
-    culprit.map(blame);
+    if let Some(culprit) = culprit {
+        blame(culprit, is_in_doubt);
+    }
     if fault == Fault::Computing { Verdict::RetakenFromComputer } else { Verdict::RetakenFromSleeper }
 }
 
@@ -171,9 +187,16 @@ fn busy_threads(sched: &Sched) -> u32 {
     sched.threads.started.load(Relaxed).saturating_sub(resting) as u32
 }
 
+#[derive(Clone, Copy)]
 enum Activity {
     Asleep,
-    Awake { used: Duration },
+    Awake {
+        used: Duration,
+    },
+    /// It has used next to no time since the last look, and the system does not say why.
+    Unknown {
+        used: Duration,
+    },
 }
 
 impl Watch {
@@ -190,9 +213,17 @@ impl Watch {
         self.cpu = Some((first, now));
         // A thread that naps in a loop uses a little time between looks, but far less than one that computes.
         let is_quiet = previous.is_some_and(|previous| now.saturating_sub(previous) < Duration::from_micros(40));
+        let used = now.saturating_sub(first);
         // A sleeper that was taken to be computing would keep up a flood that is not there.
-        let has_blocked = is_in_syscall || (is_quiet || is_flood) && !probe.is_runnable();
+        let is_runnable =
+            if is_in_syscall || !(is_quiet || is_flood) { Some(!is_in_syscall) } else { probe.is_runnable() };
+        let activity = match is_runnable {
+            Some(false) => Activity::Asleep,
+            None if is_quiet => Activity::Unknown { used },
+            _ => Activity::Awake { used },
+        };
+        let has_blocked = !matches!(activity, Activity::Awake { .. });
         *m.finding.lock() = Some(Finding { run, cpu_time: first, has_blocked });
-        if has_blocked { Activity::Asleep } else { Activity::Awake { used: now.saturating_sub(first) } }
+        activity
     }
 }

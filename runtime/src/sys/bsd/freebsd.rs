@@ -32,9 +32,8 @@ impl ThreadProbe {
     }
 
     /// Never known: the kernel gives the states of all threads or of none, which is too much for each look.
-    /// So a thread that waits for a processor may lose its P as if it slept.
-    pub(crate) fn is_runnable(self) -> bool {
-        false
+    pub(crate) fn is_runnable(self) -> Option<bool> {
+        None
     }
 }
 

@@ -45,9 +45,9 @@ impl ThreadProbe {
         false
     }
 
-    /// Whether the thread is known to be running or waiting for a processor.
-    pub(crate) fn is_runnable(self) -> bool {
-        self.info().run_state == libc::TH_STATE_RUNNING
+    /// Whether the thread is running or waiting for a processor.
+    pub(crate) fn is_runnable(self) -> Option<bool> {
+        Some(self.info().run_state == libc::TH_STATE_RUNNING)
     }
 
     /// All zeros if the thread has ended.

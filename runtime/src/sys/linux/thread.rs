@@ -47,8 +47,8 @@ impl ThreadProbe {
         unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), self.thread_id, libc::SIGURG) == 0 }
     }
 
-    /// Whether the thread is known to be running or waiting for a processor.
-    pub(crate) fn is_runnable(self) -> bool {
-        field(&format!("/proc/self/task/{}/stat", self.thread_id), 0) == Some('R')
+    /// Whether the thread is running or waiting for a processor. Not known without `/proc` and a spare descriptor.
+    pub(crate) fn is_runnable(self) -> Option<bool> {
+        field(&format!("/proc/self/task/{}/stat", self.thread_id), 0).map(|state: char| state == 'R')
     }
 }
