@@ -1,22 +1,27 @@
 //! Threads whose thread-locals fault once they have ended.
 //!
-//! The C library keeps a thread's thread-locals at the top of the stack that it is given. These
-//! stacks come from one region, and are made unreadable when their thread has been joined.
+//! The C library keeps a thread's thread-locals at the top of the stack that it is given, though musl does so only
+//! if they are small. These stacks come from one region, and are made unreadable when their thread has been joined.
 
 use crate::shim::Lock;
-use crate::sys::Mapping;
+use crate::sys::{Mapping, page_size, thread_local_bytes};
 use once_cell::sync::OnceCell;
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::mpsc;
 use std::{io, ptr};
 
-const STACK_SIZE: usize = 1 << 20;
+/// The lowest part of each stack, which stays sealed.
+const GUARD_SIZE: usize = 256 << 10;
+/// What a thread has besides its thread-locals.
+const FRAMES_SIZE: usize = 768 << 10;
 /// A stack is reused after this many other threads, and a use of it is no longer caught.
 const STACKS: usize = 1 << 15;
 
 struct Quarantine {
     region: Mapping,
+    stack_size: usize,
     free: Lock<VecDeque<usize>>,
 }
 
@@ -24,14 +29,23 @@ static QUARANTINE: OnceCell<Quarantine> = OnceCell::new();
 
 fn quarantine() -> io::Result<&'static Quarantine> {
     QUARANTINE.get_or_try_init(|| {
-        let region = Mapping::reserve(STACKS * STACK_SIZE)?;
-        seal(region.addresses().start, STACKS * STACK_SIZE);
-        Ok(Quarantine { free: Lock::new(region.addresses().step_by(STACK_SIZE).collect()), region })
+        let stack_size = GUARD_SIZE + FRAMES_SIZE + thread_local_bytes().next_multiple_of(page_size());
+        let region = Mapping::reserve(STACKS * stack_size)?;
+        seal(region.addresses().start, STACKS * stack_size);
+        Ok(Quarantine { free: Lock::new(region.addresses().step_by(stack_size).collect()), region, stack_size })
     })
 }
 
+/// Tries one thread, since a check that could find nothing would pass every program.
 pub(crate) fn reserve_quarantine() -> io::Result<()> {
-    quarantine().map(drop)
+    thread_local!(static SAMPLE: u8 = const { 0 });
+    let (report, address) = mpsc::channel();
+    drop(MortalThread::spawn(Box::new(move || _ = report.send(SAMPLE.with(|sample| ptr::from_ref(sample).addr()))))?);
+    if address.recv().is_ok_and(is_quarantined) {
+        return Ok(());
+    }
+    let problem = "this C library keeps the program's thread-locals where they cannot be watched: build it for glibc";
+    Err(io::Error::new(io::ErrorKind::Unsupported, problem))
 }
 
 /// Safe in a signal handler.
@@ -69,10 +83,9 @@ impl MortalThread {
         let stack = quarantine.free.lock().pop_front().ok_or(io::ErrorKind::OutOfMemory)?;
         let body = Box::into_raw(Box::new(body));
         let (mut attributes, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-        // SAFETY: the stack is ours alone until the thread has been joined. Its lowest quarter stays
-        // sealed as a guard, and `attributes` is initialised before it is used.
+        // SAFETY: the stack is ours alone until the thread has been joined. `attributes` is initialised before it is used.
         unsafe {
-            let (bottom, size) = ((stack + STACK_SIZE / 4) as *mut c_void, STACK_SIZE / 4 * 3);
+            let (bottom, size) = ((stack + GUARD_SIZE) as *mut c_void, quarantine.stack_size - GUARD_SIZE);
             let mut error = libc::ENOMEM;
             if libc::mprotect(bottom, size, libc::PROT_READ | libc::PROT_WRITE) == 0 {
                 libc::pthread_attr_init(attributes.as_mut_ptr());
@@ -92,7 +105,7 @@ impl MortalThread {
 
 impl Quarantine {
     fn release(&self, stack: usize) {
-        seal(stack, STACK_SIZE);
+        seal(stack, self.stack_size);
         self.free.lock().push_back(stack);
     }
 }
