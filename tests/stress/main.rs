@@ -3,10 +3,14 @@
 //! The seed fixes what each round does, but not how the kernel schedules it. `docs/testing.md` has the switches.
 
 mod channels;
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only `interpose` injects them"))]
+#[cfg_attr(
+    any(not(target_os = "linux"), target_feature = "crt-static"),
+    allow(dead_code, reason = "only `interpose` injects them")
+)]
 mod faults;
 mod goroutines;
-#[cfg(target_os = "linux")]
+// It finds the C library's own functions through the dynamic linker.
+#[cfg(all(target_os = "linux", not(target_feature = "crt-static")))]
 mod interpose;
 mod leaks;
 mod locks;
@@ -40,7 +44,8 @@ struct Options {
 impl Options {
     /// `None` if cargo is looking for other tests, by a filter or for a list.
     fn parse() -> Option<Options> {
-        let (seed, faults) = (RandomState::new().hash_one(0), cfg!(target_os = "linux"));
+        let (seed, faults) =
+            (RandomState::new().hash_one(0), cfg!(all(target_os = "linux", not(target_feature = "crt-static"))));
         let mut options = Options { seconds: 2, seed, round: None, faults };
         let (mut filters, mut is_skipped) = (Vec::new(), false);
         let mut arguments = env::args().skip(1);
