@@ -148,9 +148,10 @@ fn with_no_mappings_for_threads_work_waits_and_one_message_names_the_limit() {
             let give_back = hoard_mappings(300);
             let all: Vec<_> = iter::repeat_n(gate.receiver(), 200).map(|gate| go(move || gate.recv())).collect();
             // Every thread is soon kept by a parked goroutine, and yet this one goes on being woken.
-            wait_until(|| gopark::Handle::current().unwrap().stats().global_queue == 0);
+            let stats = || gopark::Handle::current().unwrap().stats();
+            wait_until(|| matches!(stats(), now if now.global_queue + now.local_queues == 0));
             (0..20).for_each(|_| time::sleep(Duration::from_millis(5)));
-            assert!(gopark::Handle::current().unwrap().stats().threads < 200);
+            assert!(stats().threads < 200);
             gate.close();
             all.into_iter().for_each(|goroutine| assert_eq!(goroutine.join().unwrap(), None));
             give_back();
