@@ -17,6 +17,7 @@ fn expect_echo(mut conn: &TcpStream, message: &[u8]) {
 }
 
 #[test]
+#[cfg_attr(not(target_env = "gnu"), ignore = "each of the example's goroutines takes a thread here")]
 fn ten_thousand_connections_are_served_on_sixteen_threads_at_most() {
     let hard_limit = process::most_open_files();
     process::set_open_file_limits(hard_limit, hard_limit);

@@ -38,7 +38,9 @@ fn an_abandoned_look_up_keeps_its_place_and_a_literal_needs_none() {
 
 #[test]
 fn the_system_knows_localhost_on_a_goroutine_and_on_a_thread() {
-    let look_up = || assert!(net::lookup_host(&Context::background(), "LocalHost").unwrap().contains(&LOOPBACK));
+    // musl matches the case of a name in /etc/hosts, and would go on to ask a name server.
+    let name = if cfg!(target_env = "musl") { "localhost" } else { "LocalHost" };
+    let look_up = || assert!(net::lookup_host(&Context::background(), name).unwrap().contains(&LOOPBACK));
     on_all_procs(look_up);
     watchdog(look_up);
 }
