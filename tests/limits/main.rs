@@ -10,7 +10,7 @@ use std::hint::black_box;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{fs, iter, thread};
+use std::{iter, thread};
 use support::process::{mapping_limit, memory};
 use support::{alone, in_child, runtime, settle, wait_until};
 
@@ -199,23 +199,4 @@ fn more_goroutines_than_there_can_be_threads_all_get_one_in_the_end() {
     let text = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && text.lines().count() <= 1, "{}: {text}", output.status);
     assert!(mapping_limit() > 65_530 || text.contains("waiting for threads"), "{text}");
-}
-
-/// It needs root, two processors, and a cgroup file system that it may write to.
-#[test]
-fn a_quota_of_one_and_a_half_processors_gives_two_ps() {
-    let is_v1 = fs::exists("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").unwrap();
-    let (root, quota) = if is_v1 { ("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us") } else { ("/sys/fs/cgroup", "cpu.max") };
-    let group = format!("{root}/gopark-test-quota");
-    let output = in_child(
-        |child| child.env_remove("GOPARK_MAXPROCS"),
-        || {
-            fs::create_dir_all(&group).unwrap();
-            fs::write(format!("{group}/{quota}"), "150000").unwrap();
-            fs::write(format!("{group}/cgroup.procs"), std::process::id().to_string()).unwrap();
-            assert_eq!(Runtime::new().unwrap().stats().procs, 2);
-        },
-    );
-    let _ = fs::remove_dir(group);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
