@@ -23,6 +23,12 @@ pub(crate) fn close_keeping_number(fd: BorrowedFd<'_>) -> io::Result<()> {
     os::duplicate_over(placeholder()?.as_fd(), fd)
 }
 
+#[cfg(any(gopark_kqueue, not(target_os = "linux")))]
+pub(super) fn close_on_exec(fd: std::os::fd::RawFd) -> io::Result<()> {
+    // SAFETY: this command takes an integer.
+    check(unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) }).map(drop)
+}
+
 /// Whether a write, or else a read, would still have to wait after blocking for up to `patience`.
 pub(crate) fn would_block(fd: BorrowedFd<'_>, is_write: bool, patience: Duration) -> io::Result<bool> {
     let (events, wrong_end) = if is_write { (libc::POLLOUT, libc::O_RDONLY) } else { (libc::POLLIN, libc::O_WRONLY) };

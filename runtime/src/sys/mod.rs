@@ -34,7 +34,7 @@ mod cpu_clock;
 mod descriptor;
 mod fault;
 mod fork;
-#[cfg(any(test, not(target_os = "linux")))]
+#[cfg(any(test, gopark_kqueue, not(target_os = "linux")))]
 mod kevent;
 mod limit;
 mod memory;

@@ -2,6 +2,9 @@
 //!
 //! The methods promise what those of `epoll.rs` do.
 
+#[cfg(gopark_kqueue)]
+use super::kqueue_model as libc;
+use crate::sys::descriptor::close_on_exec;
 use crate::sys::kevent::{EV_EOF, EV_ERROR, EVFILT_READ, EVFILT_WRITE, Kevent};
 use crate::sys::{EVENTS_PER_POLL, Event, INTERRUPT_TOKEN, LONGEST_WAIT, check};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -27,7 +30,7 @@ impl Selector {
         // SAFETY: the call returns a new descriptor, which nothing else owns.
         let kqueue = unsafe { OwnedFd::from_raw_fd(check(libc::kqueue())?) };
         // No child inherits a kqueue, so the moment before this leaks nothing.
-        super::close_on_exec(kqueue.as_raw_fd())?;
+        close_on_exec(kqueue.as_raw_fd())?;
         let selector = Selector { kqueue, interrupted: AtomicBool::new(false) };
         selector.apply([change(0, libc::EVFILT_USER, libc::EV_ADD | libc::EV_CLEAR, INTERRUPT_TOKEN)])?;
         Ok(selector)

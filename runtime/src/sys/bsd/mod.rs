@@ -10,8 +10,9 @@ pub(crate) use kernel::{ThreadProbe, resident_bytes, thread_count};
 pub(crate) use kqueue::{Events, Selector};
 
 use super::check;
+use super::descriptor::close_on_exec;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{io, ptr};
 
 /// Pages are committed on touch anyway, and FreeBSD's `MAP_STACK` asks for a mapping that grows.
@@ -61,11 +62,6 @@ pub(super) fn open_placeholder() -> io::Result<OwnedFd> {
 pub(super) fn duplicate_over(new: BorrowedFd<'_>, old: BorrowedFd<'_>) -> io::Result<()> {
     // SAFETY: the number stays open throughout, so whoever names it reaches no stranger's file.
     check(unsafe { libc::dup2(new.as_raw_fd(), old.as_raw_fd()) }).and_then(close_on_exec)
-}
-
-fn close_on_exec(fd: RawFd) -> io::Result<()> {
-    // SAFETY: this command takes an integer.
-    check(unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) }).map(drop)
 }
 
 /// Thread-locals are on the heap here, where they cannot be made to fault when their thread ends.

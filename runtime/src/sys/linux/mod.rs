@@ -1,18 +1,22 @@
 //! The Linux port.
 
-mod epoll;
+#[cfg(gopark_kqueue)]
+mod kqueue_model;
 mod memory;
 mod process;
 mod quarantine;
+#[cfg_attr(not(gopark_kqueue), path = "epoll.rs")]
+#[cfg_attr(gopark_kqueue, path = "../bsd/kqueue.rs")]
+mod selector;
 mod thread;
 #[cfg(feature = "io-uring")]
 pub(crate) mod uring;
 
 pub(super) use super::signal::mask_sigpipe as suppress_sigpipe;
-pub(crate) use epoll::{Events, Selector};
 pub(super) use memory::*;
 pub(crate) use process::{allowed_processors, resident_bytes, thread_count};
 pub(crate) use quarantine::{MortalThread, is_quarantined, reserve_quarantine};
+pub(crate) use selector::{Events, Selector};
 pub(crate) use thread::ThreadProbe;
 
 use super::check;
