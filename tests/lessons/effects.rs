@@ -42,6 +42,7 @@ fn a_read_parks_only_after_eagain_and_is_published_after_the_switch() {
 }
 
 #[test]
+#[cfg_attr(not(target_env = "gnu"), ignore = "it expects goroutines to share M1, and here each has a thread")]
 fn a_slow_file_call_loses_its_p_and_holds_a_thread() {
     let printed = Printed::by("lesson_files");
     if cfg!(target_os = "linux") {
@@ -66,6 +67,7 @@ fn a_slow_file_call_loses_its_p_and_holds_a_thread() {
 }
 
 #[test]
+#[cfg_attr(not(target_env = "gnu"), ignore = "it expects goroutines to share M1, and here each has a thread")]
 fn each_polldesc_transition_is_made_by_whom_the_page_says() {
     const ANNOUNCE: &str = "reader rg: pdNil -> pdWait";
     const COMMIT: &str = "M1 rg: pdWait -> G";
