@@ -3,8 +3,8 @@
 use crate::support::{alone, on_all_procs, on_procs};
 use crate::{certs, handshake, secure_with, tcp};
 use gopark::net::tls::{ClientConfig, Identity, Provider, Roots, ServerConfig, rustls};
-use rustls::NamedGroup::{self, X25519, secp256r1, secp384r1};
-use rustls::crypto::{CryptoProvider, SupportedKxGroup, ring::kx_group};
+use rustls::NamedGroup::{self, X25519, X25519MLKEM768, secp256r1, secp384r1};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup, aws_lc_rs::kx_group};
 
 fn agreed(client: &ClientConfig, server: &ServerConfig) -> NamedGroup {
     let pair = secure_with(tcp(), client, server);
@@ -17,14 +17,18 @@ fn with_groups(groups: &[&'static dyn SupportedKxGroup]) -> CryptoProvider {
     CryptoProvider { kx_groups: groups.into(), ..Provider::default().as_ref().clone() }
 }
 
-fn p521(file: &str) -> String {
-    format!("{}/tests/tls/p521/{file}", env!("CARGO_MANIFEST_DIR"))
+fn curves(file: &str) -> String {
+    format!("{}/tests/tls/curves/{file}", env!("CARGO_MANIFEST_DIR"))
 }
 
 #[test]
-fn the_cheapest_group_is_agreed_even_once_rustls_has_installed_ring_by_itself() {
+fn no_large_curve_is_agreed_even_once_rustls_has_installed_its_provider_by_itself() {
     alone(|| {
-        let check = || assert_eq!(agreed(&certs::client_config(), &certs::server_config()), X25519);
+        let check = || {
+            assert_eq!(agreed(&certs::client_config(), &certs::server_config()), X25519MLKEM768);
+            let classical = Provider::new(with_groups(&[kx_group::X25519, kx_group::SECP384R1])).unwrap();
+            assert_eq!(agreed(&classical.client(&certs::roots("ca")), &certs::server_config()), X25519);
+        };
         on_all_procs(check);
         assert!(CryptoProvider::get_default().is_none(), "the choice is the program's");
         #[allow(deprecated, reason = "other crates still call it")]
@@ -85,15 +89,18 @@ fn a_provider_may_be_chosen_for_each_config() {
 }
 
 #[test]
-fn a_curve_that_the_provider_lacks_is_named() {
+fn keys_and_signatures_on_p521_work() {
     for key in ["ca.key", "ca.sec1.key"] {
-        let error = Identity::from_pem_files(p521("ca.pem"), p521(key)).unwrap_err().to_string();
-        assert!(error.contains("P-521") && error.contains("provider"), "{error}");
+        Identity::from_pem_files(curves("ca.pem"), curves(key)).unwrap();
     }
     on_procs(2, || {
-        let server = ServerConfig::new(&Identity::from_pem_files(p521("server.pem"), p521("server.key")).unwrap());
-        let client = ClientConfig::new(&Roots::from_pem_file(p521("ca.pem")).unwrap());
-        let error = handshake(&secure_with(tcp(), &client, &server)).0.unwrap_err().to_string();
-        assert!(error.contains("P-521"), "{error}");
+        let identity = Identity::from_pem_files(curves("server.pem"), curves("server.key")).unwrap();
+        agreed(&ClientConfig::new(&Roots::from_pem_file(curves("ca.pem")).unwrap()), &ServerConfig::new(&identity));
     });
+}
+
+#[test]
+fn a_curve_that_the_provider_lacks_is_named() {
+    let error = Identity::from_pem_files(curves("ca.pem"), curves("secp256k1.key")).unwrap_err().to_string();
+    assert!(error.contains("secp256k1 key") && error.contains("provider"), "{error}");
 }

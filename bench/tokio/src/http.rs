@@ -15,7 +15,7 @@ use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use crate::server;
@@ -68,11 +68,10 @@ pub fn start(workload: String) -> SocketAddr {
                 drop(http1::Builder::new().serve_connection(TokioIo::new(conn), service).await)
             })
         }
-        #[allow(deprecated, reason = "gopark uses ring too")]
         "serve-tls" => {
             let chain = CertificateDer::pem_slice_iter(CERTIFICATE).map(Result::unwrap).collect();
             let key = PrivateKeyDer::from_pem_slice(KEY).unwrap();
-            let builder = ServerConfig::builder_with_provider(ring::default_provider().into())
+            let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
                 .with_safe_default_protocol_versions();
             let config = builder.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap();
             let acceptor = TlsAcceptor::from(Arc::new(config));

@@ -23,7 +23,7 @@ pub struct Identity(pub(super) Arc<SingleCertAndKey>);
 
 impl Identity {
     /// `chain` starts with the key's own certificate. The key is RSA, ECDSA or Ed25519, and is not encrypted.
-    /// [`Provider::default`] must have its curve: ring has P-256 and P-384.
+    /// [`Provider::default`] must have its curve: aws-lc-rs has P-256, P-384 and P-521.
     #[doc(alias = "X509KeyPair")]
     pub fn from_pem(chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> io::Result<Identity> {
         Provider::default().identity_from_pem(chain, key)

@@ -53,7 +53,7 @@ impl Failure {
             InvalidCertificate(
                 CertificateError::UnsupportedSignatureAlgorithmContext { .. }
                 | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
-            ) => "the chain has a signature that the crypto provider cannot check, such as SHA-1, or P-521 with ring",
+            ) => "the chain has a signature that the crypto provider cannot check, such as SHA-1",
             AlertReceived(CertificateRequired) => "the peer requires a certificate",
             AlertReceived(BadCertificate | CertificateExpired | CertificateUnknown | UnknownCA) => {
                 "the peer rejected our certificate"

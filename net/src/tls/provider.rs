@@ -2,9 +2,9 @@
 
 use super::pem::invalid;
 use rustls::NamedGroup::{X448, X25519, secp256r1, secp384r1, secp521r1};
-use rustls::crypto::{CryptoProvider, SupportedKxGroup, ring};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup, aws_lc_rs};
+use std::io;
 use std::sync::Arc;
-use std::{io, ptr};
 
 /// The cryptography behind identities and configs, for a program that chooses it for each.
 ///
@@ -14,8 +14,8 @@ use std::{io, ptr};
 /// ```no_run
 /// use gopark::net::tls::{Provider, Roots, rustls::crypto::CryptoProvider};
 ///
-/// # fn example(aws_lc_rs: CryptoProvider) -> std::io::Result<()> {
-/// let provider = Provider::new(aws_lc_rs)?;
+/// # fn example(fips: CryptoProvider) -> std::io::Result<()> {
+/// let provider = Provider::new(fips)?;
 /// let server = provider.server(&provider.identity_from_pem_files("cert.pem", "key.pem")?);
 /// let client = provider.client(&Roots::system()?);
 /// # Ok(()) }
@@ -40,7 +40,6 @@ impl Provider {
     pub(super) fn without_last_resorts(&self) -> Option<Provider> {
         let groups = &self.0.kx_groups;
         let small = groups.iter().position(|group| matches!(group.name(), X25519 | secp256r1))?;
-        let is_large = |group: &dyn SupportedKxGroup| matches!(group.name(), secp384r1 | secp521r1 | X448);
         let (before, after) = groups.split_at(small);
         let kx_groups: Vec<_> = before.iter().chain(after.iter().filter(|&&group| !is_large(group))).copied().collect();
         let is_shorter = kx_groups.len() < groups.len();
@@ -48,20 +47,20 @@ impl Provider {
     }
 }
 
+fn is_large(group: &dyn SupportedKxGroup) -> bool {
+    matches!(group.name(), secp384r1 | secp521r1 | X448)
+}
+
 impl Default for Provider {
-    /// The one that the program has given to [`CryptoProvider::install_default`] by now, or else ring.
+    /// The one that the program has given to [`CryptoProvider::install_default`] by now, or else aws-lc-rs. Its large
+    /// curves come last: rustls lists P-384 before X25519, which costs a fraction as much.
     ///
     /// # Panics
     /// If that one is of no use to [`Provider::new`].
     fn default() -> Provider {
-        #[allow(deprecated, reason = "rustls warns that ring has no post-quantum key exchange, as docs/tls.md says")]
-        let mut provider = CryptoProvider::get_default().map_or_else(ring::default_provider, |set| (**set).clone());
-        // ring's own order starts with P-384. rustls installs that unasked, once any crate makes a config of its own.
-        let is_rings_order = provider.kx_groups.len() == ring::DEFAULT_KX_GROUPS.len()
-            && provider.kx_groups.iter().zip(ring::DEFAULT_KX_GROUPS).all(|(a, b)| ptr::addr_eq(*a, *b));
-        if is_rings_order {
-            provider.kx_groups.sort_by_key(|group| (group.name() != X25519, group.name() != secp256r1));
-        }
+        let installed = CryptoProvider::get_default();
+        let mut provider = installed.map_or_else(aws_lc_rs::default_provider, |installed| (**installed).clone());
+        provider.kx_groups.sort_by_key(|&group| is_large(group));
         Provider::new(provider).unwrap_or_else(|error| panic!("the process's default: {error}"))
     }
 }
