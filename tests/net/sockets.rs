@@ -72,7 +72,7 @@ fn send_to_sleeps_until_there_is_room_a_close_or_no_receiver() {
             let send = parked(move || sender.send_to(b"y", path));
             // One that tried at intervals would be asleep, and one that spun would never settle.
             let dump = gopark::debug::dump();
-            assert!(dump.contains("IO wait") && !dump.contains("[sleep"), "{dump}");
+            assert!(dump.contains("[future") && !dump.contains("[sleep"), "{dump}");
             send
         };
         let sends = [(); 3].map(|()| start(UnixDatagram::unbound().unwrap()));
@@ -81,11 +81,31 @@ fn send_to_sleeps_until_there_is_room_a_close_or_no_receiver() {
 
         let sender = UnixDatagram::unbound().unwrap();
         let send = start(sender.clone());
+        let _bystander = UnixDatagram::bind(scratch.path("other")).unwrap();
+        sender.send_to(b"not held up", scratch.path("other")).unwrap();
         sender.close().unwrap();
         assert!(is_closed(&send.join().unwrap().unwrap_err()));
         let send = start(UnixDatagram::unbound().unwrap());
         drop(receiver);
         assert_eq!(kind(send.join().unwrap()), std::io::ErrorKind::ConnectionRefused);
+    });
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "other systems have no event for it")]
+fn send_to_sleeps_while_its_own_buffer_is_full() {
+    on_all_procs(|| {
+        let scratch = Scratch::new();
+        let (path, sender) = (scratch.path("socket"), UnixDatagram::unbound().unwrap());
+        let receiver = UnixDatagram::bind(&path).unwrap();
+        sender.set_nonblocking(true).unwrap();
+        let queued = (0..).take_while(|_| sender.send_to(&[0; 60_000], &path).is_ok()).count();
+        sender.set_nonblocking(false).unwrap();
+        let send = parked(move || sender.send_to(&[0; 60_000], path));
+        let dump = gopark::debug::dump();
+        assert!(dump.contains("[IO wait"), "{dump}");
+        (0..=queued).for_each(|_| _ = receiver.recv(&mut [0]).unwrap());
+        send.join().unwrap().unwrap();
     });
 }
 

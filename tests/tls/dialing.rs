@@ -35,7 +35,8 @@ fn a_silent_client_does_not_hold_up_the_next() {
 #[test]
 fn a_dial_checks_the_certificate_and_names_the_address() {
     on_procs(2, || {
-        let (_listener, address) = greeter();
+        let (listener, address) = greeter();
+        gopark::defer!(listener.close().unwrap());
         let error = tls::dial("tcp", &address, &ClientConfig::new(&certs::roots("stranger"))).unwrap_err();
         assert!(error.to_string().contains(&address), "{error}");
         assert_eq!(tls::rustls_error(&error), Some(&rustls::CertificateError::UnknownIssuer.into()));

@@ -236,6 +236,29 @@ fn what_a_write_has_counted_arrives_with_no_further_call() {
 }
 
 #[test]
+fn a_drop_or_a_close_loses_nothing_that_was_counted_without_saying_so() {
+    on_all_procs(|| {
+        let with_backlog = || {
+            let (client, server) = established(unix());
+            let writing = gopark::go({
+                let mut client = client.clone();
+                move || client.write(&pattern(1 << 20)).unwrap()
+            });
+            settle();
+            client.set_write_deadline(Some(Instant::now())).unwrap();
+            (writing.join().unwrap(), client, server)
+        };
+        let (written, client, mut server) = with_backlog();
+        drop(client);
+        server.read_exact(&mut vec![0; written]).unwrap();
+
+        let (_, mut client, _server) = with_backlog();
+        client.write(b"more").unwrap_err();
+        assert_eq!(client.close().unwrap_err().kind(), ErrorKind::TimedOut);
+    });
+}
+
+#[test]
 fn close_and_drop_give_a_backlog_five_seconds() {
     sim::run(1, || {
         let with_backlog = || {
@@ -267,6 +290,7 @@ fn close_and_drop_give_a_backlog_five_seconds() {
 fn after_a_time_out_of_the_connection_itself_a_write_must_go_on_with_the_same_bytes() {
     sim::run(1, || {
         let (mut client, server) = established(pipe());
+        client.set_deadline(Some(time::now())).and_then(|()| client.set_deadline(None)).unwrap();
         client.get_ref().set_write_deadline(Some(time::now())).unwrap();
         assert_eq!(client.write(b"first").unwrap_err().kind(), ErrorKind::TimedOut);
         client.get_ref().set_write_deadline(None).unwrap();
@@ -281,7 +305,7 @@ fn closing_after_a_write_timed_out_does_not_pass_for_a_clean_end() {
     on_all_procs(|| {
         let (client, mut server) = established(unix());
         write_until_stuck(&client, &pattern(1 << 20));
-        client.close().unwrap();
+        assert_eq!(client.close().unwrap_err().kind(), ErrorKind::TimedOut);
         assert_eq!(server.read_to_end(&mut Vec::new()).unwrap_err().kind(), ErrorKind::UnexpectedEof);
     });
 }

@@ -5,7 +5,7 @@
 //! | `handshaking` | leading the handshake       | yes            |
 //! | `inbox`       | reading from the connection | yes            |
 //! | `outbox`      | writing to the connection   | yes            |
-//! | `tie`         | setting its write deadline  | no             |
+//! | `is_lifted`   | setting its write deadline  | no             |
 //! | `session`     | rustls works in memory      | no             |
 //!
 //! They are taken in that order, and only the handshake takes both boxes together. After it a
@@ -23,8 +23,8 @@ use gopark_runtime::context::{Context, OnDone};
 use gopark_runtime::time;
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::Shutdown;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, PoisonError};
 use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
@@ -41,7 +41,10 @@ pub(super) struct Engine {
     handshake_timeout: Option<Duration>,
     inbox: PollableMutex<Inbox>,
     outbox: PollableMutex<Outbox>,
-    tie: Mutex<Tie>,
+    /// Whether the connection has no write deadline, for the sake of a [backlog](super::outbox), and not the stream's.
+    is_lifted: Mutex<bool>,
+    /// Counted under `is_lifted`, once the connection has the new write deadline.
+    deadline_changes: AtomicU32,
     is_established: AtomicBool,
     /// Tasks that wait in the handshake. Someone else may finish it, and use up the edge that they expect.
     handshakers: Wakers,
@@ -56,16 +59,6 @@ enum Limit {
     Exceeded,
 }
 
-/// What the connection's write deadline has to do with the stream's.
-#[derive(Clone, Copy, PartialEq)]
-enum Tie {
-    /// The stream has never had one, so a time-out is the connection's own affair.
-    Loose,
-    Same,
-    /// The connection has none, for the sake of a [backlog](super::outbox).
-    Lifted,
-}
-
 impl Engine {
     pub(super) fn new(conn: AnyConn, session: Session, handshake_timeout: Option<Duration>) -> Engine {
         Engine {
@@ -75,13 +68,14 @@ impl Engine {
             handshaking: PollableMutex::default(),
             inbox: PollableMutex::default(),
             outbox: PollableMutex::default(),
-            tie: Mutex::new(Tie::Loose),
+            is_lifted: Mutex::new(false),
+            deadline_changes: AtomicU32::new(0),
             is_established: AtomicBool::new(false),
             handshakers: Wakers::default(),
         }
     }
 
-    /// Never inlined: std's lock and ring use thread-locals, and the caller parks.
+    /// Never inlined: std's lock and the provider use thread-locals, and the caller parks.
     #[inline(never)]
     pub(super) fn with_session<T>(&self, f: impl FnOnce(&mut Session) -> T) -> T {
         f(&mut self.session.lock().unwrap_or_else(PoisonError::into_inner))
@@ -248,50 +242,52 @@ impl Engine {
     fn send(&self, mode: Mode<'_>, outbox: &mut Outbox) -> Poll<io::Result<()>> {
         if outbox.has_backlog() {
             // If the connection refuses, it is closed, and that has stopped the backlog's goroutine.
-            let _ = self.retie(|_| Tie::Same);
+            let _ = self.lift_deadline(false);
             ready!(outbox.take_over(mode));
         }
+        let changes = self.deadline_changes.load(Acquire);
         let result = ready!(outbox.records.send(mode, &self.conn));
         // The system's own time-out is that of a dead connection.
         if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut && error.raw_os_error().is_none())
-            && !self.with_session(|session| session.is_closed)
-            && self.retie(|tie| if tie == Tie::Loose { tie } else { Tie::Lifted }).is_ok_and(|tie| tie == Tie::Lifted)
-            && outbox.hand_off(&self.conn).is_err()
+            && self.may_have_met_own_deadline(changes)
+            && self.lift_deadline(true).and_then(|()| outbox.hand_off(&self.conn)).is_err()
         {
-            let _ = self.retie(|_| Tie::Same);
+            let _ = self.lift_deadline(false);
         }
         Poll::Ready(result)
     }
 
-    /// Changes the tie, and gives the connection the write deadline that it should then have.
+    /// False if a time-out was the connection's own affair. `changes` is their count from before the write.
     #[inline(never)] // std's lock uses a thread-local, and the caller parks.
-    fn retie(&self, change: impl FnOnce(Tie) -> Tie) -> io::Result<Tie> {
-        let mut tie = self.tie.lock().unwrap_or_else(PoisonError::into_inner);
-        *tie = change(*tie);
-        match *tie {
-            Tie::Loose => {}
-            Tie::Same => self.conn.set_write_deadline(self.with_session(|session| session.write_deadline))?,
-            Tie::Lifted => self.conn.set_write_deadline(None)?,
-        }
-        Ok(*tie)
+    fn may_have_met_own_deadline(&self, changes: u32) -> bool {
+        let _no_change = self.is_lifted.lock().unwrap_or_else(PoisonError::into_inner);
+        let (is_closed, deadline) = self.with_session(|session| (session.is_closed, session.write_deadline));
+        !is_closed && (deadline.is_some_and(|at| at <= time::now()) || self.deadline_changes.load(Acquire) != changes)
+    }
+
+    /// Takes the stream's write deadline off the connection, or puts it back.
+    #[inline(never)] // As above.
+    fn lift_deadline(&self, lift: bool) -> io::Result<()> {
+        let mut is_lifted = self.is_lifted.lock().unwrap_or_else(PoisonError::into_inner);
+        *is_lifted = lift;
+        self.conn.set_write_deadline(self.with_session(|session| session.write_deadline).filter(|_| !lift))
     }
 
     #[inline(never)] // As above.
     pub(super) fn set_write_deadline(&self, at: Option<Instant>) -> io::Result<()> {
-        let mut tie = self.tie.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_lifted = self.is_lifted.lock().unwrap_or_else(PoisonError::into_inner);
         self.with_session(|session| session.check_usable(None).map(|()| session.write_deadline = at))?;
-        match *tie {
-            Tie::Lifted => return Ok(()),
-            Tie::Loose if at.is_some() => *tie = Tie::Same,
-            Tie::Loose | Tie::Same => {}
+        if !*is_lifted {
+            self.conn.set_write_deadline(at)?;
+            self.deadline_changes.fetch_add(1, Release);
         }
-        self.conn.set_write_deadline(at)
+        Ok(())
     }
 
     /// Sets the deadline of what is still to be sent by a stream that is ending, its backlog included.
     fn set_last_deadline(&self, at: Option<Instant>) {
         self.with_session(|session| session.write_deadline = at);
-        let _ = self.retie(|_| Tie::Same);
+        let _ = self.lift_deadline(false);
     }
 
     pub(super) fn flush(&self, mode: Mode<'_>) -> Poll<io::Result<()>> {
@@ -324,7 +320,12 @@ impl Engine {
             return Err(crate::closed_error());
         }
         let delivered = self.try_goodbye(Mode::Parking);
-        self.conn.close().and(parked(delivered))
+        self.conn.close().and(parked(delivered))?;
+        // The close has stopped the backlog's goroutine.
+        if self.outbox.try_take().is_some_and(|mut outbox| outbox.has_lost_backlog()) {
+            return Err(io::Error::new(ErrorKind::TimedOut, "tls: closed before the peer took all that was written"));
+        }
+        Ok(())
     }
 
     /// Sends close_notify, unless a write is under way or was cut short: the peer must not then take
@@ -359,13 +360,12 @@ impl Drop for Engine {
         if self.with_session(|session| mem::replace(&mut session.is_closed, true)) {
             return;
         }
-        let has_backlog = self.outbox.try_take().is_some_and(|outbox| outbox.has_backlog());
-        let may_say_goodbye = self.conn.is_pollable() && !thread::panicking();
-        if has_backlog || may_say_goodbye {
-            // The last deadline may be long past, and a backlog must not keep the connection for ever.
-            self.set_last_deadline(has_backlog.then(|| time::now() + GOODBYE_LIMIT));
-        }
-        if may_say_goodbye {
+        if self.outbox.try_take().is_some_and(|outbox| outbox.is_sending_backlog()) {
+            // Its goroutine goes on, but must not keep the connection for ever.
+            self.set_last_deadline(Some(time::now() + GOODBYE_LIMIT));
+        } else if self.conn.is_pollable() && !thread::panicking() {
+            // The last deadline may be long past.
+            self.set_last_deadline(None);
             let _ = self.try_goodbye(Mode::Polling(Waker::noop()));
         }
     }

@@ -57,6 +57,15 @@ impl Outbox {
         self.backlog.is_some()
     }
 
+    pub(super) fn is_sending_backlog(&self) -> bool {
+        self.backlog.as_ref().is_some_and(|backlog| backlog.try_take().is_none_or(|rest| !rest.bytes.is_empty()))
+    }
+
+    /// Call once the connection is closed. Parks.
+    pub(super) fn has_lost_backlog(&mut self) -> bool {
+        self.backlog.take().is_some_and(|backlog| !parked(backlog.take(Mode::Parking)).bytes.is_empty())
+    }
+
     /// Makes the records a backlog. If no goroutine can be had, they stay.
     #[cold]
     pub(super) fn hand_off(&mut self, conn: &AnyConn) -> io::Result<()> {

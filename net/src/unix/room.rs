@@ -5,13 +5,15 @@
 
 use crate::{UnixDatagram, UnixSocketAddr, sys};
 use gopark_runtime::context::Context;
-use gopark_runtime::fd::{self, Direction, Lookout, may_block, would_block};
-use gopark_runtime::time;
+use gopark_runtime::fd::{self, Direction, PollFd, may_block, would_block};
+use gopark_runtime::{block_on, time};
 use socket2::{Domain, Socket, Type};
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::os::unix::net;
-use std::time::Duration;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 const FIRST_PAUSE: Duration = Duration::from_micros(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
@@ -41,46 +43,46 @@ impl UnixDatagram {
         send: impl Fn(&net::UnixDatagram) -> io::Result<usize>,
     ) -> io::Result<usize> {
         let limit = self.write_timeout()?.and_then(|timeout| time::now().checked_add(timeout));
-        let mut lookout = None;
-        let mut attempt = |socket: &net::UnixDatagram| {
-            // A send that fails gives its own socket an edge, so making one after every edge would spin.
-            if lookout.as_ref().map_or(Ok(false), is_full)? {
-                return Err(ErrorKind::WouldBlock.into());
+        let attempt = |socket: &net::UnixDatagram| match send(socket) {
+            Err(error) if self.0.is_nonblocking() && sys::is_receiver_full(&error) => Err(ErrorKind::WouldBlock.into()),
+            Err(error) if sys::is_receiver_full(&error) => Ok(None),
+            // The wait for one receiver must not keep the turn from those who send to others.
+            Err(error) if error.kind() == ErrorKind::WouldBlock && to.is_some() && !self.0.is_nonblocking() => {
+                let is_own_buffer_full = socket.peer_addr().is_err() && is_full(socket)?;
+                if is_own_buffer_full { Err(error) } else { Ok(None) }
             }
-            match (send(socket), to) {
-                (Err(error), _) if sys::is_receiver_full(&error) => {
-                    if self.0.is_nonblocking() {
-                        Err(ErrorKind::WouldBlock.into())
-                    } else {
-                        Ok(None)
-                    }
-                }
-                (Err(error), Some(to)) if error.kind() == ErrorKind::WouldBlock && !self.0.is_nonblocking() => {
-                    // A new one each time, since the address may have passed to another socket.
-                    lookout = None;
-                    lookout = self.lookout_for(to).ok();
-                    match &lookout {
-                        // Asking is also what makes the kernel report the room.
-                        Some(lookout) if is_full(lookout)? || is_full(socket)? => Err(error),
-                        Some(_) => Err(ErrorKind::Interrupted.into()),
-                        None => Ok(None),
-                    }
-                }
-                (result, _) => result.map(Some),
-            }
+            result => result.map(Some),
         };
-        if let Some(sent) = self.0.retry(Direction::Write, &mut attempt)? {
-            return Ok(sent);
-        }
         at_intervals(&Context::background(), || {
-            let is_late = limit.is_some_and(|limit| limit <= time::now());
-            if is_late { Err(fd::timed_out()) } else { self.0.retry(Direction::Write, &mut attempt) }
+            loop {
+                if let Some(sent) = self.0.retry(Direction::Write, attempt)? {
+                    return Ok(Some(sent));
+                } else if limit.is_some_and(|limit| limit <= time::now()) {
+                    return Err(fd::timed_out());
+                }
+                // A new one each time, since the address may have passed to another socket.
+                match to.and_then(|to| lookout_for(to).ok()) {
+                    Some(lookout) if lookout.control(is_full)? => self.wait_for_room(&lookout, limit)?,
+                    _ => return Ok(None),
+                }
+            }
         })
     }
 
-    fn lookout_for(&self, receiver: &UnixSocketAddr) -> io::Result<Lookout<'_, Socket>> {
-        let socket = sys::socket(Domain::UNIX, Type::DGRAM)?;
-        may_block(|| socket.connect(&sys::raw_unix_addr(receiver)?))?;
-        self.0.post_lookout(socket)
+    /// Parks until `lookout` could send. A close or a deadline of this socket ends the wait, as does `limit`.
+    fn wait_for_room(&self, lookout: &PollFd<Socket>, limit: Option<Instant>) -> io::Result<()> {
+        let wait_if = |must_wait| if must_wait { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) };
+        lookout.set_deadline(Direction::Write, limit)?;
+        block_on(poll_fn(|context| match self.0.poll(Direction::Write, context, |_| wait_if(true)) {
+            // Asking is also what makes the kernel report the room.
+            Poll::Pending => lookout.poll(Direction::Write, context, |lookout| wait_if(is_full(lookout)?)),
+            interrupted => interrupted,
+        }))
     }
+}
+
+fn lookout_for(receiver: &UnixSocketAddr) -> io::Result<PollFd<Socket>> {
+    let socket = sys::socket(Domain::UNIX, Type::DGRAM)?;
+    may_block(|| socket.connect(&sys::raw_unix_addr(receiver)?))?;
+    Ok(PollFd::new(socket))
 }

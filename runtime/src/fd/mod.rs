@@ -7,7 +7,6 @@ mod close;
 mod explain;
 mod formatted;
 mod gate;
-mod lookout;
 mod operation;
 mod poll;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
@@ -23,7 +22,6 @@ pub use blocking::{may_block, would_block};
 pub use close::{closed, is_closed};
 pub use explain::{explain, os_error};
 pub use formatted::write_formatted;
-pub use lookout::Lookout;
 pub use operation::timed_out;
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 pub use uring::has_uring;
