@@ -40,6 +40,14 @@ fn exists(id: u32) -> bool {
     unsafe { libc::kill(id.cast_signed(), 0) == 0 }
 }
 
+/// It does not reap.
+fn wait_for_exit(child: &Child) {
+    // SAFETY: all zeros is a valid answer, which the call fills in.
+    gopark::blocking(|| unsafe {
+        libc::waitid(libc::P_PID, child.id(), &mut std::mem::zeroed(), libc::WEXITED | libc::WNOWAIT)
+    });
+}
+
 fn incomplete(result: io::Result<gopark::process::Output>) -> (ErrorKind, Vec<u8>) {
     let error = result.unwrap_err();
     (error.kind(), error.downcast::<IncompleteOutput>().unwrap().output.stdout)
@@ -74,10 +82,7 @@ fn success_is_an_error_only_after_a_cancellation() {
         let [(mut waited, _first), (read, _second), (mut early, third)] = [polite, polite, "echo >&4"]
             .map(|script| start(script, |it| it.context(&context).grace_period(Duration::MAX)));
         third.wait_for_all();
-        // SAFETY: all zeros is a valid answer, which the call fills in. It does not reap.
-        gopark::blocking(|| unsafe {
-            libc::waitid(libc::P_PID, early.id(), &mut std::mem::zeroed(), libc::WEXITED | libc::WNOWAIT)
-        });
+        wait_for_exit(&early);
         cancel.cancel();
         assert_eq!(waited.wait().unwrap_err().downcast::<Error>().unwrap(), Error::Canceled);
         assert_eq!(incomplete(read.wait_with_output()), (ErrorKind::Other, b"bye\n".to_vec()));
@@ -99,6 +104,35 @@ fn a_context_ends_a_group_that_outlives_its_leader() {
         let id = child.id();
         drop(child);
         wait_until(|| !exists(id));
+    });
+}
+
+#[test]
+fn output_that_a_context_cut_short_before_the_reading_is_no_success() {
+    on_all_procs(|| {
+        let (context, cancel) = Context::background().with_cancel();
+        let (child, leash) = start("(echo one; echo >&4; read x <&3; echo two) &", |command| {
+            command.context(&context).process_group(0).grace_period(Duration::MAX)
+        });
+        wait_for_exit(&child);
+        cancel.cancel();
+        leash.wait_for_all();
+        let id = child.id();
+        assert_eq!(incomplete(child.wait_with_output()), (ErrorKind::Other, b"one\n".to_vec()));
+        // A grace with no end keeps no zombie.
+        wait_until(|| !exists(id));
+    });
+}
+
+#[test]
+fn a_group_whose_leader_other_code_has_reaped_is_not_signalled() {
+    on_all_procs(|| {
+        let (mut child, _leash) = start("echo >&4", |command| command.process_group(0));
+        let signaller = child.signaller();
+        child.wait().unwrap();
+        // SAFETY: no status is asked for.
+        assert!(unsafe { libc::waitpid(child.id().cast_signed(), std::ptr::null_mut(), 0) } > 0);
+        assert_eq!(signaller.signal_group(Signal::Kill).unwrap_err().kind(), ErrorKind::InvalidInput);
     });
 }
 

@@ -99,6 +99,19 @@ fn each_way(script: &str) -> [Command; 2] {
 }
 
 #[test]
+fn a_child_sees_what_a_hook_puts_in_its_environment() {
+    let mut command = shell("echo $FROM_HOOK");
+    // SAFETY: the forked child has one thread, and the string lasts.
+    unsafe {
+        command.pre_exec(|| {
+            libc::putenv(c"FROM_HOOK=yes".as_ptr().cast_mut());
+            Ok(())
+        })
+    };
+    alone(|| assert_eq!(command.output().unwrap().stdout, b"yes\n"));
+}
+
+#[test]
 fn the_search_passes_over_what_cannot_be_run() {
     let dir = Scratch::new();
     ["denied", "good"].into_iter().for_each(|name| fs::create_dir(dir.join(name)).unwrap());

@@ -142,10 +142,9 @@ impl Child {
         let Child { stdin, stdout, stderr, mut owner } = self;
         drop(stdin);
         let limit = owner.watch.as_ref().map_or_else(Context::background, |watch| watch.killed.clone());
-        let was_live = owner.context.err().is_none();
         let [stdout, stderr] = output::collect([stdout, stderr], &owner.process, &limit, owner.pipe_timeout)?;
         // The pipes may have ended only because the context ended their last writers.
-        let lost_writers = was_live && owner.process.leads_group && owner.context.err().is_some();
+        let lost_writers = owner.process.was_group_cancelled();
         let status = owner.process.wait()?;
         let (was_cancelled, stdout, stderr) = (owner.finish().is_some(), stdout?, stderr?);
         let is_incomplete = was_cancelled || lost_writers || stdout.is_cut || stderr.is_cut;

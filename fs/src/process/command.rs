@@ -215,7 +215,7 @@ impl Command {
         self
     }
 
-    /// Sets how long after the end of its [context](Command::context) the child is killed.
+    /// Sets how long after the end of its [context](Command::context) the child is killed, if this program still runs.
     #[doc(alias = "WaitDelay")]
     pub fn grace_period(&mut self, grace: Duration) -> &mut Command {
         self.manner.grace = grace;
@@ -224,6 +224,7 @@ impl Command {
 
     /// Limits how long [`Command::output`] and [`Child::wait_with_output`] wait, once the child has ended, for pipes
     /// that another process still holds. All that the child itself wrote is read. By default there is no limit.
+    /// Allow 100 ms at least, since any other child that is being started holds the pipes until its `exec`.
     ///
     /// If the limit passes and the child succeeded, the error is `TimedOut`, and holds an
     /// [`IncompleteOutput`](super::IncompleteOutput).

@@ -22,7 +22,7 @@ use std::{error, fmt, panic};
 /// use std::time::Duration;
 ///
 /// let mut command = Command::new("sh");
-/// command.args(["-c", "sleep 30 & echo started"]).pipe_timeout(Duration::from_millis(10));
+/// command.args(["-c", "sleep 30 & echo started"]).pipe_timeout(Duration::from_millis(100));
 /// let incomplete = command.output().unwrap_err().downcast::<IncompleteOutput>()?;
 /// assert_eq!(incomplete.output.stdout, b"started\n");
 /// # std::io::Result::Ok(())

@@ -44,6 +44,7 @@ impl Program {
             paths: self.paths(&env).iter().map(|path| in_c(&[path.as_ref()])).collect::<Result<_, _>>()?,
             args: [arg0].into_iter().chain(self.std.get_args()).map(|arg| in_c(&[arg])).collect::<Result<_, _>>()?,
             env: env.iter().map(assignment).collect::<Result<_, _>>()?,
+            inherits_env: !self.clears_env && self.std.get_envs().len() == 0,
             dir: self.std.get_current_dir().map(|dir| in_c(&[dir.as_ref()])).transpose()?,
             descriptors,
             options,

@@ -32,6 +32,8 @@ struct State {
     is_reaped: bool,
     /// Its context ended while it was running.
     was_cancelled: bool,
+    /// Its context has signalled its group, which may have outlived it.
+    was_group_cancelled: bool,
 }
 
 impl Process {
@@ -43,11 +45,14 @@ impl Process {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The state, brought up to date. It fails if other code has reaped the child.
+    /// The state, brought up to date. It fails if other code has reaped the child before its end was seen.
     fn look(&self) -> io::Result<MutexGuard<'_, State>> {
         let mut state = self.lock();
         if state.status.is_none() {
             state.status = sys::peek_status(self.id, false).map_err(|error| self.explain("wait for", error))?;
+        } else if !state.is_reaped {
+            // A loop that waits for any child, as PID 1 has, takes a zombie that was being kept.
+            state.is_reaped = !matches!(sys::peek_status(self.id, false), Ok(Some(_)));
         }
         Ok(state)
     }
@@ -69,7 +74,7 @@ impl Process {
         let state = self.look()?;
         let result = match *state {
             _ if !self.leads_group => refuse("it was not started with `process_group(0)`"),
-            State { is_reaped: true, .. } => refuse("it was waited for before the `Signaller` was made"),
+            State { is_reaped: true, .. } => refuse("it was reaped before the `Signaller` was made, or by other code"),
             State { status, .. } => sys::signal_group(self.id, signal.number(), status.is_some()),
         };
         result.map_err(|error| self.explain("signal the group of", error))
@@ -79,13 +84,24 @@ impl Process {
     pub(super) fn cancel(&self, signal: Signal) {
         if let Ok(mut state) = self.look() {
             state.was_cancelled |= state.status.is_none();
+            state.was_group_cancelled |= self.leads_group;
         }
         // Nobody could be told of a failure. The wait then lasts as long as the child.
-        let _ = if self.leads_group { self.signal_group(signal) } else { self.signal(signal) };
+        if self.leads_group {
+            let _ = self.signal_group(signal);
+        }
+        // A leader may have left its group.
+        if !self.leads_group || signal == Signal::Kill {
+            let _ = self.signal(signal);
+        }
     }
 
     pub(super) fn was_cancelled(&self) -> bool {
         self.lock().was_cancelled
+    }
+
+    pub(super) fn was_group_cancelled(&self) -> bool {
+        self.lock().was_group_cancelled
     }
 
     /// This and the waits are for one caller at a time.
@@ -146,7 +162,10 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.reap_if_ended(&mut self.lock());
+        let has_status = self.lock().status.is_some();
+        if has_status && let Ok(mut state) = self.look() {
+            self.reap_if_ended(&mut state);
+        }
     }
 }
 
@@ -154,7 +173,7 @@ impl Drop for Process {
 /// [`Child::signaller`](super::Child::signaller).
 ///
 /// It never reaches another process that has since been given the child's id. For that, a child that leads a group
-/// stays a zombie while it has a `Signaller`.
+/// stays a zombie until its `Child` and its `Signaller`s are gone. Code that waits for any child defeats this.
 ///
 /// ```
 /// use gopark::{process::Command, signal::Signal};

@@ -37,6 +37,9 @@ impl Watch {
         let grace = if manner.signal == Signal::Kill { Duration::ZERO } else { manner.grace };
         let _on_done = context.on_done(move || {
             process.cancel(manner.signal);
+            if time::now().checked_add(grace).is_none() {
+                return on_kill.detach();
+            }
             runtime.go(move || {
                 // The rest of a group has its full time, though its leader has been waited for.
                 if process.leads_group {

@@ -24,6 +24,8 @@ pub(crate) struct Plan {
     pub(crate) paths: Vec<CString>,
     pub(crate) args: Strings,
     pub(crate) env: Strings,
+    /// Whether `env` is just a copy of this process's.
+    pub(crate) inherits_env: bool,
     pub(crate) dir: Option<CString>,
     /// What the child has at each number. With `None` it keeps what is there.
     pub(crate) descriptors: Vec<Option<OwnedFd>>,
@@ -222,15 +224,22 @@ impl Plan {
         // Before the hooks, so that a limit that one of them sets stands.
         restore_open_file_limit()?;
         hooks.iter_mut().try_for_each(|hook| hook()).map_err(|error| Failure(Step::Hook, error))?;
-        Err(Failure(Step::Exec, self.exec_first()))
+        Err(Failure(Step::Exec, self.exec_first(self.inherits_env && !hooks.is_empty())))
     }
 
     /// Passes over the places where there is no program. If none runs, one that was denied is the one to report.
-    fn exec_first(&self) -> io::Error {
+    /// With `takes_live_env` the program sees what a hook has set, as it would with std.
+    fn exec_first(&self, takes_live_env: bool) -> io::Error {
         let mut number = libc::ENOENT;
         for path in &self.paths {
             // SAFETY: each string ends in a NUL, and each list in a null.
-            unsafe { libc::execve(path.as_ptr(), self.args.pointers.as_ptr(), self.env.pointers.as_ptr()) };
+            unsafe {
+                if takes_live_env {
+                    libc::execv(path.as_ptr(), self.args.pointers.as_ptr())
+                } else {
+                    libc::execve(path.as_ptr(), self.args.pointers.as_ptr(), self.env.pointers.as_ptr())
+                }
+            };
             match errno::errno().0 {
                 libc::EACCES => number = libc::EACCES,
                 libc::ENOENT | libc::ENOTDIR | libc::ESTALE | libc::ENODEV | libc::ETIMEDOUT
