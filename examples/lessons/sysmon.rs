@@ -3,7 +3,7 @@
 mod lab;
 
 use gopark::net::UnixStream;
-use gopark::{Runtime, go, time, yield_now};
+use gopark::{Runtime, yield_now};
 use lab::{Experiment, PATIENCE, Result, SHORT_PATIENCE};
 use serde_json::json;
 use std::io::{self, Read, Write};
@@ -24,9 +24,7 @@ fn main() -> ExitCode {
         network("nobusypoll=1", PATIENCE)?;
         network("nobusypoll=1,nosysmonpoll=1", SHORT_PATIENCE)?;
         network("", PATIENCE)?;
-        network("nosysmonpoll=1", PATIENCE)?;
-        println!("\n2. A goroutine sleeps, while one that never yields has the only P.");
-        timer()
+        network("nosysmonpoll=1", PATIENCE)
     })
 }
 
@@ -75,30 +73,4 @@ fn send(runtime: &Runtime, patience: Duration) -> Result<Vec<Duration>> {
     stop.store(true, SeqCst);
     goroutines.into_iter().try_for_each(lab::finish)?;
     Ok(waits)
-}
-
-fn timer() -> Result {
-    let ((), trace) = Experiment::new("sysmon-timer").spare_threads().run(|runtime| {
-        runtime.run(|| {
-            let is_computing = Arc::new(AtomicBool::new(false));
-            let flag = is_computing.clone();
-            let hog = go(move || {
-                let give_up = Instant::now() + PATIENCE;
-                flag.store(true, SeqCst);
-                while flag.load(SeqCst) && Instant::now() < give_up {}
-            });
-            loop {
-                time::sleep(Duration::from_millis(2));
-                if is_computing.swap(false, SeqCst) {
-                    break;
-                }
-            }
-            lab::finish(hog);
-        });
-        Ok(())
-    })?;
-    println!("  Ps retaken by sysmon:   {}", trace.count(json!({"kind": "retake", "by": "sysmon"})));
-    println!("  timers fired by sysmon: {}", trace.count(json!({"kind": "timers_fire", "by": "sysmon"})));
-    println!("  timers fired by an M:   {}", trace.count(json!({"kind": "timers_fire", "by": "M"})));
-    Ok(())
 }

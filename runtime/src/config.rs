@@ -85,6 +85,8 @@ pub(crate) struct Config {
     pub(crate) trace_events: usize,
     /// Makes the runtime a simulation.
     pub(crate) seed: Option<u64>,
+    /// Whether to remember the panics that nobody has joined, so that a test or a simulation fails on them.
+    pub(crate) keeps_panics: bool,
     pub(crate) debug: DebugSwitches,
 }
 
@@ -126,6 +128,7 @@ impl Config {
             trace_file: None,
             trace_events: TRACE_EVENTS,
             seed: None,
+            keeps_panics: false,
             debug,
         })
     }
@@ -146,6 +149,7 @@ pub(crate) struct DebugSwitches {
     // Each of these turns a policy off, to show why it exists.
     pub(crate) no_runnext: bool,
     pub(crate) no_steal: bool,
+    pub(crate) no_spinning: bool,
     pub(crate) no_global_tick: bool,
     pub(crate) no_busy_poll: bool,
     pub(crate) no_sysmon_poll: bool,
@@ -205,8 +209,8 @@ pub(crate) fn trace_events(from_builder: Option<usize>, debug: &DebugSwitches) -
 impl DebugSwitches {
     /// Whether a policy is off, whose absence nothing else should make up for.
     pub(crate) fn turns_off_a_policy(&self) -> bool {
-        [self.no_runnext, self.no_steal, self.no_global_tick, self.no_busy_poll, self.no_sysmon_poll, self.no_retake]
-            .contains(&true)
+        let of_ms = [self.no_runnext, self.no_steal, self.no_spinning, self.no_global_tick, self.no_busy_poll];
+        of_ms.contains(&true) || self.no_sysmon_poll || self.no_retake
     }
 
     pub(crate) fn new(from_builder: &str) -> io::Result<DebugSwitches> {
@@ -240,6 +244,7 @@ impl DebugSwitches {
                 "traceevents" => self.trace_events = Some(number()? as usize),
                 "norunnext" => self.no_runnext = flag()?,
                 "nosteal" => self.no_steal = flag()?,
+                "nospinning" => self.no_spinning = flag()?,
                 "noglobaltick" => self.no_global_tick = flag()?,
                 "nobusypoll" => self.no_busy_poll = flag()?,
                 "nosysmonpoll" => self.no_sysmon_poll = flag()?,
@@ -247,8 +252,8 @@ impl DebugSwitches {
                 _ => {
                     return Err(refuse(
                         "the keys are noblockcopies, nobusypoll, nofsgsbase, noglobaltick, noguardmarkers, noowntls, \
-                         noretake, norunnext, nosteal, nosysmonpoll, reportretakes, schedtrace, tlscheck and \
-                         traceevents",
+                         noretake, norunnext, nospinning, nosteal, nosysmonpoll, reportretakes, schedtrace, \
+                         tlscheck and traceevents",
                     ));
                 }
             }

@@ -115,10 +115,6 @@ fn a_busy_p_that_does_not_poll_leaves_the_network_to_sysmon() {
     // sysmon comes first if the M waits long for a processor.
     let [read, by_m, by_sysmon] = printed.numbers("default:");
     assert_eq!((read, by_m + by_sysmon), (7, 7));
-
-    assert!(printed.numbers("Ps retaken by sysmon:") > [0]);
-    assert_eq!(printed.numbers("timers fired by sysmon:"), [0]);
-    assert!(printed.numbers("timers fired by an M:") > [0]);
 }
 
 #[test]
@@ -144,4 +140,21 @@ fn runnext_overflow_the_global_tick_and_stealing_each_do_their_job() {
     let stealing = printed.part("4.");
     assert_eq!(stealing.after("default:"), "33 ran meanwhile. Thefts: [16, 8, 4, 2, 1, 1, 1]");
     assert_eq!(stealing.after("nosteal=1:"), "0 ran meanwhile. Thefts: []");
+}
+
+#[test]
+fn without_spinning_whoever_makes_work_wakes_more_threads() {
+    let printed = Printed::by("lesson_spinning");
+    let ([_, usually], [_, without]) = (printed.numbers("default:"), printed.numbers("nospinning=1:"));
+    assert!(2 * without > 3 * usually, "{without} wakes, against {usually}");
+}
+
+#[test]
+fn without_retaking_a_hog_stops_its_ps_timers() {
+    let printed = Printed::by("lesson_retaking");
+    for how in ["spins", "blocks"] {
+        let [ticks, retakes, fired_by_sysmon] = printed.numbers(&format!("{how}, default:"));
+        assert!(ticks == 10 && retakes > 0 && fired_by_sysmon == 0);
+        assert_eq!(printed.numbers(&format!("{how}, noretake=1:")), [0, 0, 0]);
+    }
 }

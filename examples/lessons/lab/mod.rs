@@ -9,6 +9,7 @@ use gopark::{GoBuilder, JoinHandle, Runtime};
 use std::error::Error;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
+use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant};
 use std::{env, fs, hint, thread};
 use trace::Trace;
@@ -126,6 +127,14 @@ pub fn wait_until_idle(runtime: &Runtime) {
     while !(are_queues_empty() && are_ps_idle()) {
         thread::sleep(Duration::from_micros(200));
     }
+}
+
+/// Has the runtime start an M for each P, which it would otherwise do only as work comes.
+pub fn start_all_threads(runtime: &Runtime) {
+    let procs = runtime.stats().procs;
+    let meeting = Arc::new(Barrier::new(procs));
+    let meet = |meeting: Arc<Barrier>| start(runtime, "warm-up", move || _ = meeting.wait());
+    vec![meeting; procs].into_iter().map(meet).collect::<Vec<_>>().into_iter().for_each(finish);
 }
 
 /// Keeps the processor busy, and makes no call into the runtime.

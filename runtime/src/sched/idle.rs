@@ -28,6 +28,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 pub(crate) struct Idle<P, M> {
     spinners: AtomicUsize,
+    /// With this many, a producer wakes nobody. It is 1, unless spinning is turned off.
+    enough_spinners: usize,
     // These three change only under the lock. They are atomic so that they can be read without it.
     idle_ps: AtomicUsize,
     m_wanted: AtomicBool,
@@ -71,11 +73,17 @@ impl<P, M> Idle<P, M> {
     pub(super) fn new(ps: Vec<P>) -> Self {
         Idle {
             spinners: AtomicUsize::new(0),
+            enough_spinners: 1,
             idle_ps: AtomicUsize::new(ps.len()),
             m_wanted: AtomicBool::new(false),
             has_poller: AtomicBool::new(false),
             lists: Lock::new(Lists { ps, sleepers: Vec::new(), poll_until: Moment::NEVER, closed: false }),
         }
+    }
+
+    /// With `false`, a producer relies on no spinner, and wakes an M whenever a P is idle.
+    pub(super) fn relying_on_spinners(self, relies: bool) -> Self {
+        Idle { enough_spinners: if relies { 1 } else { usize::MAX }, ..self }
     }
 
     #[inline]
@@ -101,7 +109,7 @@ impl<P, M> Idle<P, M> {
 
     #[inline]
     fn needs_spinner(&self) -> bool {
-        self.idle_ps() > 0 && self.spinners() == 0
+        self.idle_ps() > 0 && self.spinners() < self.enough_spinners
     }
 
     /// P2 and P3: call after queueing work.

@@ -106,6 +106,7 @@ impl Sched {
     ) -> io::Result<Arc<Sched>> {
         let poller = Arc::new(Poller::new()?);
         let (shared, held): (Vec<_>, Vec<_>) = (0..config.procs).map(|id| p::new(id, poller.selector())).unzip();
+        let idle = idle::Idle::new(held.into_iter().rev().collect());
         let sched = Arc::new(Sched {
             tracer: Tracer::new(&config, director.as_ref().map(|director| director.clock().clone()), record::acting_m)?,
             director,
@@ -115,7 +116,7 @@ impl Sched {
             ps: shared.into_iter().map(CachePadded::new).collect(),
             global: SegQueue::new(),
             congestion: congestion::Congestion::default(),
-            idle: CachePadded::new(idle::Idle::new(held.into_iter().rev().collect())),
+            idle: CachePadded::new(idle.relying_on_spinners(!config.debug.no_spinning)),
             threads: m::ThreadCount::default(),
             sysmon: bell::Bell::default(),
             gs: g::pool::GPool::default(),

@@ -41,6 +41,9 @@ impl Worker<'_> {
         if !mem::replace(&mut self.spinning, true) {
             sched.record(|| Event::MState(MState::Spinning));
         }
+        if sched.config.debug.no_spinning {
+            return if let Visit::Stolen(g) = self.steal_pass(p, true) { Some(g) } else { None };
+        }
         for _ in 0..MOST_NAPS {
             match crate::shim::count_steal_round(|| self.steal_passes(p)) {
                 Visit::Stolen(g) => return Some(g),
