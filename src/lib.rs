@@ -41,7 +41,8 @@ pub use gopark_runtime::fd::os_error;
 pub use gopark_runtime::{
     Builder, Chan, GoBuilder, Handle, JoinError, JoinFuture, JoinHandle, Kind, LocalKey, OsThreadLock, Receiver,
     Runtime, Scope, ScopedJoinHandle, Sender, Stats, alloc, block_on, blocking, chan, context, debug, defer, go,
-    goroutine_id, goroutine_local, lock_os_thread, run, scope, select, sim, sync, time, with_os_thread, yield_now,
+    goroutine_id, goroutine_local, lock_os_thread, run, scope, select, sim, sync, test, time, with_os_thread,
+    yield_now,
 };
 
 #[cfg(doctest)]

@@ -42,6 +42,7 @@ pub use api::alloc;
 pub use api::background;
 pub use api::builder::Builder;
 pub use api::runtime::{Runtime, run};
+pub use api::test::test;
 pub use chan::{Chan, Receiver, Sender};
 pub use config::Kind;
 pub use goroutine::Handle;

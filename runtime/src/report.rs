@@ -59,15 +59,16 @@ impl std::fmt::Display for Identity<'_> {
 /// The panics of one runtime that nobody has been given yet.
 #[derive(Default)]
 pub(crate) struct Panics {
-    /// The address of each payload, and its report. Only a simulation keeps these.
+    /// The address of each payload, and its report. Only a test or a simulation keeps these.
     pub(crate) unseen: Lock<Vec<(usize, String)>>,
     /// The goroutines whose unwinding has stopped to wait, and their messages.
     pub(crate) held_up: Lock<Vec<(u64, String)>>,
 }
 
 impl Panics {
-    pub(crate) fn unseen(&self) -> Vec<String> {
-        self.unseen.lock().iter().map(|(_, report)| report.clone()).collect()
+    /// Their reports, each on a new line.
+    pub(crate) fn unseen(&self) -> String {
+        self.unseen.lock().iter().map(|(_, report)| format!("\n{report}")).collect()
     }
 
     pub(crate) fn held_up(&self, goroutine: u64) -> Option<String> {

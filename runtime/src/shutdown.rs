@@ -41,9 +41,11 @@ pub(crate) enum Progress {
 
 /// Parks until the runtime has no goroutine, or until `deadline`.
 pub(crate) fn wait_for_goroutines(sched: &Sched, deadline: Moment) {
-    let slot = sched.world.owner.get_or_init(Slot::prepared);
-    sched.sysmon.wake();
-    park_on(slot, WaitReason::Join, deadline);
+    let slot = sched.world.owner.get_or_init(Slot::new);
+    if slot.prepare() {
+        sched.sysmon.wake();
+        park_on(slot, WaitReason::Join, deadline);
+    }
 }
 
 /// sysmon's side of [`wait_for_goroutines`]. It calls this at each look, and before it sleeps.

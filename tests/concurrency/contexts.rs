@@ -2,7 +2,7 @@
 
 use crate::fixtures::*;
 use crate::heap::assert_flat;
-use crate::support::{alone, on_all_procs, on_procs, watchdog};
+use crate::support::{alone, on_all_procs, on_procs, untidy, watchdog};
 use crate::tools::*;
 use gopark::chan::TryRecvError;
 use gopark::context::Context;
@@ -215,7 +215,7 @@ fn a_callback_may_use_its_context_and_its_panic_stops_no_other() {
         drop(cancel);
     };
     watchdog(test);
-    on_all_procs(test);
+    untidy(test);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `WaitGroup`, `Semaphore` and `ErrGroup`.
 
 use crate::fixtures::*;
-use crate::support::{on_all_procs, on_procs, watchdog};
+use crate::support::{on_all_procs, on_procs, untidy, watchdog};
 use crate::tools::*;
 use gopark::context::{Context, Error};
 use gopark::sync::{ErrGroup, Semaphore, WaitGroup};
@@ -32,7 +32,7 @@ fn a_wait_group_wakes_all_its_waiters_at_zero_and_can_be_used_again() {
 
 #[test]
 fn wait_group_go_counts_down_after_a_panic_and_after_the_captures_are_dropped() {
-    on_all_procs(|| {
+    untidy(|| {
         let (group, drops) = (WaitGroup::new(), Count::default());
         for n in 0..10 {
             let captured = drops.add_on_drop();

@@ -1,7 +1,7 @@
 //! `scope`, `block_on`, `goroutine_local!` and `defer!`.
 
 use crate::fixtures::*;
-use crate::support::{on_all_procs, on_procs, wait_until, watchdog};
+use crate::support::{on_all_procs, on_procs, untidy, wait_until, watchdog};
 use crate::tools::*;
 use gopark::{Chan, block_on, defer, go, goroutine_local, scope, time, yield_now};
 use std::cell::{Cell, RefCell};
@@ -132,7 +132,7 @@ fn a_plain_thread_has_goroutine_locals_of_its_own() {
 
 #[test]
 fn a_goroutine_local_is_dropped_at_the_end_even_after_a_panic_and_its_destructor_may_park() {
-    on_all_procs(|| {
+    untidy(|| {
         for panics in [false, true] {
             let farewells = Chan::new(0);
             let farewell = OnDrop(with!(farewells => farewells.send(NEXT.with(|next| *next)).unwrap()));

@@ -2,7 +2,7 @@
 
 use crate::fixtures::*;
 use crate::heap::allocations_of_this_thread;
-use crate::support::{on_all_procs, watchdog};
+use crate::support::{on_all_procs, untidy, watchdog};
 use crate::tools::*;
 use gopark::chan::{Select, SendError, TryRecvError, TrySendError};
 use gopark::context::Context;
@@ -152,7 +152,7 @@ fn default_does_not_run_if_some_arm_was_ready_at_every_instant() {
 
 #[test]
 fn nil_arms_are_never_ready_and_a_select_of_nothing_waits_for_ever() {
-    on_all_procs(|| {
+    untidy(|| {
         let nil = None::<Chan<u8>>;
         select! { recv(nil) => panic!("received"), send(nil, 1) => panic!("sent"), default => {} }
         let waiters = [go_parked(move || select! { recv(nil) => {} }), go_parked(|| select! {})];

@@ -224,7 +224,7 @@ fn timers_that_were_moved_earlier_and_stopped_or_that_nobody_reads_use_no_cpu() 
         on_procs(2, || {
             let (timer, function) = (Timer::new(HOUR), time::after_func(HOUR, || {}));
             let ticks = timer.chan().clone();
-            go_parked(move || ticks.recv());
+            let receiver = go_parked(move || ticks.recv());
             timer.reset(10 * MILLISECOND);
             function.reset(10 * MILLISECOND);
             timer.stop();
@@ -234,6 +234,8 @@ fn timers_that_were_moved_earlier_and_stopped_or_that_nobody_reads_use_no_cpu() 
             time::sleep(300 * MILLISECOND);
             let used = process::cpu_time() - before;
             assert!(used < 30 * MILLISECOND, "{used:?}");
+            timer.reset(Duration::ZERO);
+            receiver.join().unwrap();
         });
     });
 }

@@ -1,7 +1,7 @@
 //! A panic stays in its goroutine.
 
 use crate::fixtures::*;
-use crate::support::{self, in_child, on_all_procs, with_each_runtime};
+use crate::support::{self, in_child, on_all_procs, untidy, with_each_runtime};
 use gopark::sync::WaitGroup;
 use gopark::{GoBuilder, Runtime, blocking, go, time, yield_now};
 use std::{panic, thread};
@@ -58,7 +58,7 @@ fn exit_on_panic_ends_the_process_as_go_does() {
 
 #[test]
 fn a_wait_group_counts_a_goroutine_that_panics() {
-    on_all_procs(|| {
+    untidy(|| {
         let group = WaitGroup::new();
         group.go(|| panic!("on purpose"));
         assert!(group.wait_timeout(HOUR));
@@ -67,7 +67,7 @@ fn a_wait_group_counts_a_goroutine_that_panics() {
 
 #[test]
 fn a_panic_in_the_destructor_of_an_unclaimed_result_is_contained() {
-    on_all_procs(|| {
+    untidy(|| {
         let detached = Count::default();
         drop(go(with!(detached => {
             detached.park_until(1);
@@ -92,7 +92,7 @@ fn a_panic_ends_a_blocking_call() {
 
 #[test]
 fn a_destructor_that_parks_while_unwinding_shows_the_panic_to_nobody_else() {
-    on_all_procs(|| {
+    untidy(|| {
         let views = Count::default();
         let unwinders = go_many(3, {
             let views = views.clone();

@@ -28,7 +28,7 @@ fn ids_and_os_errors_are_right_on_each_side_of_a_park() {
                     2 => (TcpStream::connect(refusing).unwrap_err(), libc::ECONNREFUSED),
                     _ => (unwritable.write(b"x").unwrap_err(), libc::EPIPE),
                 };
-                assert_eq!(error.raw_os_error(), Some(expected));
+                assert_eq!(gopark::os_error(&error), Some(expected));
                 let before = thread_id();
                 time::sleep(MILLISECOND / 10);
                 assert_eq!(goroutine_id(), id);

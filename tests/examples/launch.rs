@@ -25,7 +25,7 @@ fn build(name: &str) -> PathBuf {
     cargo.args(cfg!(feature = "http").then_some("--features=http"));
     cargo.args(cfg!(feature = "io-uring").then_some("--features=io-uring"));
     cargo.args(cfg!(feature = "tls").then_some("--features=tls"));
-    // Cargo set these for this test. ring's build script watches them, and would have everything rebuilt.
+    // Cargo set these for this test. A build script may watch them, and would have everything rebuilt.
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
             cargo.env_remove(name);

@@ -2,7 +2,8 @@
 
 use gopark::http::{Client, HeaderValue, Request, ResponseWriter, Server, StatusCode, test};
 use gopark::net::{AnyConn, Listener, SocketAddr, TcpListener, TcpStream};
-use gopark::{Chan, JoinHandle, go};
+use gopark::{Chan, JoinHandle, go, goroutine_local};
+use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::time::Duration;
 
@@ -30,8 +31,21 @@ pub fn start_with<L: Listener>(server: Server, wrap: fn(TcpListener) -> L) -> Ru
     let (listener, errors) = (TcpListener::bind("127.0.0.1:0").unwrap(), Chan::new(100));
     let reports = errors.clone();
     let server = server.on_error(move |error| drop(reports.try_send(error.to_string())));
-    let (address, serving) = (listener.local_addr().unwrap(), server.clone());
-    Running { server, address, errors, serving: go(move || serving.serve(wrap(listener))) }
+    let address = listener.local_addr().unwrap();
+    Running { address, errors, serving: keep_serving(server.clone(), wrap(listener)), server }
+}
+
+/// Serves until the calling goroutine ends, and so leaves nothing over.
+pub fn keep_serving(server: Server, listener: impl Listener) -> JoinHandle<io::Result<()>> {
+    struct Closes(Server);
+    impl Drop for Closes {
+        fn drop(&mut self) {
+            self.0.close();
+        }
+    }
+    goroutine_local!(static SERVERS: RefCell<Vec<Closes>> = RefCell::default());
+    SERVERS.with(|servers| servers.borrow_mut().push(Closes(server.clone())));
+    go(move || server.serve(listener))
 }
 
 impl Running {

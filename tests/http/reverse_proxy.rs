@@ -125,8 +125,10 @@ fn a_dead_backend_gives_a_502_and_a_cut_response_is_cut() {
             crate::client::answer(&listener, &format!("HTTP/1.1 200 OK\r\nconnection: close\r\n{framing}\r\n\r\n"));
             assert_eq!(wire.reply().status, status);
         }
-        go(move || listener.incoming().for_each(drop));
+        let accepting = listener.clone();
+        go(move || accepting.incoming().map_while(Result::ok).for_each(drop));
         assert_eq!(front.get("/").text(), (502, "502 bad gateway\n"));
+        listener.close().unwrap();
     });
     assert!(ReverseProxy::new("localhost:80").unwrap_err().to_string().contains("http://"));
 }

@@ -28,8 +28,12 @@ pub fn lean(builder: Builder) -> Builder {
     unsafe { builder.share_thread_locals() }
 }
 
+pub fn in_mode(builder: Builder) -> Builder {
+    if is_lean() { lean(builder) } else { builder }
+}
+
 pub fn build(builder: Builder) -> Runtime {
-    if is_lean() { lean(builder) } else { builder }.build().unwrap()
+    in_mode(builder).build().unwrap()
 }
 
 pub fn runtime(procs: usize) -> Runtime {
@@ -53,14 +57,19 @@ pub fn watchdog<T>(test: impl FnOnce() -> T) -> T {
     test()
 }
 
-/// Runs `test` as the main goroutine of a runtime with `procs` Ps.
+/// Runs `test` as [`gopark::test`] does, on `procs` Ps.
 pub fn on_procs<T: Send>(procs: usize, test: impl FnOnce() -> T + Send) -> T {
-    watchdog(|| runtime(procs).run(test))
+    in_mode(Runtime::builder()).procs(procs).test_timeout(WATCHDOG).test(test).unwrap()
 }
 
 /// Runs `test` as a main goroutine on 1, 2 and 8 Ps.
 pub fn on_all_procs(test: impl Fn() + Sync) {
     PROCS.into_iter().for_each(|procs| on_procs(procs, &test));
+}
+
+/// Like [`on_all_procs`], for a test that leaves goroutines or unjoined panics behind on purpose.
+pub fn untidy(test: impl Fn() + Sync) {
+    with_each_runtime(|runtime| runtime.run(&test));
 }
 
 /// Gives `test` a runtime with 1, 2 and 8 Ps in turn, on this thread.

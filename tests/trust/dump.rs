@@ -1,7 +1,7 @@
 //! Dumps, the report of retakes, and the counters.
 
 use crate::support::child::{endings, ends_with, killed_by, runtime, say};
-use crate::support::{self, on_all_procs, wait_until};
+use crate::support::{self, on_all_procs, untidy, wait_until};
 use gopark::net::TcpListener;
 use gopark::time::{self, Duration};
 use gopark::{Chan, GoBuilder, Handle, Receiver, Runtime, blocking, debug, go, yield_now};
@@ -42,7 +42,7 @@ fn entry<'a>(dump: &'a str, part: &str) -> &'a str {
 
 #[test]
 fn a_dump_has_the_state_wait_site_and_stack_of_each_goroutine() {
-    on_all_procs(|| {
+    untidy(|| {
         let (chan, listener) = (Chan::new(0), TcpListener::bind("127.0.0.1:0").unwrap());
         let (receiver, named) = (chan.receiver(), |name| GoBuilder::new().name(name));
         let (_, line) = (named("reader").go(move || wait_at_depth(2, &receiver)), line!());

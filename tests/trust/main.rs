@@ -11,5 +11,6 @@ mod exhaustion;
 mod faults;
 mod overload;
 mod stuck;
+mod testing;
 #[cfg(target_os = "linux")]
 mod tlscheck;

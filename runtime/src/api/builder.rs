@@ -7,6 +7,7 @@ use crate::{Kind, Runtime, stack, sys};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 const STACK_SIZE: usize = 256 << 10;
 const MAIN_STACK_SIZE: usize = 8 << 20;
@@ -36,6 +37,8 @@ pub struct Builder {
     trace_events: Option<usize>,
     debug: String,
     seed: Option<u64>,
+    is_test: bool,
+    test_timeout: Duration,
 }
 
 impl Builder {
@@ -56,6 +59,8 @@ impl Builder {
             trace_events: None,
             debug: String::new(),
             seed: None,
+            is_test: false,
+            test_timeout: super::test::TIMEOUT,
         }
     }
 
@@ -188,6 +193,11 @@ impl Builder {
         Builder { debug: settings.into(), ..self }
     }
 
+    /// How long [`Builder::test`] lets its `main` run. The default is 60 seconds. Its other limits are a tenth of this.
+    pub fn test_timeout(self, timeout: Duration) -> Self {
+        Builder { test_timeout: timeout, ..self }
+    }
+
     /// The lean mode: goroutines use the thread-locals of whichever thread they are on. A parked goroutine takes
     /// half the memory, a new stack is several times cheaper, and the runtime is M:N on every system.
     ///
@@ -226,6 +236,11 @@ impl Builder {
         Builder { kind: Kind::ThreadPerGoroutine, ..self }.build()
     }
 
+    pub(super) fn start_test(self) -> io::Result<(Runtime, Duration)> {
+        let timeout = self.test_timeout;
+        Ok((Builder { is_test: true, ..self }.build()?, timeout))
+    }
+
     pub(crate) fn start_simulation(self, seed: u64, director: Arc<dyn Director>) -> io::Result<Runtime> {
         let builder = Builder { seed: Some(seed), procs: Some(1), kind: Kind::ThreadPerGoroutine, ..self };
         crate::with_os_thread(|| builder.start(Some(director)))
@@ -237,7 +252,7 @@ impl Builder {
         }
         let stack_size = stack::checked_size(self.stack_size)?;
         let mut debug = DebugSwitches::new(&self.debug)?;
-        // A simulation draws from the io_uring alone.
+        // A simulation draws from the ring alone.
         debug.no_runnext |= self.seed.is_some();
         debug.tls_check &= self.kind == Kind::SharedThreadLocals;
         let (kind, blocks, fallback_reason) = self.kind.or_fallback(&debug)?;
@@ -257,6 +272,7 @@ impl Builder {
             trace_file: self.trace_file.or_else(config::trace_file),
             trace_events: config::trace_events(self.trace_events, &debug)?,
             seed: self.seed,
+            keeps_panics: self.is_test || self.seed.is_some(),
             debug,
         };
         if config.debug.tls_check {

@@ -4,3 +4,4 @@ pub mod alloc;
 pub mod background;
 pub(crate) mod builder;
 pub(crate) mod runtime;
+pub(crate) mod test;

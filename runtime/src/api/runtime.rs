@@ -12,7 +12,7 @@ use std::panic::{self, AssertUnwindSafe, Location};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
+use std::{fmt, io, thread};
 
 /// Runs `main` as a goroutine on a new [`Runtime`] with the default options, and then drops that runtime.
 /// As in Go, goroutines that are left when `main` returns are abandoned. Parks.
@@ -92,12 +92,24 @@ impl Runtime {
     /// If `main` does, with its payload.
     #[track_caller]
     pub fn run<T: Send>(&self, main: impl FnOnce() -> T + Send) -> T {
-        let quiet_main = || panic::catch_unwind(AssertUnwindSafe(main));
         // SAFETY: `join` returns only when `main` and its captures are gone. It cannot be abandoned
         // meanwhile, since `self` is borrowed, and if the caller is, its stack stays.
-        let joined =
-            unsafe { join::spawn(self.handle.sched(), Location::caller(), self.main_options(), quiet_main) }.join();
+        let joined = unsafe { self.go_main_quietly(main) }.join();
         joined.and_then(|result| result).unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+
+    /// Starts the goroutine of [`Runtime::run`]. Its panic is returned, and not reported.
+    ///
+    /// # Safety
+    /// What `main` and its result borrow must last until it has been joined.
+    #[track_caller]
+    pub(super) unsafe fn go_main_quietly<T: Send>(
+        &self,
+        main: impl FnOnce() -> T + Send,
+    ) -> JoinHandle<thread::Result<T>> {
+        let quiet_main = || panic::catch_unwind(AssertUnwindSafe(main));
+        // SAFETY: the caller's promise.
+        unsafe { join::spawn(self.handle.sched(), Location::caller(), self.main_options(), quiet_main) }
     }
 
     /// Starts a goroutine like that of [`Runtime::run`], and does not wait for it.

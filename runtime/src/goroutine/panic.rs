@@ -1,9 +1,11 @@
 //! Panics stay in their goroutine.
 
+use crate::observe::census;
 use crate::report::{drop_payload, panic_text};
-use crate::sched::{self, Goroutine, Task};
+use crate::sched::{self, Goroutine, Sched, Task};
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{process, ptr, thread};
 
@@ -49,12 +51,14 @@ pub(crate) fn contain(f: impl FnOnce()) {
 /// Call when the payload of a goroutine's panic is given to another.
 #[cold]
 pub(crate) fn mark_seen(payload: &(dyn Any + Send)) {
-    sched::with_current_sched(|sched| {
-        let mut unseen = sched?.panics.unseen.lock();
+    let forget = |sched: &Arc<Sched>| {
+        let mut unseen = sched.panics.unseen.lock();
         // An earlier payload at this address has been freed, and so will never be seen.
         let latest = unseen.iter().rposition(|(address, _)| *address == ptr::from_ref(payload).addr())?;
         Some(unseen.remove(latest))
-    });
+    };
+    // A plain thread may have joined a goroutine of any runtime.
+    sched::with_current_sched(|own| own.map_or_else(|| census::runtimes().iter().find_map(forget), forget));
 }
 
 /// Waits for what a caught panic needs before it can go on. `wait` says whether that came within its limit.
@@ -81,7 +85,7 @@ pub(crate) fn hold_up(payload: &(dyn Any + Send), awaited: &str, wait: impl Fn(D
 }
 
 fn keep_unseen(g: &Goroutine, payload: &(dyn Any + Send), report: String) {
-    if g.sched().director.is_some() {
+    if g.sched().config.keeps_panics {
         g.sched().panics.unseen.lock().push((ptr::from_ref(payload).addr(), report));
     }
 }

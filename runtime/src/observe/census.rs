@@ -9,7 +9,7 @@
 //! has run in between.
 
 use crate::clock::Moment;
-use crate::sched::{Sched, Status};
+use crate::sched::{Goroutine, Sched, Status};
 use crate::wait::{WaitReason, dormant_threads};
 use crate::{netpoll, sys};
 use std::sync::atomic::Ordering::SeqCst;
@@ -47,9 +47,20 @@ pub(crate) fn expects_io(sched: &Sched) -> bool {
 }
 
 fn has_waiter(sched: &Sched, is_wanted: impl Fn(WaitReason) -> bool) -> bool {
-    let blocks = sched.gs.blocks(0, usize::MAX);
-    let mut goroutines = blocks.iter().flat_map(|block| block.iter());
-    goroutines.any(|g| g.status() == Status::Waiting && is_wanted(g.wait_reason()))
+    has_goroutine(sched, |g| g.status() == Status::Waiting && is_wanted(g.wait_reason()))
+}
+
+pub(crate) fn has_goroutine_at_work(sched: &Sched) -> bool {
+    has_goroutine(sched, |g| !matches!(g.status(), Status::Waiting | Status::Dead))
+}
+
+fn has_goroutine(sched: &Sched, is_wanted: impl Fn(&Goroutine) -> bool) -> bool {
+    sched.gs.blocks(0, usize::MAX).iter().flat_map(|block| block.iter()).any(is_wanted)
+}
+
+/// The count of runs, if nothing in this runtime will cause another.
+pub(crate) fn runs_if_stalled(sched: &Sched) -> Option<u64> {
+    stalled(sched).filter(|_| !has_goroutine_at_work(sched)).map(|stalled| stalled.runs)
 }
 
 fn stalled(sched: &Sched) -> Option<Stalled> {

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::G;
-use super::m::CurrentM;
+use super::m::{CurrentM, M};
 use crate::Kind;
 use crate::clock::Moment;
 use crate::wait::WaitReason;
@@ -102,10 +102,15 @@ pub(crate) fn checkpoint() {
 #[cold]
 pub(crate) fn reluctant_checkpoint() {
     const GRACE: Duration = Duration::from_millis(100);
-    let is_due = |m: CurrentM| {
-        m.must_yield.load(Relaxed)
-            && (m.sched.world.is_stopping() || (Moment(m.asked_at.load(Relaxed)) + GRACE).has_passed())
+    /// Processor time after that, since the thread may have spent its grace waiting for a processor.
+    const LAST_CHANCE: Duration = Duration::from_millis(10);
+    let has_had_last_chance = |m: &M| {
+        let now = m.probe().cpu_time().as_nanos() as u64;
+        let since = m.due_at_cpu.compare_exchange(0, now, Relaxed, Relaxed);
+        since.is_err_and(|since| Duration::from_nanos(now.saturating_sub(since)) >= LAST_CHANCE)
     };
+    let is_overdue = |m: &M| (Moment(m.asked_at.load(Relaxed)) + GRACE).has_passed() && has_had_last_chance(m);
+    let is_due = |m: CurrentM| m.must_yield.load(Relaxed) && (m.sched.world.is_stopping() || is_overdue(&m));
     if CurrentM::get().is_some_and(is_due) {
         give_way();
     }

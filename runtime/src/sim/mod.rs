@@ -85,7 +85,7 @@ impl Builder {
             drop(runtime);
             deadlock
         });
-        let unjoined: String = sched.panics.unseen().iter().map(|report| format!("\n{report}")).collect();
+        let unjoined = sched.panics.unseen();
         if let Some(dump) = deadlock {
             panic!("all goroutines are asleep - deadlock! The seed was {seed}.{unjoined}\n\n{dump}");
         }

@@ -1,6 +1,7 @@
 //! What the client holds, and for how long. Each test that measures has a process of its own.
 
-use super::{clients, listen, serve, text};
+use super::{clients, listen, serve, serve_in, text};
+use crate::fixtures::keep_serving;
 use crate::heap::bytes_in_use;
 use crate::support::{PROCS, alone, on_procs, process, runtime, wait_until, watchdog};
 use gopark::context::Context;
@@ -23,14 +24,12 @@ fn a_request_outlives_the_runtime_that_dialled_its_connection() {
         for client in clients() {
             let (server, dialler, (arrived, release)) = (runtime(2), runtime(1), (Chan::new(1), Chan::<()>::new(0)));
             let (arrive, released) = (arrived.clone(), release.clone());
-            let url = server.run(|| {
-                serve(move |response, request| {
-                    if request.uri().path() == "/held" {
-                        arrive.send(()).unwrap();
-                        released.recv();
-                    }
-                    response.write_all(b"ok")
-                })
+            let url = serve_in(&server, move |response, request| {
+                if request.uri().path() == "/held" {
+                    arrive.send(()).unwrap();
+                    released.recv();
+                }
+                response.write_all(b"ok")
             });
             assert_eq!(dialler.run(|| text(client.get(&url))), "ok");
             let held = server.go(move || text(client.get(&format!("{url}/held"))));
@@ -110,7 +109,7 @@ fn a_request_that_is_given_up_in_line_for_a_stream_is_freed_and_never_sent() {
                 released.recv();
                 Ok(())
             });
-            go(move || Server::new(handler).max_concurrent_streams(1).serve(listener));
+            keep_serving(Server::new(handler).max_concurrent_streams(1), listener);
             let (client, url) = (&http2(), &url);
             scope(|s| {
                 s.go(|| client.get(&format!("{url}/first")).unwrap());
@@ -143,7 +142,7 @@ fn responses_that_nobody_reads_hold_a_mebibyte_each_and_hold_up_no_other() {
                 }
                 Ok(())
             });
-            go(move || Server::new(handler).stall_timeout(Duration::from_millis(500)).on_error(|_| ()).serve(listener));
+            keep_serving(Server::new(handler).stall_timeout(Duration::from_millis(500)).on_error(|_| ()), listener);
             let client = http2();
             let _unread: Vec<_> = (0..10).map(|_| client.get(&format!("{url}/endless")).unwrap()).collect();
             assert!(written.iter().take(10).all(|bytes| bytes < 3 << 19));
@@ -157,7 +156,7 @@ fn a_response_that_has_all_come_holds_no_stream_although_nobody_reads_it() {
     on_procs(2, || {
         let (listener, url) = listen();
         let handler = handler_fn(|response, _| response.flush().and_then(|()| response.write_all(b"ok")));
-        go(move || Server::new(handler).max_concurrent_streams(1).serve(listener));
+        keep_serving(Server::new(handler).max_concurrent_streams(1), listener);
         let client = http2();
         let unread: Vec<_> = (0..20).map(|_| client.get(&url)).collect();
         assert!(unread.into_iter().all(|response| text(response) == "ok"));

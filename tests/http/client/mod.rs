@@ -13,7 +13,8 @@ mod reuse;
 mod secure;
 mod stalls;
 
-use gopark::go;
+use crate::fixtures::keep_serving;
+use gopark::Runtime;
 use gopark::http::{self, Client, Request, Response, ResponseWriter};
 use gopark::net::{self, Listener, TcpListener, TcpStream};
 use std::io::{self, Read, Write};
@@ -32,13 +33,23 @@ fn serve_on(
     listener: impl Listener,
     handler: impl Fn(&mut ResponseWriter, &mut Request) -> io::Result<()> + Send + Sync + 'static,
 ) {
-    go(move || http::Server::new(handler).max_body_bytes(None).on_error(|_| ()).serve(listener));
+    keep_serving(http::Server::new(handler).max_body_bytes(None).on_error(|_| ()), listener);
 }
 
 /// Starts our server, and returns its URL.
 fn serve(handler: impl Fn(&mut ResponseWriter, &mut Request) -> io::Result<()> + Send + Sync + 'static) -> String {
     let (listener, url) = listen();
     serve_on(listener, handler);
+    url
+}
+
+/// Like [`serve`], for as long as `runtime` lasts.
+fn serve_in(
+    runtime: &Runtime,
+    handler: impl Fn(&mut ResponseWriter, &mut Request) -> io::Result<()> + Send + Sync + 'static,
+) -> String {
+    let (listener, url) = listen();
+    runtime.go(move || http::serve(listener, handler));
     url
 }
 

@@ -1,5 +1,7 @@
-use super::{OK, answer, assert_fails, clients, counting, listen, read_head, serve, serve_on, text, wait_for_close};
-use crate::support::{self, on_all_procs, on_procs, watchdog};
+use super::{
+    OK, answer, assert_fails, clients, counting, listen, read_head, serve, serve_in, serve_on, text, wait_for_close,
+};
+use crate::support::{self, on_all_procs, on_procs, untidy, watchdog};
 use gopark::http::{Client, Method, RequestBody};
 use gopark::net::{self, AnyConn};
 use gopark::sync::WaitGroup;
@@ -72,7 +74,7 @@ fn on_a_stale_connection(method: Method, body: RequestBody, key: Option<&str>) -
 
 #[test]
 fn a_request_that_a_stale_connection_lost_is_sent_again_only_if_that_is_safe() {
-    on_all_procs(|| {
+    untidy(|| {
         let stream = || RequestBody::from_reader(&b"x"[..]);
         for (method, body, key, is_retried) in [
             (Method::GET, ().into(), None, true),
@@ -93,7 +95,7 @@ fn a_request_that_a_stale_connection_lost_is_sent_again_only_if_that_is_safe() {
 
 #[test]
 fn a_request_that_a_new_connection_lost_is_not_sent_again() {
-    on_procs(2, || {
+    untidy(|| {
         let ((listener, url), (client, dials)) = (listen(), counting(Client::new()));
         go(move || (0..2).for_each(|_| drop(answer(&listener, ""))));
         assert_fails(client.get(&url), ErrorKind::UnexpectedEof, "closed before");
@@ -122,17 +124,16 @@ fn a_stream_that_an_http_2_server_refuses_is_sent_again() {
     const GOAWAY_BEFORE_ANY_STREAM: &[u8] = b"\0\0\0\x04\0\0\0\0\0\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\0";
     on_all_procs(|| {
         let ((listener, url), (client, dials)) = (listen(), counting(Client::new().unencrypted_http2(true)));
-        go(move || {
-            let (mut conn, _) = listener.accept().unwrap();
-            let mut received = Vec::new();
-            while !received.ends_with(b"payload") {
-                assert_eq!((&conn).take(1).read_to_end(&mut received).unwrap(), 1);
-            }
-            conn.write_all(GOAWAY_BEFORE_ANY_STREAM).unwrap();
-            serve_on(listener, |response, request| io::copy(request.body_mut(), response).map(drop));
-            wait_for_close(&conn);
-        });
-        assert_eq!((text(client.post(&url, "x/y", "payload")).as_str(), dials()), ("payload", 2));
+        let reply = go(move || text(client.post(&url, "x/y", "payload")));
+        let (mut conn, _) = listener.accept().unwrap();
+        let mut received = Vec::new();
+        while !received.ends_with(b"payload") {
+            assert_eq!((&conn).take(1).read_to_end(&mut received).unwrap(), 1);
+        }
+        conn.write_all(GOAWAY_BEFORE_ANY_STREAM).unwrap();
+        serve_on(listener, |response, request| io::copy(request.body_mut(), response).map(drop));
+        assert_eq!((reply.join().unwrap().as_str(), dials()), ("payload", 2));
+        wait_for_close(&conn);
     });
 }
 
@@ -176,7 +177,7 @@ fn an_early_answer_to_an_unread_body_does_not_block_the_next_request() {
 fn a_client_works_on_plain_threads_and_outlives_runtimes() {
     watchdog(|| {
         let server = support::runtime(1);
-        let url = server.run(|| serve(|response, request| io::copy(request.body_mut(), response).map(drop)));
+        let url = serve_in(&server, |response, request| io::copy(request.body_mut(), response).map(drop));
         for client in clients() {
             let echoes = || assert_eq!(text(client.post(&url, "x/y", RequestBody::from_reader(&b"ok"[..]))), "ok");
             for _ in 0..2 {

@@ -27,6 +27,8 @@ pub(crate) struct M {
     pub(crate) must_yield: AtomicBool,
     /// When that was set.
     pub(super) asked_at: AtomicU64,
+    /// The thread's processor time, in nanoseconds, when a yield that it had put off fell due. Else 0.
+    pub(super) due_at_cpu: AtomicU64,
     /// Goes up on entering and on leaving `blocking`, so it is odd inside.
     pub(crate) syscall_tick: Counter,
     /// Goes up each time that a goroutine which has lost its P switches out.
@@ -92,6 +94,7 @@ impl M {
             finding: Lock::new(None),
             must_yield: AtomicBool::new(false),
             asked_at: AtomicU64::new(0),
+            due_at_cpu: AtomicU64::new(0),
             syscall_tick: Counter::default(),
             returns: Counter::default(),
             is_lent_out: AtomicBool::new(false),
@@ -137,6 +140,7 @@ impl M {
     pub(crate) fn ask_to_yield(&self) {
         if !self.must_yield.load(Relaxed) {
             self.asked_at.store(Moment::now().0, Relaxed);
+            self.due_at_cpu.store(0, Relaxed);
         }
         self.must_yield.store(true, Relaxed);
     }
