@@ -7,7 +7,9 @@ use std::io::{self, Write};
 const BEFORE_TRACE: &str = concat!(
     include_str!("page/head.html"),
     "<style>\n",
-    include_str!("page/page.css"),
+    include_str!("page/layout.css"),
+    include_str!("page/board.css"),
+    include_str!("page/controls.css"),
     "</style>\n",
     include_str!("page/body.html"),
     "<script id=\"trace\" type=\"application/json\">",
@@ -15,11 +17,29 @@ const BEFORE_TRACE: &str = concat!(
 
 const AFTER_TRACE: &str = concat!(
     "</script>\n<script>\n\"use strict\";\n",
+    // What happened.
+    include_str!("page/numbers.js"),
     include_str!("page/state.js"),
+    include_str!("page/replay.js"),
     include_str!("page/sentences.js"),
-    include_str!("page/board.js"),
+    include_str!("page/lanes.js"),
+    // How it is drawn.
+    include_str!("page/dom.js"),
+    include_str!("page/chips.js"),
+    include_str!("page/wells.js"),
+    include_str!("page/story.js"),
+    include_str!("page/queues.js"),
+    include_str!("page/threads.js"),
+    include_str!("page/polldesc.js"),
+    include_str!("page/viewport.js"),
     include_str!("page/timeline.js"),
+    // What the reader can do.
+    include_str!("page/player.js"),
+    include_str!("page/search.js"),
+    include_str!("page/address.js"),
+    include_str!("page/gestures.js"),
     include_str!("page/controls.js"),
+    include_str!("page/main.js"),
     "</script>\n",
 );
 

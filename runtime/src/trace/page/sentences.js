@@ -2,15 +2,6 @@
 //
 // No user's text goes into these. A goroutine is "G7" here, and gets its name when it is drawn.
 
-const number = new Intl.NumberFormat("en").format;
-const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-
-function duration(ns, digits = 3) {
-  const units = [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3, "µs"]];
-  const [size, unit] = units.find(([size]) => ns >= size) ?? [1, "ns"];
-  return `${Number((ns / size).toPrecision(digits))} ${unit}`;
-}
-
 /** The goroutine that did it, or else the thread. */
 function who(event) {
   if (event.by_g !== undefined) return `G${event.by_g}`;
@@ -40,18 +31,19 @@ const WAITS_FOR = {
 };
 
 function whyEnqueued(event) {
-  const { queue, why } = event;
+  const { queue, why, ahead } = event;
   const withoutP = "Only the holder of a P may add to its queues. The global queue is open to anyone.";
   if (why !== "overflow" && event.previous?.why === "overflow") {
     return "It was bound for the ring, which was full, so it follows the half that overflowed.";
   }
+  const itsTurn = ahead ? `waits behind ${count(ahead, "other")}` : "is first in line, since nothing else waits there";
   switch (why) {
     case "spawn":
       if (queue === "runnext") return "A new goroutine goes ahead of the ring, since its parent often waits for it next.";
-      return queue === "global" ? `Whoever started it has no P to use. ${withoutP}` : "It is new, and waits its turn.";
+      return queue === "global" ? `Whoever started it has no P to use. ${withoutP}` : `It is new, and ${itsTurn}.`;
     case "woken":
       if (queue === "runnext") return "It goes ahead of the ring, to run while what its waker left for it is still in this processor's cache.";
-      return queue === "global" ? `Its waker has no P to use. ${withoutP}` : "It has been woken, and waits its turn.";
+      return queue === "global" ? `Its waker has no P to use. ${withoutP}` : `It has been woken, and ${itsTurn}.`;
     case "netpoll":
       if (queue === "global") return "Whoever polled has no P, or is sharing what it found with the Ps that are idle.";
       if (queue === "runnext") return "The queues have stalled, so the first that a poll wakes goes ahead of the ring.";
@@ -60,8 +52,8 @@ function whyEnqueued(event) {
       if (queue === "runnext") return "The first that a timer wakes goes ahead of the ring, on the P whose M ran the timer.";
       return "It goes to the P whose M ran the timer, which need not be the P that it was set on.";
     case "yield":
-      if (queue === "global") return "It yielded, and either its M has no P or the global queue is the longer line.";
-      return "It yielded, so it waits behind the others.";
+      if (queue === "global") return "It yielded, and either its M has no P or the global queue is at least as long as the ring.";
+      return `It yielded, and ${itsTurn}.`;
     case "park_refused":
       return "It need not wait after all, but its time slice is over or its M has no P, so it cannot run on at once.";
     case "displaced":
@@ -143,7 +135,7 @@ const WHY_RETAKEN = {
 };
 
 function whyYielded({ asked }) {
-  if (!asked) return "It lets the others run, and stays runnable.";
+  if (!asked) return "It stays runnable, and gives any other goroutine that is ready a chance to run.";
   if (isSimulation) return "A simulation may switch goroutines at any call that can park, and this time it did.";
   return "It was asked to, or has lost its P, and has now reached a call that can park.";
 }
@@ -184,7 +176,7 @@ const SENTENCES = {
   enqueue: (e) => {
     const to = queueName(e.queue, e.p);
     if (e.from) return [`G${e.g} ${e.why === "stolen" ? "is stolen" : "moves"} from ${queueName(e.from, e.from_p)} to ${to}.`, whyEnqueued(e)];
-    return [`G${e.g} goes ${e.queue === "runnext" ? "into" : "to the back of"} ${to}.`, whyEnqueued(e)];
+    return [`G${e.g} goes ${e.queue === "runnext" || !e.ahead ? "into" : "to the back of"} ${to}.`, whyEnqueued(e)];
   },
   pick: (e) => {
     const verb = e.from_p !== undefined && e.from_p !== e.p ? "steals" : "takes";
@@ -200,10 +192,10 @@ const SENTENCES = {
   yield: (e) => [`G${e.g} yields.`, whyYielded(e)],
   exit: (e) => [`G${e.g} ends.`, "Its function is over. Its record and its stack are kept for another goroutine."],
 
-  syscall_enter: (e) => [`${who(e)} enters a call that may block its thread.`, `${actorOf(e)} does not give up a P for that: most calls are short, and sysmon takes the P from one that is not.`],
-  syscall_exit: (e) => [`${who(e)} returns from its blocking call.`, `If ${actorOf(e)} still has its P, it runs straight on. If not, it must get one first.`],
-  ask_to_yield: (e) => [`${who(e)} asks the goroutine on P${e.p} to yield.`, `Its time slice is over, or a timer is overdue. This only sets a flag, which M${e.m} sees at its next call that may park.`],
-  retake: (e) => [`${who(e)} takes P${e.p} away from M${e.m}.`, WHY_RETAKEN[e.why]],
+  syscall_enter: (e) => [`G${e.g} enters a call that may block its thread.`, `${actorOf(e)} does not give up a P for that: most calls are short, and sysmon takes the P from one that is not.`],
+  syscall_exit: (e) => [`G${e.g} returns from its blocking call.`, `If ${actorOf(e)} still has its P, it runs straight on. If not, it must get one first.`],
+  ask_to_yield: (e) => [`${who(e)} asks ${e.g === undefined ? `M${e.m}` : `G${e.g}`}, on P${e.p}, to yield.`, `Its time slice is over, or a timer is overdue. This only sets a flag, which M${e.m} sees at its next call that may park.`],
+  retake: (e) => [`${who(e)} takes P${e.p} away from M${e.m}${e.g === undefined ? "" : `, which is running G${e.g}`}.`, WHY_RETAKEN[e.why]],
   handoff: (e) => [e.m === undefined ? `${who(e)} hands off P${e.p}.` : `${who(e)} hands P${e.p} to M${e.m}.`, whyHandedOff(e)],
   acquire_p: (e) => [`${actorOf(e)} acquires P${e.p}.`, "A thread needs a P to run goroutines. The P's queues and timers come with it."],
   release_p: (e) => [e.by === "sysmon" ? `sysmon puts P${e.p} among the idle Ps.` : `${actorOf(e)} gives up P${e.p}.`, whyReleased(e)],
@@ -240,5 +232,11 @@ function sentences(event) {
   if (event) return SENTENCES[event.kind](event);
   if (events.length === 0) return ["This trace has no events.", "The runtime did nothing before the file was written."];
   const start = trace.dropped ? "This is how things stood after the events that were dropped." : "Nothing has happened yet.";
-  return [start, "Press Next to see the scheduler's decisions one at a time. Orange marks what each one touched."];
+  return [start, "Press Next to see the scheduler's decisions one at a time. Orange marks what each one touched. Click a goroutine to follow it."];
 }
+
+/** Splits a sentence into text, at even indexes, and the ids of the goroutines that it names, at odd ones. */
+const splitAtGoroutines = (text) => text.split(/\bG(\d+)\b/).map((part, index) => (index % 2 ? Number(part) : part));
+
+/** Whether the sentence for what happened names goroutine `g`. */
+const isAbout = (event, g) => (event.g === g || event.by_g === g) && splitAtGoroutines(sentences(event)[0]).includes(g);

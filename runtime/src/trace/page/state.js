@@ -39,6 +39,11 @@ class State {
     for (const [p, holder] of this.holders) if (holder === actor) return p;
   }
 
+  /** The goroutine whose stack `actor` is on. */
+  runningOn(actor) {
+    return this.firstAt(`running:${actor}`);
+  }
+
   /** With no `place`, the goroutine is gone. */
   move(g, place) {
     const from = this.places.get(g);
@@ -123,63 +128,3 @@ const SYSMON_DEEDS = {
   netpoll: () => "polled the network",
   new_m: (event) => `started M${event.m}`,
 };
-
-/** The index of the first of `length` items of which `test` is true, given that it is true of all later ones. */
-function firstWhere(length, test) {
-  let [low, high] = [0, length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (test(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
-
-/** Reaches any step quickly, by replaying from the copy of the state that was kept last before it. */
-class Replay {
-  /** `visit(state, step, event)` sees every step once. Step 0 has no event. */
-  constructor(visit) {
-    /** Each goroutine's spawn event, or null if the trace lacks it. */
-    this.spawns = new Map();
-    this.lastEvents = new Map();
-    this.state = new State();
-    trace.earlier.forEach((event) => this.learn(event));
-    this.lastEvents.clear();
-    this.checkpoints = [{ step: 0, state: new State(this.state) }];
-    visit(this.state, 0);
-    events.forEach((event, index) => {
-      this.learn(event);
-      visit(this.state, index + 1, event);
-      // The larger the state, the rarer its copies, so that together they are no larger than the trace.
-      const size = this.state.places.size + this.state.descs.size + this.state.ms.size;
-      if (index + 1 - this.checkpoints.at(-1).step >= Math.max(256, size)) {
-        this.checkpoints.push({ step: index + 1, state: new State(this.state) });
-      }
-    });
-    this.step = events.length;
-  }
-
-  /** Applies an event for the first time, and adds to it what its sentences need: the fd, and its actor's last event. */
-  learn(event) {
-    if (event.kind === "spawn") this.spawns.set(event.g, event);
-    else if (event.g && !this.spawns.has(event.g)) this.spawns.set(event.g, null);
-    if (event.desc !== undefined) event.fd ??= this.state.descs.get(event.desc)?.fd;
-    event.previous = this.lastEvents.get(actorOf(event));
-    this.lastEvents.set(actorOf(event), event);
-    this.state.apply(event);
-  }
-
-  seek(step) {
-    const { checkpoints } = this;
-    const nearest = checkpoints[firstWhere(checkpoints.length, (index) => checkpoints[index].step > step) - 1];
-    if (step < this.step || nearest.step > this.step + 1) {
-      [this.step, this.state] = [nearest.step, new State(nearest.state)];
-    }
-    while (this.step < step) this.state.apply(events[this.step++]);
-  }
-
-  /** The event that led to this step. */
-  get event() {
-    return events[this.step - 1];
-  }
-}

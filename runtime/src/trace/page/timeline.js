@@ -1,212 +1,169 @@
-// The timeline: a lane for each P, one for runs without a P, one for sysmon and one for a followed goroutine.
+// Paints the timeline: its ruler, its lanes, and the arrows from wakers to those that they woke.
 
-const SHADES = { scheduler: "#cdd4dc", runnable: "#fde68a", parked: "#e8ebef", watching: "#cdd4dc" };
-const [LABELS, AXIS] = [64, 18];
-
-/** What was so from which step on. A span lasts until the next begins. */
-class Lane {
-  constructor(title) {
-    Object.assign(this, { title, steps: [], values: [], marks: [] });
-  }
-
-  /** `value` is a goroutine, a text that starts with a key of `SHADES`, or undefined for a gap. */
-  set(step, value) {
-    if (value === this.values.at(-1)) return;
-    this.steps.push(step);
-    this.values.push(value);
-  }
-}
+const INKS = { text: "#1d2733", faint: "#566474", grid: "#e8ebef", cursor: "#c2410c", arrow: "#1d4ed8" };
+const SHADES = { scheduler: "#cdd4dc", watching: "#cdd4dc", runnable: "#fde68a", parked: "#e8ebef" };
+/** More than these would hide the lanes. */
+const MOST_ARROWS = 40;
+/** The space between lanes, in px, along which arrows run. */
+const GUTTER = 4;
 
 class Timeline {
-  constructor(canvas) {
-    this.canvas = canvas;
-    this.ps = Array.from({ length: trace.procs }, (_, p) => new Lane(`P${p}`));
-    this.withoutP = new Lane("no P");
-    this.sysmon = new Lane("sysmon");
-    this.runningMs = new Set();
-    /** From each spawn or wake to the run that it led to, in the order of the runs. */
-    this.arrows = [];
-    this.wakes = new Map();
-    this.setAxis("step");
-  }
+  /** Lays the timeline out for the room that it has now, and paints it. */
+  draw() {
+    this.em = emOf(byId("lanes"));
+    this.rows = lanes.list(player.followed);
+    this.pitch = Math.round(this.em * (trace.procs > 2 ? 1.25 : 1.5)) + GUTTER;
+    const pen = this.penFor(byId("lanes"), this.rows.length * this.pitch + GUTTER);
+    this.left = Math.max(...this.rows.map(({ title }) => pen.measureText(title).width)) + this.em * 0.6;
+    this.right = byId("lanes").clientWidth - 2;
 
-  /** Builds the lanes, from each step in turn. */
-  record(state, step, event) {
-    if (!event) for (const m of state.ms.keys()) this.runningMs.add(m);
-    else if (event.kind === "run") this.runningMs.add(actorOf(event));
-    if (!event || ["run", "park", "yield", "exit", "acquire_p", "release_p", "retake"].includes(event.kind)) {
-      const runner = (m) => state.firstAt(`running:${m}`);
-      this.ps.forEach((lane, p) => lane.set(step, state.holders.has(p) ? (runner(state.holders.get(p)) ?? "scheduler") : undefined));
-      for (const m of this.runningMs) if (runner(m) === undefined) this.runningMs.delete(m);
-      // Of several that run without a P, the lane shows the one that has run longest.
-      this.withoutP.set(step, runner([...this.runningMs].find((m) => state.pOf(m) === undefined)));
-    }
-    this.sysmon.set(step, state.sysmonIsAsleep ? undefined : "watching");
-    if (!event) return;
-
-    if (event.by === "sysmon" && event.kind in SYSMON_DEEDS) this.sysmon.marks.push(step);
-    if (event.kind === "spawn" || event.kind === "ready") {
-      const lane = event.by === "sysmon" ? this.sysmon : this.ps[state.pOf(actorOf(event))];
-      if (lane) this.wakes.set(event.g, { g: event.g, from: step, fromLane: lane });
-    } else if (event.kind === "run" && this.wakes.has(event.g)) {
-      this.arrows.push({ ...this.wakes.get(event.g), to: step, toLane: this.ps[event.p] });
-      this.wakes.delete(event.g);
-    }
-  }
-
-  /** What P number `p` was running at `step`. */
-  ranOn(p, step) {
-    const { steps = [], values = [] } = this.ps[p] ?? {};
-    return values[firstWhere(steps.length, (index) => steps[index] > step) - 1];
-  }
-
-  /** Gives goroutine `g` a lane of its own, or with none takes that away. */
-  follow(g) {
-    this.followed = g;
-    this.life = g === undefined ? undefined : new Lane(`G${g}`);
-    if (g === undefined) return;
-    const note = (step, event) => {
-      if (event.g !== g) return;
-      if (["spawn", "ready", "enqueue", "pick", "yield", "park_refused"].includes(event.kind)) this.life.set(step, "runnable");
-      else if (event.kind === "park") this.life.set(step, `parked: ${event.reason}`);
-      else if (event.kind === "no_stack") this.life.set(step, "parked: no stack");
-      else if (event.kind === "run") this.life.set(step, g);
-      else if (event.kind === "exit") this.life.set(step, undefined);
-    };
-    trace.earlier.forEach((event) => note(0, event));
-    events.forEach((event, index) => note(index + 1, event));
-  }
-
-  /** By "step", every event is as wide as any other. By "time", most are too close to tell apart. */
-  setAxis(axis) {
-    this.isByTime = axis === "time" && events.length > 0;
-    [this.start, this.end] = [this.place(0), Math.max(this.place(events.length), this.place(0) + 1)];
-    this.left = this.start;
-    this.span = this.isByTime ? this.end - this.start : Math.min(this.end, 100);
-  }
-
-  /** Where a step is on the axis. */
-  place(step) {
-    return this.isByTime ? events[Math.max(step, 1) - 1].t : step;
-  }
-
-  x(step) {
-    return LABELS + ((this.place(step) - this.left) / this.span) * this.width;
-  }
-
-  /** The last step at or before `x`. */
-  stepAt(x) {
-    const clamped = Math.min(Math.max(x, LABELS), LABELS + this.width);
-    return Math.max(0, firstWhere(events.length + 1, (step) => this.x(step) > clamped + 0.5) - 1);
-  }
-
-  /** Keeps `step` where it is on the screen. */
-  zoom(factor, step) {
-    const span = Math.min(Math.max(this.span / factor, 10), this.end - this.start);
-    this.left = this.place(step) - ((this.place(step) - this.left) / this.span) * span;
-    this.span = span;
-  }
-
-  draw(step, spawns) {
-    const hasRunsWithoutP = this.withoutP.steps.length > 0;
-    const lanes = [this.life, ...this.ps, hasRunsWithoutP && this.withoutP, this.sysmon].filter(Boolean);
-    const rem = parseFloat(getComputedStyle(this.canvas).fontSize);
-    const pitch = Math.round(rem * (trace.procs > 3 ? 0.85 : 1.5));
-    const [width, height] = [this.canvas.clientWidth, AXIS + lanes.length * pitch];
-    this.canvas.style.height = `${height}px`;
-    [this.canvas.width, this.canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-    this.width = width - LABELS - 2;
-
-    const here = this.place(step);
-    if (here < this.left || here > this.left + this.span) this.left = here - this.span * (here < this.left ? 0.8 : 0.2);
-    this.left = Math.max(this.start, Math.min(this.left, this.end - this.span));
-
-    const pen = this.canvas.getContext("2d");
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = `${rem * 0.8}px system-ui, sans-serif`;
-    pen.textBaseline = "middle";
-    const top = (lane) => AXIS + lanes.indexOf(lane) * pitch;
-    pen.fillStyle = "#1d2733";
-    for (const lane of lanes) pen.fillText(lane.title, 0, top(lane) + pitch / 2, LABELS - 4);
-    pen.beginPath();
-    pen.rect(LABELS - 1, 0, width, height);
+    const ticks = this.ticks(pen);
+    this.drawRuler(this.penFor(byId("ruler"), Math.round(this.em * 1.3)), ticks);
+    pen.fillStyle = INKS.text;
+    for (const lane of this.rows) pen.fillText(lane.title, 0, this.middleOf(lane));
+    pen.rect(this.left - 1, 0, this.right, byId("lanes").clientHeight);
     pen.clip();
-    this.drawAxis(pen, height);
-    for (const lane of lanes) this.drawLane(pen, lane, top(lane) + 1, pitch - 2, spawns);
-    this.drawArrows(pen, step, (lane) => top(lane) + pitch / 2);
-    pen.fillStyle = "#c2410c";
-    pen.fillRect(this.x(step) - 1, 0, 2, height);
+    const drawUpright = (x, width, ink) => {
+      pen.fillStyle = ink;
+      pen.fillRect(x - width / 2, 0, width, byId("lanes").clientHeight);
+    };
+    for (const { x } of ticks) drawUpright(x, 1, INKS.grid);
+    const spans = this.rows.flatMap((lane) => this.spansOf(lane));
+    for (const span of spans) this.drawSpan(pen, span);
+    this.drawMarks(pen, lanes.sysmon);
+    drawUpright(this.xOf(replay.step), 2, INKS.cursor);
+    for (const arrow of this.arrows()) this.drawArrow(pen, arrow);
+    // Labels come last, each on its own ground, so that no line strikes through one.
+    for (const span of spans) this.drawLabel(pen, span);
   }
 
-  drawAxis(pen, height) {
-    const rough = Math.max(1, this.span / 9);
-    const power = 10 ** Math.floor(Math.log10(rough));
-    const gap = power * [1, 2, 5, 10].find((multiple) => power * multiple >= rough);
-    for (let tick = 0; tick < 10; tick++) {
-      const at = (Math.ceil(this.left / gap) + tick) * gap;
-      const x = LABELS + ((at - this.left) / this.span) * this.width;
-      const digits = Math.min(15, 3 + Math.ceil(Math.log10(1 + at / gap)));
-      pen.fillStyle = "#e8ebef";
-      pen.fillRect(x, 0, 1, height);
-      pen.fillStyle = "#5d6b7a";
-      const label = this.isByTime ? duration(at, digits) : number(at);
-      if (x + 4 + pen.measureText(label).width <= LABELS + this.width) pen.fillText(label, x + 4, AXIS / 2);
+  /** Clears `canvas`, and gives it as many pixels as the screen has there. */
+  penFor(canvas, height) {
+    canvas.style.height = `${height}px`;
+    [canvas.width, canvas.height] = [canvas.clientWidth * devicePixelRatio, height * devicePixelRatio];
+    const pen = canvas.getContext("2d");
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    return Object.assign(pen, { font: fontOf(canvas), textBaseline: "middle" });
+  }
+
+  xOf(step) {
+    return this.left + viewport.shareOf(step) * (this.right - this.left);
+  }
+
+  shareAt(x) {
+    return (x - this.left) / (this.right - this.left);
+  }
+
+  middleOf(lane) {
+    return (this.rows.indexOf(lane) + 0.5) * this.pitch + GUTTER / 2;
+  }
+
+  /** With more lanes than fit, scrolls to the followed goroutine's, or else to that of whoever acted. */
+  revealActor() {
+    const lane = lanes.life ?? lanes.laneOf(actorOf(replay.event ?? {}), replay.state);
+    if (!lane) return;
+    const top = this.rows.indexOf(lane) * this.pitch;
+    scrollInto(byId("chart"), top, top + this.pitch + GUTTER + byId("ruler").clientHeight);
+  }
+
+  /** Round positions, as close together as their labels allow. */
+  ticks(pen) {
+    const { left, span, isByTime } = viewport;
+    const width = this.right - this.left;
+    const labelOf = (position, gap) => (isByTime ? duration(position, clamp(2 + Math.ceil(Math.log10(1 + position / gap)), 3, 15)) : number(position));
+    const labelRoom = pen.measureText(labelOf(Math.round(left + span) + 0.5, span / 10)).width + 3 * this.em;
+    const leastGap = Math.max(1, (span * labelRoom) / width);
+    const power = 10 ** Math.floor(Math.log10(leastGap));
+    const gap = power * [1, 2, 5, 10].find((multiple) => power * multiple >= leastGap);
+    const first = Math.ceil(left / gap);
+    const positions = Array.from({ length: Math.floor((left + span) / gap) - first + 1 }, (_, nth) => (first + nth) * gap);
+    return positions.map((position) => ({ x: this.left + ((position - left) / span) * width, label: labelOf(position, gap) }));
+  }
+
+  drawRuler(pen, ticks) {
+    pen.fillStyle = INKS.faint;
+    for (const { x, label } of ticks) {
+      const { width } = pen.measureText(label);
+      if (x + width / 2 <= this.right) pen.fillText(label, Math.max(x - width / 2, 0), this.em * 0.7);
     }
   }
 
-  /** Its cost depends on the width, and not on the length of the trace: a pixel is drawn only once. */
-  drawLane(pen, { steps, values, marks }, y, height, spawns) {
-    const right = LABELS + this.width;
-    const indexAt = (x) => firstWhere(steps.length, (index) => this.x(steps[index]) > x) - 1;
-    for (let index = Math.max(0, indexAt(LABELS)); index < steps.length && this.x(steps[index]) <= right; ) {
+  /** The spans in view. Their number depends on the width and not on the trace, since each pixel gets only one. */
+  spansOf(lane) {
+    const { steps, values } = lane;
+    const indexAt = (x) => firstWhere(steps.length, (index) => this.xOf(steps[index]) > x) - 1;
+    const y = this.middleOf(lane);
+    const spans = [];
+    for (let index = Math.max(0, indexAt(this.left)); index < steps.length && this.xOf(steps[index]) <= this.right; ) {
       const value = values[index];
-      const from = Math.max(this.x(steps[index]), LABELS);
-      const to = Math.max(Math.min(this.x(steps[index + 1] ?? events.length), right), from + 1);
-      index = Math.max(index + 1, value === undefined ? 0 : indexAt(to));
-      if (value === undefined) continue;
-
-      const isG = typeof value === "number";
-      const isDimmed = isG && this.followed !== undefined && value !== this.followed;
-      pen.globalAlpha = isDimmed ? 0.4 : 1;
-      pen.fillStyle = isG ? colourOf(value) : SHADES[value.split(":")[0]];
-      const inset = value === "scheduler" || value === "watching" ? height * 0.3 : 0;
-      pen.fillRect(from, y + inset, to - from, height - 2 * inset);
-      if (!inset && to - from > 16) {
-        const labels = isG ? [`G${value} ${spawns.get(value)?.name ?? ""}`, `G${value}`] : [value, value.split(":")[0]];
-        pen.fillStyle = "#1d2733";
-        pen.fillText(labels.find((label) => pen.measureText(label).width < to - from - 4) ?? "", from + 3, y + height / 2 + 1);
-      }
+      const x = Math.max(this.xOf(steps[index]), this.left);
+      const width = Math.max(Math.min(this.xOf(steps[index + 1] ?? events.length), this.right) - x, 1);
+      if (value !== undefined) spans.push({ value, x, y, width, isBar: value === "scheduler" || value === "watching" });
+      index = Math.max(index + 1, value === undefined ? 0 : indexAt(x + width));
     }
-    pen.globalAlpha = 1;
-    pen.fillStyle = "#1d2733";
-    for (let x = LABELS - 1; ; ) {
-      const mark = marks[firstWhere(marks.length, (index) => this.x(marks[index]) > x)];
-      if (mark === undefined || this.x(mark) > right) break;
-      pen.fillRect(this.x(mark) - 1, y + 2, 2, height - 4);
-      x = this.x(mark) + 2;
+    return spans;
+  }
+
+  drawSpan(pen, { value, x, y, width, isBar }) {
+    const isDimmed = player.followed !== undefined && value !== player.followed;
+    const height = (this.pitch - GUTTER) * (isBar ? 0.4 : 1);
+    pen.fillStyle = typeof value === "number" ? colourOf(value, isDimmed ? 93 : undefined) : SHADES[value.split(":")[0]];
+    pen.fillRect(x, y - height / 2, width, height);
+  }
+
+  /** The longest label that fits whole, if any does. */
+  drawLabel(pen, span) {
+    const { value, x, y, width, isBar } = span;
+    if (isBar || width < this.em) return;
+    const labels = typeof value === "number" ? [`G${value} ${replay.nameOf(value)}`, `G${value}`] : [value, value.split(":")[0]];
+    const inset = 3;
+    const label = labels.find((text) => pen.measureText(text).width <= width - 2 * inset);
+    if (!label) return;
+    this.drawSpan(pen, { ...span, x: x + inset - 1, width: pen.measureText(label).width + 2 });
+    pen.fillStyle = INKS.text;
+    pen.fillText(label, x + inset, y + 1);
+  }
+
+  drawMarks(pen, lane) {
+    const { marks } = lane;
+    const height = this.pitch - GUTTER;
+    pen.fillStyle = INKS.text;
+    for (let x = this.left - 1; ; ) {
+      const mark = marks[firstWhere(marks.length, (index) => this.xOf(marks[index]) > x)];
+      if (mark === undefined || this.xOf(mark) > this.right) break;
+      pen.fillRect(this.xOf(mark) - 1, this.middleOf(lane) - height / 2, 2, height);
+      x = this.xOf(mark) + 2;
     }
   }
 
-  /** From waker to woken: those of the followed goroutine, or else that of the one which the event is about. */
-  drawArrows(pen, step, middle) {
-    const g = this.followed ?? events[step - 1]?.g;
-    const [first, last] = this.followed === undefined ? [step, step] : [this.stepAt(0), this.stepAt(Infinity)];
-    const shown = this.arrows.filter((arrow) => arrow.g === g && arrow.to >= first && arrow.from <= last);
-    // More than these would hide the lanes.
-    if (shown.length > 40) return;
-    pen.strokeStyle = pen.fillStyle = "#1d2733";
-    for (const { from, to, fromLane, toLane } of shown) {
-      const [x0, y0, x1, y1] = [this.x(from), middle(fromLane), this.x(to), middle(toLane)];
-      const angle = Math.atan2(y1 - y0, x1 - x0);
-      pen.beginPath();
-      pen.moveTo(x0, y0);
-      pen.lineTo(x1, y1);
-      pen.stroke();
-      pen.beginPath();
-      pen.arc(x0, y0, 2.5, 0, 2 * Math.PI);
-      pen.moveTo(x1, y1);
-      for (const side of [-0.4, 0.4]) pen.lineTo(x1 - 9 * Math.cos(angle + side), y1 - 9 * Math.sin(angle + side));
-      pen.fill();
-    }
+  /** Those in view that lead to the followed goroutine, or else the one that leads to the event's. */
+  arrows() {
+    const g = player.followed ?? replay.event?.g;
+    const [first, last] = player.followed === undefined ? [replay.step, replay.step] : [viewport.from, viewport.to];
+    const shown = lanes.arrows.filter((arrow) => arrow.g === g && arrow.to >= first && arrow.from <= last);
+    return shown.length > MOST_ARROWS ? [] : shown;
+  }
+
+  /** It leaves the edge of the waker's lane, runs along the gutter beside the other, and turns in where the run begins. */
+  drawArrow(pen, { from, to, fromLane, toLane }) {
+    const [fromY, toY] = [this.middleOf(fromLane), this.middleOf(toLane)];
+    const side = fromY > toY ? 1 : -1;
+    const gutterY = toY + (side * this.pitch) / 2;
+    const startY = fromLane === toLane ? gutterY : fromY - (side * (this.pitch - GUTTER)) / 2;
+    // A canvas draws badly what lies very far outside it.
+    const [startX, tipX] = [from, to].map((step) => clamp(this.xOf(step), -this.right, 2 * this.right));
+    const head = this.em * 0.55;
+    const turnX = Math.max(startX, tipX - 2 * head);
+    pen.strokeStyle = pen.fillStyle = INKS.arrow;
+    pen.lineWidth = 2;
+    pen.lineJoin = "round";
+    pen.beginPath();
+    for (const point of [[startX, startY], [startX, gutterY], [turnX, gutterY], [turnX, toY], [tipX - head, toY]]) pen.lineTo(...point);
+    pen.stroke();
+    pen.beginPath();
+    pen.arc(startX, startY, 3, 0, 2 * Math.PI);
+    pen.moveTo(tipX, toY);
+    for (const wing of [-0.6, 0.6]) pen.lineTo(tipX - head, toY + wing * head);
+    pen.fill();
   }
 }
