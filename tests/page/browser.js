@@ -11,7 +11,7 @@ import { WATCHDOG_MS, folder, saveFile } from "./traces.js";
 import { BROWSERS } from "./webdriver.js";
 
 export const SCREENS = { phone: [390, 844], projector: [1024, 768], laptop: [1280, 800], large: [1920, 1080] };
-const KEYS = { Enter: "\uE007", Escape: "\uE00C", Space: "\uE00D", PageUp: "\uE00E", PageDown: "\uE00F", End: "\uE010", Home: "\uE011", ArrowLeft: "\uE012", ArrowRight: "\uE014" };
+const KEYS = { Enter: "\uE006", Escape: "\uE00C", Space: "\uE00D", PageUp: "\uE00E", PageDown: "\uE00F", End: "\uE010", Home: "\uE011", ArrowLeft: "\uE012", ArrowRight: "\uE014" };
 const [DOWN, UP] = [{ type: "pointerDown", button: 0 }, { type: "pointerUp", button: 0 }];
 
 export const browserName = process.env.BROWSER_UNDER_TEST;

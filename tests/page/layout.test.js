@@ -30,6 +30,13 @@ function misfits() {
   for (const box of all(".card, .well, #story, #waiting, #threads")) require(box.scrollHeight <= box.clientHeight + 1, box, "spills over");
   for (const control of all("select, input")) require(isBetweenSides(boxOf(control), screen), control, "is off the screen");
   for (const control of all("footer :is(button, input)")) require(boxOf(control).bottom <= innerHeight, control, "is below the screen");
+  for (const [place, gs] of replay.state.members) {
+    const [well] = all(`.well[data-place="${place}"]`);
+    const counts = [...(well?.children ?? [])].map((part) => (part.matches(".g") ? 1 : Number(part.textContent.replace(",", "")) || 0));
+    // What an M runs or has in hand may be left out with its card, or for the other of the two.
+    const isAccountedFor = /^(running|hands)/.test(place) || counts.reduce((sum, n) => sum + n, 0) === gs.size;
+    require(isAccountedFor, { textContent: place }, "does not add up");
+  }
   for (const [p, holder] of replay.state.holders) {
     const card = document.querySelector(`[data-actor="${holder}"]`);
     require(holder === "sysmon" || card.innerText.includes(`on P${p}`), card, "lacks its P");

@@ -21,6 +21,7 @@ class Wells {
     const well = element("div", this.opened.has(place) ? "well open" : "well");
     well.dataset.place = place;
     if (gs.size > 0 || this.opened.has(place)) this.unfilled.push([well, [...gs]]);
+    else well.classList.add("vacant");
     return well;
   }
 
@@ -61,7 +62,7 @@ class Wells {
     const fits = (items, width) => items.reduce((sum, item) => sum + width(item), 0) <= room;
 
     if (gs.length === 1) return [chip(gs[0], idWidth(gs[0]) + SHORTEST_NAME <= room)];
-    const mostChips = Math.min(gs.length, Math.ceil(room / idWidth(0)));
+    const mostChips = clamp(Math.ceil(room / idWidth(0)), 1, gs.length);
     if (mostChips === gs.length && fits(gs, namedWidth)) return gs.map((g) => chip(g));
     const kept = [player.followed, replay.event?.g].map((g) => gs.indexOf(g)).filter((index) => index >= 0);
     let front = mostChips;
