@@ -78,7 +78,10 @@ pub(crate) fn nanos(duration: Duration) -> u64 {
 
 /// A simulation's clock, which moves only when it is set. It starts at the real time.
 #[derive(Clone)]
-pub(crate) struct VirtualClock(Arc<AtomicU64>);
+pub(crate) struct VirtualClock {
+    now: Arc<AtomicU64>,
+    start: Moment,
+}
 
 /// Spares a process that has had no simulation the look at a thread-local.
 static ANY_IS_VIRTUAL: AtomicBool = AtomicBool::new(false);
@@ -90,15 +93,16 @@ thread_local! {
 impl VirtualClock {
     pub(crate) fn new() -> VirtualClock {
         ANY_IS_VIRTUAL.store(true, Relaxed);
-        VirtualClock(Arc::new(Moment::now().0.into()))
+        let start = Moment::now();
+        VirtualClock { now: Arc::new(start.0.into()), start }
     }
 
     pub(crate) fn now(&self) -> Moment {
-        Moment(self.0.load(Relaxed))
+        Moment(self.now.load(Relaxed))
     }
 
     pub(crate) fn set(&self, now: Moment) {
-        self.0.store(now.0, Relaxed);
+        self.now.store(now.0, Relaxed);
     }
 
     /// Makes it the calling thread's clock until the result is dropped. The caller must not park meanwhile.
@@ -119,12 +123,23 @@ impl Drop for Adopted {
 /// The time in the caller's simulation, if it is in one.
 #[inline]
 pub(crate) fn virtual_now() -> Option<Moment> {
+    read_adopted(VirtualClock::now)
+}
+
+/// How long the caller's simulation has run, if it is in one.
+#[inline]
+pub(crate) fn virtual_age() -> Option<Duration> {
+    read_adopted(|clock| clock.now().since(clock.start))
+}
+
+#[inline]
+fn read_adopted<T>(read: impl FnOnce(&VirtualClock) -> T) -> Option<T> {
     // Never inlined, because it uses a thread-local and its callers park.
     #[inline(never)]
     #[cold]
-    fn adopted_now() -> Option<Moment> {
-        ADOPTED.try_with(|clock| clock.borrow().as_ref().map(VirtualClock::now)).ok()?
+    fn look<T>(read: impl FnOnce(&VirtualClock) -> T) -> Option<T> {
+        ADOPTED.try_with(|clock| clock.borrow().as_ref().map(read)).ok()?
     }
 
-    if ANY_IS_VIRTUAL.load(Relaxed) { adopted_now() } else { None }
+    if ANY_IS_VIRTUAL.load(Relaxed) { look(read) } else { None }
 }

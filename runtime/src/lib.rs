@@ -11,6 +11,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod api;
+mod boot;
 pub mod chan;
 mod clock;
 mod config;

@@ -120,7 +120,7 @@ impl Runtime {
 
     fn main_options(&self) -> Option<Box<Options>> {
         let stack_size = Some(self.handle.sched().config.main_stack_size);
-        Some(Box::new(Options { name: Some("main".into()), stack_size, own_thread: false }))
+        Some(Box::new(Options { name: Some("main".into()), stack_size, ..Options::default() }))
     }
 
     /// Starts a goroutine on this runtime, from any thread. Never parks.

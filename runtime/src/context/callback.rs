@@ -179,8 +179,8 @@ impl Context {
     #[track_caller]
     #[doc(alias = "AfterFunc")]
     pub fn after_func(&self, f: impl FnOnce() + Send + 'static) -> OnDone {
-        let (runtime, site) = (Handle::expect_current(), Location::caller());
-        self.on_done(move || spawn::detached(runtime.sched(), site, f, drop))
+        let (runtime, site, options) = (Handle::expect_current(), Location::caller(), spawn::on_callers_host());
+        self.on_done(move || spawn::detached(runtime.sched(), site, options, f, drop))
     }
 
     /// Closes `socket` when the context ends, which ends the calls that are parked on it.

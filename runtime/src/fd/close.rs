@@ -131,6 +131,7 @@ impl<T: AsFd> PollFd<T> {
 
 impl<T: AsFd> AsFd for PollFd<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
+        assert!(self.has_descriptor(), "a socket of a virtual network has no descriptor");
         let fd = &*self.0;
         // Under a pass, so that a closer is sure to see it.
         if let Some(_pass) = fd.gate.enter() {
@@ -154,7 +155,7 @@ impl<T: AsFd> Inner<T> {
             return close(item);
         }
         let result = flush(&item).and(sys::close_keeping_number(item.as_fd()));
-        *self.remains.lock() = Some(item);
+        self.remains.get_or_init(|| Box::new(item));
         result
     }
 

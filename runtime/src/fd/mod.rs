@@ -4,6 +4,7 @@
 
 mod blocking;
 mod close;
+mod edges;
 mod explain;
 mod formatted;
 mod gate;
@@ -20,6 +21,7 @@ pub use crate::netpoll::Direction;
 pub use crate::sys::{RaisedLimit, without_sigpipe};
 pub use blocking::{may_block, would_block};
 pub use close::{closed, is_closed};
+pub use edges::Edges;
 pub use explain::{explain, os_error};
 pub use formatted::write_formatted;
 pub use operation::timed_out;
@@ -35,6 +37,7 @@ use crate::sync::RawMutex;
 use crate::sys::Selector;
 use crate::wait;
 use gate::Gate;
+use once_cell::race::OnceBox;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::Arc;
@@ -68,7 +71,7 @@ struct Inner<T: AsFd> {
     latest_poller: AtomicPtr<Poller>,
     pollers: Lock<Vec<Arc<Poller>>>,
     /// The `T` of an exposed descriptor that has been closed. It keeps the number taken.
-    remains: Lock<Option<T>>,
+    remains: OnceBox<T>,
 }
 
 impl<T: AsFd> Clone for PollFd<T> {
@@ -88,8 +91,12 @@ impl<T: AsFd + std::fmt::Debug> std::fmt::Debug for PollFd<T> {
 impl<T: AsFd> PollFd<T> {
     /// Wraps a descriptor that we made. It meets a poller only when it first has to wait.
     pub fn new(item: T) -> Self {
+        PollFd::numbered(item.as_fd().as_raw_fd(), item)
+    }
+
+    fn numbered(number: RawFd, item: T) -> Self {
         PollFd(Arc::new(Inner {
-            number: item.as_fd().as_raw_fd(),
+            number,
             gate: Gate::new(item),
             desc: PollDesc::open(),
             turns: [RawMutex::new(), RawMutex::new()],
@@ -102,7 +109,7 @@ impl<T: AsFd> PollFd<T> {
             adopted: AtomicBool::new(false),
             latest_poller: AtomicPtr::default(),
             pollers: Lock::default(),
-            remains: Lock::new(None),
+            remains: OnceBox::new(),
         }))
     }
 
@@ -195,6 +202,9 @@ impl<T: AsFd> Inner<T> {
     }
 
     fn register_with(&self, poller: &Arc<Poller>) -> io::Result<()> {
+        if self.number == edges::NO_DESCRIPTOR {
+            return Ok(());
+        }
         self.attempt(|item| {
             let mut pollers = self.pollers.lock();
             if !pollers.iter().any(|known| Arc::ptr_eq(known, poller)) {

@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 impl Handle {
     /// Starts a goroutine at `when`, unless this runtime has been dropped by then.
     pub(crate) fn go_at(&self, when: Moment, site: &'static Location<'static>, action: Action) -> Alarm {
-        let alarm = Alarm::new(when, site, None, action);
+        let alarm = Alarm::new(when, site, sched::current_boot(), None, action);
         self.sched().set_alarm(&alarm);
         alarm
     }
@@ -25,7 +25,7 @@ pub(crate) fn go_anywhere_at(when: Moment, action: Action) -> Alarm {
 
 /// [`go_anywhere_at`], with the place that dumps give for the goroutine.
 pub(crate) fn go_anywhere_from(site: &'static Location<'static>, when: Moment, action: Action) -> Alarm {
-    let alarm = Alarm::new(when, site, Some(arm_in_background), action);
+    let alarm = Alarm::new(when, site, sched::current_boot(), Some(arm_in_background), action);
     if !sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.set_alarm(&alarm))) {
         arm_in_background(&alarm);
     }
@@ -34,7 +34,7 @@ pub(crate) fn go_anywhere_from(site: &'static Location<'static>, when: Moment, a
 
 /// Starts a goroutine in the background, from where nothing of the caller's runtime may be touched.
 pub(crate) fn go_in_background(action: Action) {
-    arm_in_background(&Alarm::new(Moment::default(), Location::caller(), None, action));
+    arm_in_background(&Alarm::new(Moment::default(), Location::caller(), None, None, action));
 }
 
 fn arm_in_background(alarm: &Alarm) {

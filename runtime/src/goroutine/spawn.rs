@@ -43,6 +43,7 @@ pub(crate) fn with_runtime<T>(f: impl FnOnce(&Arc<Sched>) -> T) -> T {
 pub(crate) fn detached<T: 'static, F: FnOnce() -> T + Send + 'static>(
     sched: &Sched,
     site: &'static Location<'static>,
+    options: Option<Box<Options>>,
     f: F,
     then: impl FnOnce(thread::Result<T>) + Send + 'static,
 ) {
@@ -52,7 +53,12 @@ pub(crate) fn detached<T: 'static, F: FnOnce() -> T + Send + 'static>(
     } else {
         Task::new(move || then(crate::goroutine::panic::catch(f)))
     };
-    sched.spawn(Spawn { task, site, options: None, hook: FirstHook::NONE });
+    sched.spawn(Spawn { task, site, options, hook: FirstHook::NONE });
+}
+
+/// For a goroutine that is started later, by anyone: the options that put it on the caller's simulated host.
+pub(crate) fn on_callers_host() -> Option<Box<Options>> {
+    Options::of_boot(sched::current_boot())
 }
 
 /// The options of one goroutine.

@@ -117,7 +117,7 @@ impl PollDesc {
         FREE.push(self);
     }
 
-    pub(super) fn token(&'static self) -> u64 {
+    pub(crate) fn token(&'static self) -> u64 {
         let address = ptr::from_ref(self).expose_provenance() as u64 >> ALIGNMENT_BITS;
         assert!(address >> TAG_SHIFT == 0, "addresses here have more than 50 bits");
         u64::from(self.tag.load(Relaxed)) << TAG_SHIFT | address
@@ -132,7 +132,7 @@ impl PollDesc {
     }
 
     /// The PollDesc that `event` is for, unless it has been recycled since.
-    pub(super) fn from_event(event: Event) -> Option<&'static PollDesc> {
+    pub(crate) fn from_event(event: Event) -> Option<&'static PollDesc> {
         // SAFETY: a selector reports only tokens that `token` made, of PollDescs that are never freed.
         let desc: &PollDesc = unsafe { &*ptr::with_exposed_provenance(PollDesc::address_in(event)) };
         (desc.token() == event.token).then_some(desc)

@@ -7,6 +7,7 @@ use super::m::{M, Message};
 use super::p::runq::CAPACITY;
 use super::p::{HeldP, P};
 use super::worker::Worker;
+use crate::boot::Boots;
 use crate::clock::{Moment, VirtualClock};
 use crate::trace::{Event, MState, Source};
 use std::mem;
@@ -24,6 +25,7 @@ const RUNNEXT_LIMIT: u32 = 16;
 /// What takes the place of the search below, of sysmon and of real time, in a simulation.
 pub(crate) trait Director: Send + Sync {
     fn clock(&self) -> &VirtualClock;
+    fn boots(&self) -> &Boots;
     fn search(&self, worker: &mut Worker<'_>, p: &mut P) -> Option<G>;
     fn before_run(&self, m: &M);
     /// Whether a goroutine gives way at this call that may park.

@@ -56,7 +56,7 @@ pub(crate) use p::runq::Word;
 pub(crate) use p::timers::SlotTimer;
 pub(crate) use park::{can_park, can_spin, checkpoint, gopark, gosched, reluctant_checkpoint, without_yielding};
 pub(crate) use ready::goready;
-pub(crate) use spawn::{Options, Spawn, count_as_finished};
+pub(crate) use spawn::{Options, Spawn, count_as_finished, current_boot};
 pub(crate) use syscall::{Syscall, enter_syscall, enter_syscall_block, exit_syscall};
 
 use crate::clock::Moment;

@@ -3,11 +3,13 @@
 use super::g::hooks::FirstHook;
 use super::m::CurrentM;
 use super::p::P;
-use super::{G, Goroutine, Sched, Task};
+use super::{G, Goroutine, Sched, Task, with_current_g};
+use crate::boot::Boot;
 use crate::trace::Why;
 use std::cell::Cell;
 use std::panic::Location;
 use std::ptr;
+use std::sync::Arc;
 
 /// What few goroutines have, kept apart so that the rest stay small.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +17,22 @@ pub(crate) struct Options {
     pub(crate) name: Option<String>,
     pub(crate) stack_size: Option<usize>,
     pub(crate) own_thread: bool,
+    /// There in a simulation alone.
+    pub(crate) boot: Option<Arc<Boot>>,
+}
+
+impl Options {
+    /// Those of a goroutine that is to belong to `boot`, whoever starts it.
+    #[inline]
+    pub(crate) fn of_boot(boot: Option<Arc<Boot>>) -> Option<Box<Options>> {
+        boot.map(|boot| Box::new(Options { boot: Some(boot), ..Options::default() }))
+    }
+}
+
+/// The boot that the caller belongs to, if it is in a simulation.
+#[inline]
+pub(crate) fn current_boot() -> Option<Arc<Boot>> {
+    with_current_g(|g| g?.boot().cloned())
 }
 
 /// All that makes a new goroutine.
@@ -27,8 +45,13 @@ pub(crate) struct Spawn {
 
 impl Sched {
     /// Never switches goroutines.
-    pub(crate) fn spawn(&self, spawn: Spawn) {
+    pub(crate) fn spawn(&self, mut spawn: Spawn) {
         crate::sys::before_spawn();
+        if let Some(director) = &self.director {
+            let boot = &mut spawn.options.get_or_insert_default().boot;
+            let callers = || with_current_g(|g| g.filter(|g| ptr::eq(g.sched(), self))?.boot().cloned());
+            *boot = boot.take().or_else(callers).or_else(|| Some(director.boots().of_main()));
+        }
         if let Some(m) = CurrentM::get()
             && ptr::eq(&*m.sched, self)
             && let Some(mut p) = m.take_back_p()

@@ -6,16 +6,19 @@
 //! - The seed, and not sysmon, decides which calls that may park give way.
 //! - The clock stands still while anything can run, and then jumps to the next timer.
 //!
+//! A goroutine whose host has crashed is abandoned when it is next drawn. Until then wakers pass over it.
+//!
 //! Which M searches, and how often in vain, is up to the kernel. So a search that finds nothing takes no
 //! number from the generator.
 
+use crate::boot::Boots;
 use crate::clock::{Moment, VirtualClock};
 use crate::sched::g::Status;
 use crate::sched::m::M;
 use crate::sched::p::P;
 use crate::sched::p::runq::CAPACITY;
 use crate::sched::worker::Worker;
-use crate::sched::{Director, G, Sched};
+use crate::sched::{self, Director, G, Goroutine, Sched};
 use crate::trace::Event;
 use crate::wait::WaitReason;
 use crate::{observe, random};
@@ -26,6 +29,7 @@ const LAST_TURNS: usize = 100;
 
 pub(super) struct Simulation {
     pub(super) clock: VirtualClock,
+    pub(super) boots: Boots,
     state: Mutex<State>,
     has_ended: Condvar,
 }
@@ -56,7 +60,7 @@ impl Simulation {
         let mut random = fastrand::Rng::with_seed(seed);
         let switch_odds = 1 << random.u32(0..4);
         let state = Mutex::new(State { random, switch_odds, phase: Phase::Starting });
-        Simulation { clock: VirtualClock::new(), state, has_ended: Condvar::new() }
+        Simulation { clock: VirtualClock::new(), boots: Boots::new(), state, has_ended: Condvar::new() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -99,6 +103,10 @@ impl Director for Simulation {
         &self.clock
     }
 
+    fn boots(&self) -> &Boots {
+        &self.boots
+    }
+
     fn before_run(&self, m: &M) {
         // So that each call that may park asks `wants_switch`.
         m.ask_to_yield();
@@ -107,6 +115,9 @@ impl Director for Simulation {
     }
 
     fn wants_switch(&self, sched: &Sched) -> bool {
+        if sched::with_current_g(|g| g.is_some_and(has_crashed)) {
+            return true;
+        }
         let has_rival = sched.has_runnable() || sched.next_timer().has_passed() || sched.poller.has_descriptors();
         let state = &mut *self.state();
         state.phase != Phase::Running || has_rival && state.random.u32(..state.switch_odds) == 0
@@ -117,17 +128,24 @@ impl Director for Simulation {
     }
 
     fn search(&self, worker: &mut Worker<'_>, p: &mut P) -> Option<G> {
-        let (sched, phase) = (worker.sched, self.state().phase);
-        if matches!(phase, Phase::Over(_)) {
-            return None;
-        }
+        let sched = worker.sched;
         loop {
+            let phase = self.state().phase;
+            if matches!(phase, Phase::Over(_)) {
+                return None;
+            }
             gather_runnable(worker, p);
             match phase {
                 Phase::WindingDown { turns_left } if turns_left == 0 || p.runq.len() == 0 => {
                     self.end(Ending::MainReturned);
                 }
-                _ if p.runq.len() > 0 => return sched.runq_draw(p, self.take_turn(p.runq.len())),
+                _ if p.runq.len() > 0 => match sched.runq_draw(p, self.take_turn(p.runq.len())) {
+                    Some(g) if has_crashed(&g) => {
+                        abandon(sched, p, g);
+                        continue;
+                    }
+                    drawn => return drawn,
+                },
                 Phase::Running if sched.next_timer() < Moment::FAR_FUTURE => {
                     jump_to_next_timer(sched, &self.clock);
                     continue;
@@ -139,6 +157,20 @@ impl Director for Simulation {
             }
             return None;
         }
+    }
+}
+
+fn has_crashed(g: &Goroutine) -> bool {
+    g.boot().is_some_and(|boot| boot.is_over())
+}
+
+fn abandon(sched: &Sched, p: &P, g: G) {
+    sched.record(|| Event::Network { text: format!("goroutine {} is abandoned: its host has crashed", g.id()).into() });
+    sched.record(|| Event::Run { g: g.id(), p: p.id });
+    sched.record(|| Event::Exit { g: g.id() });
+    // Dropping the closure of a new one is user code, so that is left to the runtime's end.
+    if g.status() != Status::New {
+        g.abandon_started();
     }
 }
 
@@ -166,10 +198,15 @@ fn all_wait_for_each_other(sched: &Sched) -> bool {
     sched.gs.for_each(|g| {
         let waits_for_kernel = match g.wait_reason() {
             WaitReason::Sleep => false,
-            WaitReason::Future => sched.poller.has_descriptors(),
+            WaitReason::Future | WaitReason::Io => sched.poller.has_descriptors(),
             reason => reason.can_end_by_itself(),
         };
-        is_stuck &= g.status() == Status::Dead || g.status() == Status::Waiting && !waits_for_kernel;
+        is_stuck &= match g.status() {
+            Status::Dead => true,
+            Status::Waiting => !waits_for_kernel,
+            Status::New => has_crashed(g),
+            Status::Runnable | Status::Running => false,
+        };
     });
     is_stuck
 }

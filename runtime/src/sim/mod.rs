@@ -20,22 +20,29 @@
 //!
 //! One goroutine runs at a time, and the seed may switch to another at any call that parks. The clock
 //! of [`time::now`](crate::time::now) stands still until all are parked, and then jumps to the next timer.
-//! Channels, `select!`, locks, timers, contexts and `net::pipe` all follow the seed and that clock.
+//! Channels, `select!`, locks, timers, contexts and `net::pipe` all follow the seed and that clock. So do sockets, once
+//! the test has made a virtual network: see `gopark::net::sim`. [`explore`] runs many seeds.
 //!
 //! # What is outside the simulation
 //! - std's `Instant::now`, `Instant::elapsed` and `thread::sleep` use real time.
 //! - Nothing interrupts a goroutine. One that blocks on a std lock or channel stops all the others, and
 //!   one that polls in a loop stops the clock.
 //! - Plain threads and other runtimes are not waited for, so a wait for one counts as a deadlock.
-//! - Real sockets work, but not repeatably, and the clock does not wait for them.
+//! - Files, Unix sockets, and all sockets if there is no virtual network, are real. The clock does not wait for them.
 //! - The order of a `HashMap`, and what an earlier goroutine left in a thread-local, vary from run to run.
 
 mod director;
+mod explore;
+#[doc(hidden)]
+pub mod hosts;
+
+pub use explore::{Failure, explore};
 
 use crate::debug::Dump;
 use crate::{Builder, Runtime};
 use director::{Ending, Simulation};
 use std::io;
+use std::ops::RangeBounds;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
@@ -54,6 +61,22 @@ use std::sync::Arc;
 #[track_caller]
 pub fn run<T: Send + 'static>(seed: u64, main: impl FnOnce() -> T + Send + 'static) -> T {
     Runtime::builder().simulate(seed, main).expect("cannot start a simulation")
+}
+
+/// A number in `range`, drawn from the seed: for a test's choices, and a program's jitter. Outside a simulation it
+/// differs from run to run. It is not for secrets.
+///
+/// ```
+/// use gopark::sim;
+///
+/// let throw = || sim::random(1..=6);
+/// assert_eq!(sim::run(7, throw), sim::run(7, throw));
+/// ```
+///
+/// # Panics
+/// If the range is empty.
+pub fn random(range: impl RangeBounds<u64>) -> u64 {
+    crate::random::random().u64(range)
 }
 
 impl Builder {
@@ -82,6 +105,7 @@ impl Builder {
                 let _clock = simulation.clock.adopt();
                 Dump::of(&sched).to_string()
             });
+            simulation.boots.end_all();
             drop(runtime);
             deadlock
         });

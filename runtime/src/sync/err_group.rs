@@ -93,7 +93,7 @@ impl<E: Send + 'static> ErrGroup<E> {
         let (site, group) = (Location::caller(), self.0.clone());
         spawn::with_runtime(|sched| {
             group.running.add(1);
-            spawn::detached(sched, site, f, move |outcome| {
+            spawn::detached(sched, site, None, f, move |outcome| {
                 crate::defer!(group.running.done());
                 let _permit = permit;
                 match outcome {

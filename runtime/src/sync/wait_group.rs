@@ -76,7 +76,7 @@ impl WaitGroup {
         spawn::with_runtime(|sched| {
             let group = self.clone();
             self.add(1);
-            spawn::detached(sched, site, f, move |_| group.done());
+            spawn::detached(sched, site, None, f, move |_| group.done());
         });
     }
 

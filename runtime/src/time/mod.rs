@@ -13,10 +13,24 @@ pub use timer::{Ticker, Timer, after, tick};
 
 use crate::clock::{self, Moment};
 use crate::wait::{self, Slot, WaitReason, park_on};
+use std::time::SystemTime;
 
 /// The current time on the clock that timers and deadlines use. It is virtual under [`sim`](crate::sim).
 pub fn now() -> Instant {
     clock::virtual_now().map_or_else(Instant::now, Instant::from)
+}
+
+/// The date and time, as from `SystemTime::now`. Under [`sim`](crate::sim) it is virtual, and starts at midnight UTC on
+/// 1 January 2000.
+///
+/// ```
+/// let seconds = gopark::sim::run(1, || gopark::time::system_now().duration_since(std::time::UNIX_EPOCH));
+/// assert_eq!(seconds.unwrap().as_secs(), 946_684_800);
+/// ```
+#[inline]
+pub fn system_now() -> SystemTime {
+    const YEAR_2000: Duration = Duration::from_secs(946_684_800);
+    clock::virtual_age().map_or_else(SystemTime::now, |age| SystemTime::UNIX_EPOCH + YEAR_2000 + age)
 }
 
 /// The time from `earlier` to now, or zero if it is in the future.

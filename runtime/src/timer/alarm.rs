@@ -3,6 +3,7 @@
 //! The action is taken out under the alarm's lock, so it is either run or cancelled, and never both.
 
 use super::{Key, Target, Timers};
+use crate::boot::Boot;
 use crate::clock::Moment;
 use crate::shim::Lock;
 use std::panic::Location;
@@ -17,6 +18,8 @@ pub(crate) struct Alarm(Arc<Shared>);
 struct Shared {
     when: Moment,
     site: &'static Location<'static>,
+    /// What its goroutine will belong to.
+    boot: Option<Arc<Boot>>,
     /// Arms it elsewhere if its runtime is dropped. An alarm with none ends with its runtime.
     rescue: Option<fn(&Alarm)>,
     /// `None` once it has fired or been cancelled.
@@ -34,10 +37,11 @@ impl Alarm {
     pub(crate) fn new(
         when: Moment,
         site: &'static Location<'static>,
+        boot: Option<Arc<Boot>>,
         rescue: Option<fn(&Alarm)>,
         action: Action,
     ) -> Alarm {
-        Alarm(Arc::new(Shared { when, site, rescue, pending: Lock::new(Some(Pending { action, place: None })) }))
+        Alarm(Arc::new(Shared { when, site, boot, rescue, pending: Lock::new(Some(Pending { action, place: None })) }))
     }
 
     pub(crate) fn when(&self) -> Moment {
@@ -46,6 +50,10 @@ impl Alarm {
 
     pub(crate) fn site(&self) -> &'static Location<'static> {
         self.0.site
+    }
+
+    pub(crate) fn boot(&self) -> Option<Arc<Boot>> {
+        self.0.boot.clone()
     }
 
     /// Puts it in `timers`, unless it has been cancelled.

@@ -15,7 +15,7 @@ struct Scene {
 fn scene() -> Arc<Scene> {
     let times_fired = Arc::new(Plain::default());
     let count = times_fired.clone();
-    let alarm = Alarm::new(Moment(1), Location::caller(), None, Box::new(move || count.add(1)));
+    let alarm = Alarm::new(Moment(1), Location::caller(), None, None, Box::new(move || count.add(1)));
     Arc::new(Scene { alarm, heaps: [(); 2].map(|()| Arc::new(Timers::new())), times_fired })
 }
 

@@ -154,6 +154,10 @@ pub(crate) enum Event {
     ClockJump {
         by: u64,
     },
+    /// What happened to a packet or a host of a simulation's network.
+    Network {
+        text: Box<str>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -50,6 +50,7 @@ impl Event {
             Event::TimerSet { .. } => "timer_set",
             Event::TimersFire { .. } => "timers_fire",
             Event::ClockJump { .. } => "clock_jump",
+            Event::Network { .. } => "network",
         }
     }
 }
@@ -120,6 +121,7 @@ impl Fields<'_, '_, '_, '_> {
             Event::TimerSet { p, g, after } => self.add("p", p)?.maybe("g", g)?.add("after", after),
             Event::TimersFire { p, count } => self.add("p", p)?.add("count", count),
             Event::ClockJump { by } => self.add("ns", by),
+            Event::Network { ref text } => self.add("text", &**text),
         }
     }
 }

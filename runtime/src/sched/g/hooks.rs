@@ -1,4 +1,4 @@
-//! Goroutines that outlive their runtime. They never run again, and none that has started is unwound.
+//! Goroutines that outlive their runtime, or their simulated host. They never run again, and none that has started is unwound.
 //!
 //! The rest of the process must not wait for them. So a waker passes over them ([`Lifeline`]), and
 //! what they owe to others is settled by a [`Hook`]: a join fails, a socket's turn passes on.
@@ -6,23 +6,28 @@
 
 use crate::sched::g::Status;
 use crate::sched::m::CurrentM;
-use crate::sched::{G, Goroutine, Sched, Task, with_current_g};
+use crate::sched::{G, Goroutine, Task, with_current_g};
+use crate::shim::AtomicBool;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// Tells a waker whether a waiter will ever run again. It lives on that waiter's stack.
-pub(crate) struct Lifeline(Option<NonNull<Sched>>);
+/// Tells a waker whether a waiter will ever run again. It lives on that waiter's stack, and points to the flag that
+/// ends its runtime, or in a simulation its boot.
+pub(crate) struct Lifeline(Option<NonNull<AtomicBool>>);
 
 impl Lifeline {
     #[inline]
     pub(crate) fn current() -> Lifeline {
-        Lifeline(CurrentM::get().filter(|m| m.allows_parking()).map(|m| NonNull::from(&*m.sched)))
+        Lifeline(CurrentM::get().filter(|m| m.allows_parking()).map(|m| {
+            let boot = m.sched.director.as_ref().and_then(|_| m.g()?.boot());
+            NonNull::from(boot.map_or(&m.sched.world.is_stopping, |boot| &boot.is_over))
+        }))
     }
 
     #[inline]
     pub(crate) fn is_alive(&self) -> bool {
-        // SAFETY: a runtime's memory lasts as long as any of its stacks.
-        self.0.is_none_or(|sched| !unsafe { sched.as_ref() }.world.is_stopping())
+        // SAFETY: a runtime's memory, which holds its boots, lasts as long as any of its stacks.
+        self.0.is_none_or(|is_over| !unsafe { is_over.as_ref() }.load(Relaxed))
     }
 }
 

@@ -28,6 +28,7 @@ use super::park::Request;
 use super::spawn::{Options, Spawn};
 use super::{Hook, Locals, Sched, Task, Word};
 use crate::Kind;
+use crate::boot::Boot;
 use crate::report::Identity;
 use crate::stack::{self, Memory, Stack};
 use crate::sys::{self, Block};
@@ -163,8 +164,13 @@ impl Goroutine {
     }
 
     pub(crate) fn identity(&self) -> Identity<'_> {
-        let name = self.options().and_then(|options| options.name.as_deref());
+        let name = self.options().and_then(|options| options.name.as_deref().or_else(|| self.boot()?.name.as_deref()));
         Identity { id: self.id(), name, site: self.spawn_site.get() }
+    }
+
+    #[inline]
+    pub(crate) fn boot(&self) -> Option<&Arc<Boot>> {
+        self.options()?.boot.as_ref()
     }
 
     pub(crate) fn wait_reason(&self) -> WaitReason {

@@ -5,7 +5,7 @@
 
 use crate::clock::Moment;
 use crate::sched::m::CurrentM;
-use crate::sched::{FirstHook, Hook, Sched, Spawn, Task};
+use crate::sched::{FirstHook, Hook, Options, Sched, Spawn, Task};
 use crate::timer::Alarm;
 use std::ptr;
 use std::sync::Arc;
@@ -57,7 +57,7 @@ impl Sched {
 
 /// The goroutine that fires `alarm`.
 pub(super) fn goroutine_for(alarm: Alarm) -> Spawn {
-    let site = alarm.site();
+    let (site, options) = (alarm.site(), Options::of_boot(alarm.boot()));
     // SAFETY: the hook is the start of a `Due`, which the goroutine holds until the hook has run.
     let rescue = |hook: *const Hook| unsafe { &*hook.cast::<Due>() }.alarm.leave_runtime();
     let due = Arc::new(Due { hook: Hook::outermost(rescue), alarm });
@@ -67,5 +67,5 @@ pub(super) fn goroutine_for(alarm: Alarm) -> Spawn {
         Hook::disarm_all();
         due.alarm.fire();
     });
-    Spawn { site, task, options: None, hook }
+    Spawn { site, task, options, hook }
 }
