@@ -58,6 +58,9 @@ macro_rules! socket_basics {
 
         impl std::os::fd::AsFd for $ours {
             /// After `close`, this is a dead descriptor, and never someone else's.
+            ///
+            /// # Panics
+            /// If the socket is [virtual](crate::sim).
             fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
                 self.0.as_fd()
             }
@@ -80,13 +83,13 @@ macro_rules! socket_basics {
         impl From<$std> for $ours {
             /// Puts the socket, and so any duplicate of it, in non-blocking mode. Its time-outs carry over.
             fn from(socket: $std) -> Self {
-                $ours($crate::common::adopt(socket))
+                std::os::fd::OwnedFd::from(socket).into()
             }
         }
 
         impl From<std::os::fd::OwnedFd> for $ours {
             fn from(fd: std::os::fd::OwnedFd) -> Self {
-                <$std>::from(fd).into()
+                $ours($crate::common::adopt(fd))
             }
         }
 
@@ -96,7 +99,7 @@ macro_rules! socket_basics {
             /// Fails if the socket is closed or has other handles. It blocks again, unless
             /// `set_nonblocking` said otherwise.
             fn try_from(socket: $ours) -> std::io::Result<Self> {
-                $crate::common::release(socket.0)
+                $crate::common::release(socket.0).map(Self::from)
             }
         }
 
@@ -105,7 +108,7 @@ macro_rules! socket_basics {
 
             /// Fails if the socket is closed or has other handles.
             fn try_from(socket: $ours) -> std::io::Result<Self> {
-                <$std>::try_from(socket).map(Self::from)
+                $crate::common::release(socket.0)
             }
         }
     };
@@ -202,19 +205,19 @@ macro_rules! stream_by_value {
     };
 }
 
-use crate::sys;
+use crate::backend::Transfer;
 use gopark_runtime::fd::{Direction, PollFd};
 use socket2::SockRef;
-use std::io::{self, IoSlice};
-use std::os::fd::AsFd;
+use std::io::{self, ErrorKind, IoSlice};
+use std::os::fd::{AsFd, OwnedFd};
 
 #[inline(never)] // It reads errno.
-pub(crate) fn adopt<S: AsFd>(socket: S) -> PollFd<S> {
+pub(crate) fn adopt<S: AsFd + From<OwnedFd>>(socket: OwnedFd) -> PollFd<S> {
     let options = SockRef::from(&socket);
     // These fail only on what is not a socket, and then so does every later call, with the cause.
     let _ = options.set_nonblocking(true);
     let timeouts = [(Direction::Read, options.read_timeout()), (Direction::Write, options.write_timeout())];
-    let fd = PollFd::adopt(socket);
+    let fd = PollFd::adopt(socket.into());
     for (direction, timeout) in timeouts {
         let _ = timeout.and_then(|timeout| fd.set_timeout(direction, timeout));
     }
@@ -222,9 +225,12 @@ pub(crate) fn adopt<S: AsFd>(socket: S) -> PollFd<S> {
 }
 
 #[inline(never)] // It reads errno.
-pub(crate) fn release<S: AsFd>(fd: PollFd<S>) -> io::Result<S> {
+pub(crate) fn release<S: AsFd + Into<OwnedFd>>(fd: PollFd<S>) -> io::Result<OwnedFd> {
+    if !fd.has_descriptor() {
+        return Err(io::Error::new(ErrorKind::Unsupported, "a socket of a virtual network has no descriptor"));
+    }
     let (nonblocking, read, write) = (fd.is_nonblocking(), fd.timeout(Direction::Read)?, fd.timeout(Direction::Write)?);
-    let socket = fd.into_inner()?;
+    let socket = fd.into_inner()?.into();
     let options = SockRef::from(&socket);
     options.set_nonblocking(nonblocking)?;
     options.set_read_timeout(read)?;
@@ -233,10 +239,10 @@ pub(crate) fn release<S: AsFd>(fd: PollFd<S>) -> io::Result<S> {
 }
 
 #[inline]
-pub(crate) fn send<S: AsFd>(fd: &PollFd<S>, buf: &[u8]) -> io::Result<usize> {
-    fd.write_whole(buf.len(), |socket, sent| sys::send(socket, &buf[sent..]))
+pub(crate) fn send<S: Transfer>(fd: &PollFd<S>, buf: &[u8]) -> io::Result<usize> {
+    fd.write_whole(buf.len(), |socket, sent| socket.send(&buf[sent..]))
 }
 
-pub(crate) fn send_vectored<S: AsFd>(fd: &PollFd<S>, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-    fd.write_whole_vectored(bufs, |socket, unsent| sys::send_vectored(socket, unsent))
+pub(crate) fn send_vectored<S: Transfer>(fd: &PollFd<S>, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+    fd.write_whole_vectored(bufs, |socket, unsent| socket.send_vectored(unsent))
 }

@@ -1,6 +1,8 @@
 //! Connecting a TCP socket to one address without blocking.
 
+use crate::backend::Backend;
 use crate::setup::Setup;
+use crate::sim;
 use gopark_runtime::context::Context;
 use gopark_runtime::fd::{Direction, PollFd};
 use gopark_runtime::time;
@@ -22,7 +24,7 @@ pub(crate) struct Connect<'a> {
 }
 
 impl Connect<'_> {
-    pub(crate) fn to(&self, addr: SocketAddr) -> io::Result<PollFd<net::TcpStream>> {
+    pub(crate) fn to(&self, addr: SocketAddr) -> io::Result<PollFd<Backend<net::TcpStream>>> {
         for _ in 1..ATTEMPTS {
             match self.once(addr) {
                 Err(error) if error.kind() == ErrorKind::AddrNotAvailable => {}
@@ -32,21 +34,28 @@ impl Connect<'_> {
         self.once(addr)
     }
 
-    fn once(&self, addr: SocketAddr) -> io::Result<PollFd<net::TcpStream>> {
-        let fd = self.setup.open(Domain::for_address(addr), Type::STREAM, addr.into(), |socket| {
+    fn start(&self, addr: SocketAddr) -> io::Result<PollFd<Backend<net::TcpStream>>> {
+        if let Some(host) = sim::here() {
+            return host.dial(&self.setup, self.local, addr);
+        }
+        self.setup.open(Domain::for_address(addr), Type::STREAM, addr.into(), |socket| {
             self.local.map_or(Ok(()), |local| socket.bind(&local.into()))?;
             match socket.connect(&addr.into()) {
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EINPROGRESS | libc::EINTR)) => Ok(()),
                 result => result,
             }
-        })?;
+        })
+    }
+
+    fn once(&self, addr: SocketAddr) -> io::Result<PollFd<Backend<net::TcpStream>>> {
+        let fd = self.start(addr)?;
         fd.set_deadline(Direction::Write, self.deadline)?;
         let interrupter = self.context.map(|context| {
             let fd = fd.clone();
             context.on_done(move || drop(fd.set_deadline(Direction::Write, Some(time::now()))))
         });
         // Readiness can be false, so only having a peer proves the connection.
-        let peer = fd.retry(Direction::Write, |stream: &net::TcpStream| {
+        let peer = fd.retry(Direction::Write, |stream| {
             stream.peer_addr().or_else(|_| Err(stream.take_error()?.unwrap_or_else(|| ErrorKind::WouldBlock.into())))
         });
         drop(interrupter);
@@ -55,7 +64,7 @@ impl Connect<'_> {
         let peer = peer?;
         fd.set_deadline(Direction::Write, None)?;
         // With nothing listening, the kernel may pick the very port that is being dialled.
-        if fd.control(net::TcpStream::local_addr)? == peer {
+        if fd.control(|stream| stream.local_addr())? == peer {
             return Err(io::Error::from_raw_os_error(libc::ECONNREFUSED));
         }
         Ok(fd)

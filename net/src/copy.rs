@@ -177,7 +177,7 @@ fn empty(mut pipe: KernelPipe, mut left: usize, sink: Stream<'_>, to: &dyn Conn)
     Ok(())
 }
 
-/// A connection that is a stream socket of ours.
+/// A connection that is a stream socket of ours, and that the kernel knows.
 #[derive(Clone, Copy)]
 enum Stream<'a> {
     Tcp(&'a TcpStream),
@@ -188,7 +188,8 @@ impl<'a> Stream<'a> {
     fn of(conn: &'a dyn Conn) -> Option<Stream<'a>> {
         let conn: &dyn Any = conn;
         let conn = conn.downcast_ref().map_or(conn, AnyConn::as_any);
-        conn.downcast_ref().map(Stream::Tcp).or_else(|| conn.downcast_ref().map(Stream::Unix))
+        let tcp = conn.downcast_ref().filter(|tcp: &&TcpStream| tcp.0.has_descriptor());
+        tcp.map(Stream::Tcp).or_else(|| conn.downcast_ref().map(Stream::Unix))
     }
 
     fn retry<R>(self, direction: Direction, mut call: impl FnMut(BorrowedFd<'_>) -> io::Result<R>) -> io::Result<R> {

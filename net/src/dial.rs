@@ -4,7 +4,7 @@ use crate::address::{self, Family, Network, invalid};
 use crate::connect::Connect;
 use crate::setup::Setup;
 use crate::{Addr, AnyConn, Resolver, TcpStream, UdpSocket, UnixDatagram, UnixSocketAddr, UnixStream};
-use crate::{resolve, sys};
+use crate::{resolve, sim, sys};
 use gopark_runtime::context::{self, Context};
 use gopark_runtime::{Chan, GoBuilder, background, time};
 use socket2::{Domain, Type};
@@ -189,6 +189,9 @@ impl Dialer {
 
     fn connect_udp(&self, peer: SocketAddr) -> io::Result<UdpSocket> {
         let setup = Setup { broadcast: true, ..self.setup.clone() };
+        if let Some(host) = sim::here() {
+            return host.dial_udp(&setup, self.local_ip()?, peer).map(UdpSocket);
+        }
         let fd = setup.open(Domain::for_address(peer), Type::DGRAM, peer.into(), |socket| {
             self.local_ip()?.map_or(Ok(()), |local| socket.bind(&local.into()))?;
             socket.connect(&peer.into())

@@ -141,7 +141,7 @@ macro_rules! datagram_conn {
 
             fn read_vectored(&self, bufs: &mut [std::io::IoSliceMut<'_>]) -> std::io::Result<usize> {
                 self.0.retry(gopark_runtime::fd::Direction::Read, |socket| {
-                    std::io::Read::read_vectored(&mut &*socket2::SockRef::from(socket), bufs)
+                    $crate::backend::Transfer::recv_vectored(socket, bufs)
                 })
             }
 

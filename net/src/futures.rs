@@ -1,5 +1,6 @@
 //! The async bridge: sockets that are polled with a `Waker`. Nothing here parks.
 
+use crate::backend::{Backend, Transfer};
 use crate::{AnyConn, TcpListener, TcpStream, UdpSocket, UnixListener, UnixSocketAddr, UnixStream, sys};
 use futures_io::{AsyncRead, AsyncWrite};
 use gopark_runtime::fd::{Direction, PollFd};
@@ -33,7 +34,7 @@ macro_rules! async_stream {
         impl AsyncWrite for $stream {
             #[inline]
             fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-                self.0.poll(Direction::Write, context, |stream| sys::send(stream, buf))
+                self.0.poll(Direction::Write, context, |stream| stream.send(buf))
             }
 
             fn poll_write_vectored(
@@ -70,13 +71,21 @@ fn read_any(fd: &PollFd<impl AsFd>, context: &mut Context<'_>, buf: &mut [u8]) -
 }
 
 #[inline]
-fn read_tcp(fd: &PollFd<std::net::TcpStream>, context: &mut Context<'_>, buf: &mut [u8]) -> Poll<io::Result<usize>> {
+fn read_tcp(
+    fd: &PollFd<Backend<std::net::TcpStream>>,
+    context: &mut Context<'_>,
+    buf: &mut [u8],
+) -> Poll<io::Result<usize>> {
     fd.poll_read_tcp(context, buf.len(), |mut stream| stream.read(buf))
 }
 
-fn write_vectored(fd: &PollFd<impl AsFd>, context: &mut Context<'_>, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+fn write_vectored(
+    fd: &PollFd<impl Transfer>,
+    context: &mut Context<'_>,
+    bufs: &[IoSlice<'_>],
+) -> Poll<io::Result<usize>> {
     let bufs = gopark_runtime::fd::for_one_call(bufs);
-    fd.poll(Direction::Write, context, |stream| sys::send_vectored(stream, bufs))
+    fd.poll(Direction::Write, context, |stream| stream.send_vectored(bufs))
 }
 
 /// Calls a method of `AsyncRead` or `AsyncWrite` on the stream that is inside an `AnyConn`.
@@ -160,17 +169,14 @@ impl UdpSocket {
 
     /// [`UdpSocket::send_to`] for a future.
     pub fn poll_send_to(&self, context: &mut Context<'_>, buf: &[u8], addr: SocketAddr) -> Poll<io::Result<usize>> {
-        self.0.poll(Direction::Write, context, |socket| {
-            sys::in_own_family(socket, addr, |addr| socket.send_to(buf, addr))
-        })
+        self.0.poll(Direction::Write, context, |socket| socket.send_to(buf, addr))
     }
 }
 
 impl TcpListener {
     /// [`TcpListener::accept`] for a future.
     pub fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<(TcpStream, SocketAddr)>> {
-        let accepted = self.0.poll(Direction::Read, context, crate::tcp_listener::accept_now);
-        accepted.map_ok(|(stream, peer)| (TcpStream(PollFd::new(stream)), peer))
+        self.0.poll(Direction::Read, context, crate::tcp_listener::accept_now)
     }
 }
 

@@ -4,6 +4,7 @@
 //! another handle to the same socket. They need no runtime: on a plain thread they block it.
 //!
 //! [`listen`] and [`dial`] take Go's addresses, and give a [`Listener`] and a [`Conn`] of any kind.
+//! In a test, [`sim`] puts them on a virtual network.
 #![deny(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -14,6 +15,7 @@ mod forward;
 
 mod addr;
 mod address;
+mod backend;
 mod conformance;
 mod conn;
 mod connect;
@@ -30,6 +32,7 @@ mod polled;
 mod resolve;
 mod resolver;
 mod setup;
+pub mod sim;
 mod sys;
 mod tcp_listener;
 mod tcp_stream;

@@ -2,7 +2,7 @@
 
 use crate::address::{self, Family, Network, invalid};
 use crate::setup::Setup;
-use crate::{Addr, AnyListener, Resolver, TcpListener, UdpSocket, UnixListener, UnixSocketAddr, sys};
+use crate::{Addr, AnyListener, Resolver, TcpListener, UdpSocket, UnixListener, UnixSocketAddr, sim, sys};
 use gopark_runtime::context::Context;
 use socket2::{Domain, Type};
 use std::io;
@@ -97,6 +97,9 @@ impl ListenConfig {
 
     pub(crate) fn bind_tcp(&self, addr: SocketAddr, only_v6: Option<bool>) -> io::Result<TcpListener> {
         let setup = Setup { only_v6, reuse_address: true, ..self.0.clone() };
+        if let Some(host) = sim::here() {
+            return host.listen(&setup, addr).map(TcpListener);
+        }
         let fd = setup.open(Domain::for_address(addr), Type::STREAM, addr.into(), |socket| {
             socket.bind(&addr.into()).and_then(|()| socket.listen(LARGEST_BACKLOG))
         });
@@ -105,6 +108,9 @@ impl ListenConfig {
 
     pub(crate) fn bind_udp(&self, addr: SocketAddr, only_v6: Option<bool>) -> io::Result<UdpSocket> {
         let setup = Setup { only_v6, ..self.0.clone() };
+        if let Some(host) = sim::here() {
+            return host.bind_udp(&setup, addr).map(UdpSocket);
+        }
         setup
             .open(Domain::for_address(addr), Type::DGRAM, addr.into(), |socket| socket.bind(&addr.into()))
             .map(UdpSocket)

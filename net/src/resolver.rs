@@ -1,6 +1,6 @@
 //! Name look-up that is bounded in number, and can be abandoned.
 
-use crate::sys;
+use crate::{sim, sys};
 use gopark_runtime::background::PerProcess;
 use gopark_runtime::context::Context;
 use gopark_runtime::sync::Semaphore;
@@ -38,6 +38,7 @@ pub fn lookup_host(context: &Context, host: &str) -> io::Result<Vec<IpAddr>> {
 #[derive(Clone)]
 pub struct Resolver {
     look_up: Arc<LookUp>,
+    is_system: bool,
     places: Semaphore,
     /// By name, in lower case.
     under_way: Arc<PerProcess<Flights>>,
@@ -53,11 +54,15 @@ struct Flight {
 }
 
 impl Resolver {
-    /// The system's resolver, `getaddrinfo`. The whole process shares its limit of 256.
+    /// The system's resolver, `getaddrinfo`. The whole process shares its limit of 256. On a
+    /// [virtual network](crate::sim) it knows the hosts of that, and no others.
     pub fn system() -> Resolver {
         static SYSTEM: PerProcess<OnceLock<Resolver>> = PerProcess::new();
         let look_up = |host: &str| (host, 0).to_socket_addrs().map(Vec::from_iter);
-        SYSTEM.get().get_or_init(|| Resolver::limited(SYSTEM_LOOK_UPS, Arc::new(look_up))).clone()
+        SYSTEM
+            .get()
+            .get_or_init(|| Resolver { is_system: true, ..Resolver::limited(SYSTEM_LOOK_UPS, Arc::new(look_up)) })
+            .clone()
     }
 
     /// A resolver of your own. At most `limit` calls of `look_up` run at once, each as if in `blocking`.
@@ -72,7 +77,7 @@ impl Resolver {
     }
 
     fn limited(limit: usize, look_up: Arc<LookUp>) -> Resolver {
-        Resolver { look_up, places: Semaphore::new(limit), under_way: Arc::default() }
+        Resolver { look_up, is_system: false, places: Semaphore::new(limit), under_way: Arc::default() }
     }
 
     /// The addresses of `host`, of which there is at least one. A literal address is only parsed. Parks.
@@ -92,6 +97,9 @@ impl Resolver {
 
     /// Parks.
     pub(crate) fn resolve_name(&self, context: &Context, host: &str) -> io::Result<Vec<SocketAddr>> {
+        if let Some(here) = sim::here().filter(|_| self.is_system) {
+            return Ok(vec![SocketAddr::new(here.look_up(host)?, 0)]);
+        }
         let flight = self.join_or_start(context, host)?;
         select! {
             recv(flight.landed) -> _ => {}
@@ -150,7 +158,7 @@ impl fmt::Debug for Resolver {
 }
 
 /// An IP address, perhaps with a zone as in `fe80::1%eth0`, or `None` for what may be a name.
-fn literal(host: &str) -> io::Result<Option<SocketAddr>> {
+pub(crate) fn literal(host: &str) -> io::Result<Option<SocketAddr>> {
     let invalid = |what: String| io::Error::new(ErrorKind::InvalidInput, what);
     if let Ok(ip) = host.parse() {
         return Ok(Some(SocketAddr::new(ip, 0)));

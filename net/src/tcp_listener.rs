@@ -1,5 +1,6 @@
 //! `TcpListener`.
 
+use crate::backend::Backend;
 use crate::{ListenConfig, TcpStream, addr, incoming, resolve, sys};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io::{self, ErrorKind};
@@ -18,7 +19,7 @@ use std::net::{self, SocketAddr, ToSocketAddrs};
 /// # std::io::Result::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct TcpListener(pub(crate) PollFd<net::TcpListener>);
+pub struct TcpListener(pub(crate) PollFd<Backend<net::TcpListener>>);
 
 socket_basics!(TcpListener, net::TcpListener);
 listener_deadline!(TcpListener);
@@ -37,9 +38,7 @@ impl TcpListener {
     /// Running out of descriptors is an error that passes: wait a little and call again, as
     /// [`TcpListener::incoming`] does.
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        let (stream, peer) = self.0.retry(Direction::Read, accept_now)?;
-        incoming::note_accepted(&stream);
-        Ok((TcpStream(PollFd::new(stream)), peer))
+        self.0.retry(Direction::Read, accept_now)
     }
 
     /// The results of calling [`TcpListener::accept`] for ever.
@@ -61,10 +60,15 @@ impl TcpListener {
     }
 }
 
-pub(crate) fn accept_now(listener: &net::TcpListener) -> io::Result<(net::TcpStream, SocketAddr)> {
+pub(crate) fn accept_now(listener: &Backend<net::TcpListener>) -> io::Result<(TcpStream, SocketAddr)> {
+    let listener = match listener {
+        Backend::Real(listener) => listener,
+        Backend::Virtual(listener) => return listener.accept().map(|(fd, peer)| (TcpStream(fd), peer)),
+    };
     let (socket, peer) = sys::accept(listener).map_err(|error| incoming::skip_failed_connection(listener, error))?;
     let peer = peer.as_socket().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "not an IP socket"))?;
-    Ok((socket.into(), addr::unmapped(peer)))
+    incoming::note_accepted(&socket);
+    Ok((TcpStream(PollFd::new(Backend::Real(socket.into()))), addr::unmapped(peer)))
 }
 
 /// The iterator of [`TcpListener::incoming`]. It never ends.

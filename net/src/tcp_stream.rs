@@ -1,5 +1,6 @@
 //! `TcpStream`.
 
+use crate::backend::Backend;
 use crate::connect::Connect;
 use crate::{address, common, resolve};
 use gopark_runtime::fd::{Direction, PollFd};
@@ -30,7 +31,7 @@ use std::time::Duration;
 /// ```
 #[derive(Clone)]
 #[doc(alias = "TCPConn")]
-pub struct TcpStream(pub(crate) PollFd<net::TcpStream>);
+pub struct TcpStream(pub(crate) PollFd<Backend<net::TcpStream>>);
 
 socket_basics!(TcpStream, net::TcpStream);
 socket_deadlines!(TcpStream);
@@ -56,6 +57,12 @@ impl TcpStream {
     /// Like `read`, but leaves the data to be read again. Parks.
     pub fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
         self.0.retry(Direction::Read, |stream| stream.peek(buf))
+    }
+
+    /// Makes closing send a reset, so that the peer gets an error and not an end.
+    #[doc(hidden)]
+    pub fn reset_on_close(&self) -> io::Result<()> {
+        self.0.control(|stream| stream.reset_on_close())
     }
 
     ip_addresses! {

@@ -1,6 +1,7 @@
 //! `UdpSocket`.
 
-use crate::{ListenConfig, addr, resolve, sys};
+use crate::backend::{Backend, Transfer};
+use crate::{ListenConfig, addr, resolve};
 use gopark_runtime::fd::{Direction, PollFd};
 use std::io::{self, ErrorKind};
 use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
@@ -17,13 +18,13 @@ use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 /// ```
 #[derive(Clone)]
 #[doc(alias("UDPConn", "PacketConn"))]
-pub struct UdpSocket(pub(crate) PollFd<net::UdpSocket>);
+pub struct UdpSocket(pub(crate) PollFd<Backend<net::UdpSocket>>);
 
 socket_basics!(UdpSocket, net::UdpSocket);
 socket_deadlines!(UdpSocket);
 datagram_conn!(UdpSocket {
     fn write_vectored(&self, bufs: &[io::IoSlice<'_>]) -> io::Result<usize> {
-        self.0.retry(Direction::Write, |socket| sys::send_vectored(socket, bufs))
+        self.0.retry(Direction::Write, |socket| socket.send_vectored(bufs))
     }
 });
 
@@ -35,7 +36,7 @@ impl UdpSocket {
 
     /// Sets the only address that it sends to and receives from. Parks, to look up a name.
     pub fn connect(&self, addr: impl ToSocketAddrs) -> io::Result<()> {
-        let connect = |addr| self.0.control(|socket| sys::in_own_family(socket, addr, |addr| socket.connect(addr)));
+        let connect = |addr| self.0.control(|socket| socket.connect(addr));
         resolve::each_addr(addr, resolve::DIAL_UDP, connect)
     }
 
@@ -43,12 +44,12 @@ impl UdpSocket {
     pub fn send_to(&self, buf: &[u8], addr: impl ToSocketAddrs) -> io::Result<usize> {
         let nowhere = || io::Error::new(ErrorKind::InvalidInput, "no addresses to send data to");
         let addr = resolve::socket_addrs(&addr, resolve::DIAL_UDP)?.into_iter().next().ok_or_else(nowhere)?;
-        self.0.retry(Direction::Write, |socket| sys::in_own_family(socket, addr, |addr| socket.send_to(buf, addr)))
+        self.0.retry(Direction::Write, |socket| socket.send_to(buf, addr))
     }
 
     /// Sends one datagram to the connected address. Parks.
     pub fn send(&self, buf: &[u8]) -> io::Result<usize> {
-        self.0.retry(Direction::Write, |socket| sys::send(socket, buf))
+        self.0.retry(Direction::Write, |socket| socket.send(buf))
     }
 
     /// Parks until there is a datagram, and returns its length and its sender.

@@ -1,6 +1,6 @@
 //! UDP datagrams in batches, and what their IP headers say.
 
-use crate::{UdpSocket, sys};
+use crate::UdpSocket;
 use gopark_runtime::fd::Direction;
 use std::io::{self, IoSliceMut};
 use std::net::{IpAddr, SocketAddr};
@@ -99,7 +99,7 @@ impl UdpSocket {
     /// elsewhere this gives `Unsupported`.
     #[doc(alias("SetControlMessage", "IP_PKTINFO"))]
     pub fn set_recv_details(&self, is_on: bool) -> io::Result<()> {
-        self.0.control(|socket| sys::set_recv_details(socket, is_on))
+        self.0.control(|socket| socket.set_recv_details(is_on))
     }
 
     /// Like [`UdpSocket::recv_from`], but says more about the datagram. Parks.
@@ -116,7 +116,7 @@ impl UdpSocket {
             return self.0.control(|_| Ok(Vec::new()));
         }
         let mut bufs: Vec<_> = bufs.iter_mut().map(|buf| IoSliceMut::new(buf.as_mut())).collect();
-        self.0.retry(Direction::Read, |socket| sys::receive_datagrams(socket, &mut bufs))
+        self.0.retry(Direction::Read, |socket| socket.receive_datagrams(&mut bufs))
     }
 
     /// Sends one datagram. Parks.
@@ -133,6 +133,6 @@ impl UdpSocket {
         if datagrams.is_empty() {
             return self.0.control(|_| Ok(0));
         }
-        self.0.write_whole(datagrams.len(), |socket, sent| sys::send_datagrams(socket, &datagrams[sent..]))
+        self.0.write_whole(datagrams.len(), |socket, sent| socket.send_datagrams(&datagrams[sent..]))
     }
 }

@@ -87,7 +87,7 @@ impl CookieJar {
     }
 
     fn store(&self, origin: &Origin, uri: &Uri, line: &str) -> Result<(), &'static str> {
-        let (new, now) = (Stored::parse(origin, uri, line)?, OffsetDateTime::now_utc());
+        let (new, now) = (Stored::parse(origin, uri, line)?, now());
         let Sites { cookies, stores } = &mut *lock(&self.0);
         *stores += 1;
         let (last_store, site) = cookies.entry(site_of(&new.domain).into()).or_default();
@@ -107,7 +107,7 @@ impl CookieJar {
     }
 
     fn matching(&self, origin: &Origin, uri: &Uri) -> Vec<(String, String)> {
-        let (host, now, sites) = (host_of(origin), OffsetDateTime::now_utc(), lock(&self.0));
+        let (host, now, sites) = (host_of(origin), now(), lock(&self.0));
         let is_in_scope = |Stored { domain, path, is_for_subdomains, is_secure, .. }: &Stored| {
             let below = uri.path().strip_prefix(path.as_str());
             (host == domain || *is_for_subdomains && is_below(host, domain))
@@ -119,6 +119,10 @@ impl CookieJar {
         found.sort_by_key(|cookie| Reverse(cookie.path.len()));
         found.into_iter().map(|cookie| (cookie.name.clone(), cookie.value.clone())).collect()
     }
+}
+
+fn now() -> OffsetDateTime {
+    gopark_runtime::time::system_now().into()
 }
 
 impl Stored {
@@ -138,7 +142,7 @@ impl Stored {
         {
             return Err("its domain is another site's, or a public suffix");
         }
-        let lifetime = cookie.max_age().map(|age| OffsetDateTime::now_utc().saturating_add(age));
+        let lifetime = cookie.max_age().map(|age| now().saturating_add(age));
         Ok(Stored {
             name: cookie.name().into(),
             value: cookie.value().into(),

@@ -45,10 +45,11 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 /// came from, after any redirects.
 pub type Response = http::Response<ResponseBody>;
 
-/// [`Client::get`] on a client that the whole process shares. Parks.
+/// [`Client::get`] on a client that the whole process shares, or in a simulation on a new one. Parks.
 pub fn get(url: &str) -> io::Result<Response> {
     static SHARED: LazyLock<Client> = LazyLock::new(Client::new);
-    SHARED.get(url)
+    // Its connections and timers would lead out of a simulation, and from one host to another.
+    if gopark_runtime::background::simulation().is_some() { Client::new().get(url) } else { SHARED.get(url) }
 }
 
 /// Sends requests, and keeps connections for the next ones. Clones share those, so make one and use it

@@ -30,7 +30,11 @@ pub(super) struct Proxy {
 
 impl Proxies {
     pub(super) fn from_environment() -> Proxies {
-        Proxies::from_variables(|name| std::env::var_os(name).map(|value| value.to_string_lossy().into()))
+        // The environment's proxies are not on a virtual network.
+        let is_real = !gopark_net::sim::is_on();
+        Proxies::from_variables(|name| {
+            std::env::var_os(name).filter(|_| is_real).map(|value| value.to_string_lossy().into())
+        })
     }
 
     fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Proxies {

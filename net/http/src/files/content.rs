@@ -5,6 +5,7 @@ use super::ranges::{self, Unsatisfiable};
 use crate::sniff::SNIFF_SIZE;
 use crate::{HeaderValue, Request, ResponseWriter, StatusCode, detect_content_type, header};
 use gopark_runtime::blocking;
+use gopark_runtime::{background, sim};
 use std::fs::{File, Metadata};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -144,7 +145,7 @@ fn serve(
             (vec![(String::new(), range.clone())], String::new())
         }
         _ => {
-            let boundary = format!("{:016x}{:016x}", RandomState::new().hash_one(0), RandomState::new().hash_one(1));
+            let boundary = format!("{:016x}{:016x}", unguessable(), unguessable());
             let outer = format!("multipart/byteranges; boundary={boundary}").try_into().map_err(io::Error::other)?;
             let inner = headers.insert(header::CONTENT_TYPE, outer);
             let inner = String::from_utf8_lossy(inner.as_ref().map_or(&[], HeaderValue::as_bytes));
@@ -180,4 +181,9 @@ fn refuse(response: &mut ResponseWriter, why: &Unsatisfiable, size: u64) -> io::
         }
     };
     response.error(StatusCode::RANGE_NOT_SATISFIABLE, message)
+}
+
+/// In a simulation it follows the seed instead.
+fn unguessable() -> u64 {
+    if background::simulation().is_some() { sim::random(..) } else { RandomState::new().hash_one(0) }
 }

@@ -260,7 +260,7 @@ fn reset(conn: &AnyConn) {
     #[cfg(feature = "tls")]
     let conn = conn.downcast_ref().map_or(conn, gopark_net::tls::TlsStream::get_ref);
     if let Some(tcp) = conn.downcast_ref::<TcpStream>() {
-        let _ = socket2::SockRef::from(tcp).set_linger(Some(Duration::ZERO));
+        let _ = tcp.reset_on_close();
     }
     let _ = conn.close();
 }

@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::mem;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Instant, UNIX_EPOCH};
 
 /// Up to this size, copying a chunk costs less than the kernel's handling of a list.
 const LARGEST_COPY: usize = 4096;
@@ -241,7 +241,7 @@ impl Outlet {
     }
 
     fn encode_date(&mut self) {
-        let now = SystemTime::now().max(UNIX_EPOCH);
+        let now = time::system_now().max(UNIX_EPOCH);
         let second = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         if self.date.0 != second {
             self.date = (second, format!("date: {}\r\n", httpdate::HttpDate::from(now)));

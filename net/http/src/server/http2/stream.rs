@@ -17,7 +17,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker, ready};
-use std::time::SystemTime;
 
 pub(in crate::server) struct Stream {
     /// Locked before `h2`'s own lock, which is held during a wake.
@@ -86,7 +85,7 @@ impl Sender {
 fn response(Head { status, headers, implied_length, .. }: Head<'_>) -> http::Response<()> {
     let mut headers = mem::take(headers);
     headers.extend(implied_length.map(|length| (header::CONTENT_LENGTH, length.into())));
-    if let Ok(date) = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now())) {
+    if let Ok(date) = HeaderValue::try_from(httpdate::fmt_http_date(time::system_now())) {
         headers.entry(header::DATE).or_insert(date);
     }
     bare_response(status, headers)
