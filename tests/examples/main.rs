@@ -14,6 +14,7 @@ mod pipeline;
 mod proxy;
 mod scaling;
 mod socks5;
+mod tickets;
 mod udp_echo;
 #[cfg(feature = "http")]
 mod websocket_chat;

@@ -226,6 +226,7 @@ const SENTENCES = {
   ],
   timers_fire: (e) => [`${who(e)} finds ${count(e.count, "timer")} due on P${e.p}.`, "Timers are run by an M that is looking for work. What they wake or start comes next."],
   clock_jump: (e) => [`The clock jumps ${duration(e.ns)} ahead.`, "Nothing in the simulation can run, so virtual time goes straight to the next timer."],
+  network: (e) => [`On the virtual network: ${e.text}`, "The seed decides each delay and each fault."],
 };
 
 function sentences(event) {
