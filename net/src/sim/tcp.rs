@@ -109,8 +109,8 @@ impl World {
             };
         }
         let most = stream.inbox.len().min(room);
-        let (count, inbox) = (self.perhaps_fewer(most), &mut self.stream(id)?.inbox);
-        (&inbox.make_contiguous()[..count]).read_vectored(bufs)?;
+        let (most, inbox) = (self.perhaps_fewer(most), &mut self.stream(id)?.inbox);
+        let count = (&inbox.make_contiguous()[..most]).read_vectored(bufs)?;
         if !is_peek {
             inbox.drain(..count);
             self.streams.entry(id ^ 1).and_modify(|peer| peer.ahead -= count);

@@ -9,7 +9,7 @@ const TOPICS = {
   steals: { label: "steals", has: (event) => event.why === "stolen" || event.source === "stolen" },
   global: { label: "the global queue", has: (event) => event.queue === "global" || event.from === "global" },
   parks: { label: "parks and wakes", has: ofKind("park", "park_refused", "ready") },
-  network: { label: "the network", has: ofKind("netpoll", "poll_open", "poll_desc", "poll_close") },
+  network: { label: "the network", has: ofKind("netpoll", "poll_open", "poll_desc", "poll_close", "network") },
   timers: { label: "timers", has: (event) => ofKind("timer_set", "timers_fire", "clock_jump")(event) || event.why === "timer" },
   retakes: { label: "syscalls, retakes", has: ofKind("syscall_enter", "syscall_exit", "ask_to_yield", "retake", "handoff") },
   threads: { label: "threads", has: ofKind("acquire_p", "release_p", "m_state", "wake_m", "new_m", "sysmon") },
