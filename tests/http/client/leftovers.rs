@@ -45,7 +45,7 @@ fn a_request_outlives_the_runtime_that_dialled_its_connection() {
 fn a_thousand_runtimes_that_used_the_client_a_child_and_a_signal_leave_nothing() {
     alone(|| {
         let server = runtime(1);
-        let url = server.run(|| serve(|response, _| response.write_all(b"ok")));
+        let url = serve_in(&server, |response, _| response.write_all(b"ok"));
         let round = |number: usize| {
             runtime(PROCS[number % 3]).run(|| {
                 assert_eq!(text(clients()[number % 2].get(&url)), "ok");

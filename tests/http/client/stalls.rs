@@ -84,12 +84,13 @@ fn what_a_server_can_repeat_for_ever_is_bounded() {
         for (start, refrain, words) in [("", "HTTP/1.1 103 Early Hints\r\n\r\n", "has sent"), (chunked, "0", "framing")]
         {
             let (listener, url) = listen();
-            go(move || {
+            let server = go(move || {
                 let (mut conn, refrain) = (answer(&listener, start), refrain.repeat(1000));
                 while conn.write_all(refrain.as_bytes()).is_ok() {}
             });
             let body = Client::new().get(&url).and_then(|response| io::read_to_string(response.into_body()));
             assert_fails(body, ErrorKind::InvalidData, words);
+            server.join().unwrap();
         }
     });
 }
