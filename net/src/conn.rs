@@ -11,9 +11,12 @@ use std::time::Instant;
 
 /// A connection of any kind: a socket, an in-memory pipe, or a layer over another `Conn`.
 ///
-/// Every method takes `&self` and may park, though [`AnyConn`] makes a wait in a deadline setter or the destructor block
-/// the thread. An implementation lets one goroutine read while another
-/// writes, and lets `close` and the deadlines end a call that is already parked. Wrap it in an
+/// An implementation lets one goroutine read while another writes, and lets `close` and the deadlines end a call that
+/// is already parked. [`check_conn`](crate::check_conn) tests one. Wrap it in an [`AnyConn`] to clone it, or to use it
+/// as `Read` and `Write`. On a datagram socket, each read and each write is one datagram.
+///
+/// Every method takes `&self` and may park. But inside an `AnyConn`, a deadline setter or a destructor that waits
+/// blocks its thread instead.
 /// [`AnyConn`] to clone it, or to use it as `Read` and `Write`. [`check_conn`](crate::check_conn) tests one.
 ///
 /// ```

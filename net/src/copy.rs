@@ -19,6 +19,10 @@ const BUFFER_SIZE: usize = 32 << 10;
 /// Anything else goes through a buffer. Deadlines and `close` work as on a read or a write.
 /// After an error, bytes that were read and not yet written are lost.
 ///
+/// A splice moves up to 256 KiB at a time, and holds a pipe only while it has bytes in flight. The process has at most
+/// 32 such pipes, an eighth of Linux's default quota for a user, and keeps up to 16 spare. While all are in use, as
+/// when peers have stopped reading, or if the kernel refuses the call, a copy uses a 32 KiB buffer.
+///
 /// ```
 /// use gopark::net::{self, UnixStream};
 /// use std::io::Write;
@@ -34,6 +38,8 @@ pub fn copy<K>(from: &impl CopySource<K>, to: &impl Conn) -> io::Result<u64> {
 }
 
 /// Like [`copy`], but stops after `limit` bytes, and reads no more than that. Parks.
+///
+/// Unlike with Go's `CopyN`, a source that ends sooner is no error.
 #[doc(alias = "CopyN")]
 pub fn copy_at_most<K>(from: &impl CopySource<K>, to: &impl Conn, limit: u64) -> io::Result<u64> {
     let mut quota = Quota(limit);

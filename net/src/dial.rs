@@ -23,6 +23,10 @@ const SHORTEST_SHARE: Duration = Duration::from_secs(2);
 /// Connects to `address` on a `"tcp"`, `"udp"`, `"unix"` or `"unixgram"` network. A 4 or a 6 after the
 /// first two keeps to one IP family. An empty host, as in `":8080"`, is this machine. Parks.
 ///
+/// Over TCP, the host's second IP family starts when the first has failed or has had [its head
+/// start](Dialer::fallback_delay). Within a family the addresses are tried in order, each with an equal share of the
+/// time that is left, and at least 2 s of it. If all fail, the error is the first address's.
+///
 /// # Errors
 /// Each names the address, and has the kind of its cause.
 pub fn dial(network: &str, address: &str) -> io::Result<AnyConn> {
@@ -100,7 +104,8 @@ impl Dialer {
     /// Like [`Dialer::dial`], but fails when `context` ends. A connection that is made outlives it. Parks.
     ///
     /// # Errors
-    /// A deadline gives `TimedOut`. A cancellation has no kind of its own, so ask [`Context::err`].
+    /// The dialer's time-out gives `TimedOut` with the words `i/o timeout`, and the context's deadline gives it with
+    /// `context deadline exceeded`. A cancellation has no kind of its own and gives `Other`, so ask [`Context::err`].
     pub fn dial_context(&self, context: &Context, network: &str, address: &str) -> io::Result<AnyConn> {
         explained(network, address, self.dial_within(context, network, address))
     }

@@ -15,8 +15,12 @@ const LARGEST_BACKLOG: i32 = i32::MAX;
 
 /// Listens on a `"tcp"`, `"tcp4"`, `"tcp6"` or `"unix"` address. Parks.
 ///
-/// `":8080"` is every address of both IP families, and port 0 is any that is free. The file of a Unix
-/// socket is removed when the listener is closed or dropped.
+/// On `"tcp"`, no host, `0.0.0.0` or `[::]` is every address of both IP families. A name gives its first IPv4 address,
+/// if it has one. The port may be a service that the system knows, such as `http`. Port 0, or none after the colon, is
+/// any that is free.
+///
+/// A Unix address is a path, or on Linux `@name` for an abstract name. The socket's file is removed when the listener
+/// is closed or dropped.
 ///
 /// ```
 /// let listener = gopark::net::listen("tcp", "localhost:0")?;
@@ -26,7 +30,7 @@ const LARGEST_BACKLOG: i32 = i32::MAX;
 /// ```
 ///
 /// # Errors
-/// Each names the address, and has the kind of its cause.
+/// Each names the address, and has the kind of its cause, which is its `source`. A malformed address is `InvalidInput`.
 pub fn listen(network: &str, address: &str) -> io::Result<AnyListener> {
     ListenConfig::new().listen(network, address)
 }
@@ -65,6 +69,8 @@ impl ListenConfig {
 
     /// Calls `hook`, as if in `blocking`, with each new socket and the address that it is about to be
     /// bound to. The defaults are set by then, so it can change them. Its error is the call's.
+    ///
+    /// Wrap the descriptor in `socket2::SockRef` to set any option.
     pub fn control(self, hook: impl Fn(BorrowedFd<'_>, &Addr) -> io::Result<()> + Send + Sync + 'static) -> Self {
         ListenConfig(Setup { hook: Some(Arc::new(hook)), ..self.0 })
     }

@@ -34,7 +34,11 @@ pub fn lookup_host(context: &Context, host: &str) -> io::Result<Vec<IpAddr>> {
 }
 
 /// A way to turn names into addresses, with a limit on the look-ups that run at once. Callers that want
-/// the same name at the same time share one look-up. Clones share both.
+/// the same name at the same time share one look-up, and answers are not cached. Clones share the limit and the
+/// look-ups.
+///
+/// The methods that take a [`ToSocketAddrs`] use [`Resolver::system`] for a string or a `(host, port)` pair. A type of
+/// your own, and the name of a service, are looked up under `blocking` on the caller's stack, outside the limit.
 #[derive(Clone)]
 pub struct Resolver {
     look_up: Arc<LookUp>,

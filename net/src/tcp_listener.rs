@@ -33,6 +33,7 @@ impl TcpListener {
     }
 
     /// Parks until there is a connection, and returns it with its peer's address.
+    /// One that has died in the backlog is skipped.
     ///
     /// # Errors
     /// Running out of descriptors is an error that passes: wait a little and call again, as
@@ -42,7 +43,8 @@ impl TcpListener {
     }
 
     /// The results of calling [`TcpListener::accept`] for ever.
-    /// Where that lacks descriptors or memory, this waits and tries again. Each step parks.
+    /// Where that lacks descriptors or memory, this reports it once, and tries again at intervals of up to 100 ms. Each
+    /// step parks.
     pub fn incoming(&self) -> Incoming<'_> {
         Incoming(self)
     }

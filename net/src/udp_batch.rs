@@ -97,6 +97,9 @@ impl<'a> Outgoing<'a> {
 impl UdpSocket {
     /// Sets whether a [`Received`] has its optional fields. Set it before the datagrams come. Only Linux has them, and
     /// elsewhere this gives `Unsupported`.
+    ///
+    /// For other control messages, such as those of segmentation offload, make the call through
+    /// [`Polled`](crate::Polled).
     #[doc(alias("SetControlMessage", "IP_PKTINFO"))]
     pub fn set_recv_details(&self, is_on: bool) -> io::Result<()> {
         self.0.control(|socket| socket.set_recv_details(is_on))
@@ -110,6 +113,23 @@ impl UdpSocket {
 
     /// Parks until there is a datagram, and then takes as many as have come, one into each of `bufs` in order.
     /// On Linux that is one system call. Elsewhere it takes one datagram.
+    ///
+    /// This server answers each datagram from the address that it was sent to:
+    ///
+    /// ```no_run
+    /// let socket = gopark::net::listen_udp("udp", ":5353")?;
+    /// socket.set_recv_details(true)?;
+    /// let mut bufs = vec![[0; 1500]; 32];
+    /// loop {
+    ///     let batch = socket.recv_batch(&mut bufs)?;
+    ///     let echoes: Vec<_> = batch.iter().zip(&bufs).map(|(datagram, buf)| datagram.reply(&buf[..datagram.len])).collect();
+    ///     let mut done = 0;
+    ///     while done < echoes.len() {
+    ///         done += socket.send_batch(&echoes[done..]).unwrap_or(1); // Go on past one that is refused.
+    ///     }
+    /// }
+    /// # std::io::Result::Ok(())
+    /// ```
     #[doc(alias("ReadBatch", "recvmmsg"))]
     pub fn recv_batch(&self, bufs: &mut [impl AsMut<[u8]>]) -> io::Result<Vec<Received>> {
         if bufs.is_empty() {

@@ -47,6 +47,11 @@ impl File {
 impl From<fs::File> for File {
     /// Leaves the file's flags as they are, since it may have duplicates. If it can be polled, it parks
     /// and takes deadlines all the same.
+    ///
+    /// Each call then uses `RWF_NOWAIT`, where the kernel has that for the file: for sockets, and on recent kernels for
+    /// pipes. Otherwise, as for a terminal or a FIFO, it asks `poll` first, and writes to a pipe or a stream socket in
+    /// pieces of `PIPE_BUF` bytes. Such a call can still block its thread, if another process takes the data or the
+    /// room first, or if a terminal has less room than the write needs. No deadline or `close` ends it then.
     fn from(file: fs::File) -> File {
         File::adopt(file, Name::Described("adopted file"))
     }

@@ -25,6 +25,8 @@ use super::uring as stored;
 /// ends it. On a regular file each call does what one system call would, as in std. It holds its thread
 /// while it waits, unless the runtime was built with the `io_uring` option. A `write!` is one write.
 ///
+/// Files such as `/proc/kmsg`, which call themselves regular and yet can be polled, count as regular.
+///
 /// ```
 /// use gopark::fs::File;
 /// use std::os::unix::fs::FileExt;
@@ -68,7 +70,8 @@ impl File {
     /// error for which [`is_closed`](super::is_closed) is true. Parks.
     ///
     /// A call that is blocked in the kernel, as on a slow disk, is not waited for and runs to its end.
-    /// Dropping the last handle closes the file too, but reports no error.
+    /// On a regular file this reports the error of `close(2)`. Dropping the last handle closes the file too, but
+    /// reports no error.
     pub fn close(&self) -> io::Result<()> {
         self.named("close", self.release())
     }
@@ -148,7 +151,8 @@ impl File {
         self.blocking("chtimes", |file| file.set_modified(time))
     }
 
-    /// Takes the file's advisory lock for this open file alone. Parks, and holds a thread while it waits.
+    /// Takes the file's exclusive advisory lock. Parks, and holds a thread while it waits. `close` does not end the
+    /// wait.
     #[doc(alias = "flock")]
     pub fn lock(&self) -> io::Result<()> {
         self.blocking("lock", fs::File::lock)

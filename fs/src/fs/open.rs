@@ -58,8 +58,12 @@ impl OpenOptions {
 
     /// Opens the file at `path`. Parks.
     ///
-    /// Opening a FIFO holds a thread until its other end is open, unless `O_NONBLOCK` is among the custom
-    /// flags. Reads and writes park with that flag or without it. On macOS they hold a thread too.
+    /// Opening a FIFO holds a thread until its other end is open, unless `O_NONBLOCK` is among the custom flags. A read
+    /// then gives an end of file while the FIFO has no writer. Reads and writes park with that flag or without it. On
+    /// macOS they hold a thread.
+    ///
+    /// `O_PATH` among the custom flags needs no `read(true)`, and works on musl too. That does not hold for flags
+    /// inside a converted [`std::fs::OpenOptions`], which are left to std.
     #[doc(alias = "OpenFile")]
     pub fn open<P: AsRef<Path>>(&self, path: P) -> io::Result<File> {
         let path = path.as_ref();

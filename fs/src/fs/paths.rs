@@ -95,6 +95,8 @@ pub fn copy<P: AsRef<Path>, Q: AsRef<Path>>(from: P, to: Q) -> io::Result<u64> {
 }
 
 /// Removes a directory and all that is in it. Symbolic links are not followed. Parks.
+///
+/// It starts a thread for the call, because std recurses as deep as the tree.
 #[doc(alias = "RemoveAll")]
 pub fn remove_dir_all<P: AsRef<Path>>(path: P) -> io::Result<()> {
     // std recurses once for each level of the tree, which is too much for a goroutine's stack.

@@ -21,12 +21,19 @@ pub fn stdin() -> File {
 
 /// Standard output, with no buffer. Every call gives a handle to the same [`File`].
 ///
-/// It shares neither a lock nor a buffer with `println!`.
+/// It shares neither a lock nor a buffer with `println!`. Loggers write to it under a std lock, which should not be
+/// held in a run queue. So a write puts off a yield for 100 ms or more, and waits 50 ms on its thread for room before
+/// it parks. A deadline may be noticed that much late.
+///
+/// Closing a standard file leaves a dead placeholder on its number. Redirect one with `dup2` before its first use, and
+/// not after.
 pub fn stdout() -> File {
     standard(libc::STDOUT_FILENO)
 }
 
 /// Standard error, with no buffer. Every call gives a handle to the same [`File`].
+///
+/// What is said of [`stdout`] holds for it too.
 pub fn stderr() -> File {
     standard(libc::STDERR_FILENO)
 }

@@ -115,6 +115,8 @@ impl Child {
     /// Waits for the child to end, or gives the context's error if that ends first. The child then runs on, and
     /// can be written to, signalled and waited for again. Parks, and never holds a thread.
     ///
+    /// Where there is no descriptor to poll, as before Linux 5.3, it looks at the child every 10 ms.
+    ///
     /// Unlike [`Child::wait`], it leaves `stdin` open. Drop that first if the child reads it to its end.
     ///
     /// ```
@@ -138,6 +140,7 @@ impl Child {
     ///
     /// The command's [context](super::Command::context) and [`pipe_timeout`](super::Command::pipe_timeout) can cut the
     /// reading short. A child that failed then gives what it wrote, and one that succeeded an [`IncompleteOutput`].
+    /// They do not touch a pipe that you have taken out of the `Child`: set a deadline on that.
     pub fn wait_with_output(self) -> io::Result<Output> {
         let Child { stdin, stdout, stderr, mut owner } = self;
         drop(stdin);

@@ -30,8 +30,9 @@ const CAPTURED: Defaults = [Source::Null, Source::Piped, Source::Piped];
 
 /// How to start a program, as [`std::process::Command`]. The methods of [`CommandExt`] are its own.
 ///
-/// The child gets the limit on open files that this process had before a runtime raised it. On Linux, starting
-/// it copies none of this process's memory, unless a setting here says that it forks.
+/// The child gets the limit on open files that this process had before a runtime raised it, unless the program has set
+/// another since. A standard descriptor that this process has closed is `/dev/null` to a child that inherits it. On
+/// Linux, starting a child copies none of this process's memory, unless a setting here says that it forks.
 ///
 /// ```
 /// use gopark::process::{Command, Stdio};
@@ -133,6 +134,7 @@ impl Command {
     }
 
     /// Puts the child in a process group. With 0 it leads a new one, all of which its [context](Command::context) ends.
+    /// Ctrl-C at a terminal does not reach that group.
     #[doc(alias = "Setpgid")]
     pub fn process_group(&mut self, pgroup: i32) -> &mut Command {
         self.options.group = Some(pgroup);
@@ -173,7 +175,7 @@ impl Command {
     /// until it is dropped.
     ///
     /// A [`File`](crate::fs::File) goes in blocking mode, as for [`Stdio`]. Anything else keeps its flags, so one of
-    /// gopark's sockets arrives non-blocking.
+    /// gopark's sockets arrives non-blocking, and so does a duplicate that you make of gopark's pipe through `as_fd`.
     ///
     /// ```
     /// let (reader, writer) = gopark::fs::pipe()?;
@@ -207,15 +209,16 @@ impl Command {
         self
     }
 
-    /// Sets the signal with which the [context](Command::context) asks the child to end. With [`Signal::Kill`], as in
-    /// Go, there is no grace period.
+    /// Sets the signal with which the [context](Command::context) asks the child to end: [`Signal::Terminate`] by
+    /// default. With [`Signal::Kill`], as in Go, there is no grace period.
     #[doc(alias = "Cancel")]
     pub fn cancel_signal(&mut self, signal: Signal) -> &mut Command {
         self.manner.signal = signal;
         self
     }
 
-    /// Sets how long after the end of its [context](Command::context) the child is killed, if this program still runs.
+    /// Sets how long after the end of its [context](Command::context) the child is killed: 5 s by default. The kill
+    /// comes from this process, so it does not come if this process has exited by then.
     #[doc(alias = "WaitDelay")]
     pub fn grace_period(&mut self, grace: Duration) -> &mut Command {
         self.manner.grace = grace;
@@ -246,7 +249,14 @@ impl Command {
 
     /// Starts the program. By default it inherits the standard descriptors. Parks.
     ///
-    /// An error names the program, and the folder or the step that failed.
+    /// A script with no `#!` line gives `ENOEXEC`, as in Go. An error names the program, and the step that failed:
+    ///
+    /// | What is missing | The error starts |
+    /// |---|---|
+    /// | The program | `start "/opt/tool": No such file` |
+    /// | The program, in every folder of the child's `PATH` | `start "tool": search PATH: No such file` |
+    /// | The working directory | `start "tool": chdir "/srv/job": No such file` |
+    /// | A script's interpreter, or a binary's loader | `start "./job.sh": load its interpreter: No such file` |
     #[doc(alias = "Start")]
     pub fn spawn(&mut self) -> io::Result<Child> {
         self.start(&INHERITED)

@@ -173,7 +173,7 @@ impl Drop for Process {
 /// [`Child::signaller`](super::Child::signaller).
 ///
 /// It never reaches another process that has since been given the child's id. For that, a child that leads a group
-/// stays a zombie until its `Child` and its `Signaller`s are gone. Code that waits for any child defeats this.
+/// stays a zombie while it has a `Signaller`, or its grace period runs. Code that waits for any child defeats this.
 ///
 /// ```
 /// use gopark::{process::Command, signal::Signal};

@@ -1,7 +1,12 @@
 //! Signals as channels and contexts.
 //!
-//! None of this needs a runtime. When the last subscription to a signal ends, the signal does again what it did
-//! before. If that is to end the process, it is put off until a second after the last one that was received.
+//! None of this needs a runtime. When the last subscription to a signal ends, the signal does again what it did before.
+//! But a repeat within a second of the last one received does not end the process, since `timeout` and some supervisors
+//! send each signal twice. After that second, a container's first process, which the kernel would spare, exits with 128
+//! plus the signal's number.
+//!
+//! A handler that other code has installed is called too, whether it came first or, as with `signal-hook`, came later
+//! and calls ours.
 //!
 //! ```no_run
 //! use gopark::signal::{self, Signal};

@@ -19,6 +19,10 @@ const DEFAULT_LIMIT: u64 = 10 << 20;
 /// A body that was cut short gives an error, never an early end. Once a read from the peer has failed, every later
 /// one does.
 ///
+/// An HTTP/1 body also fails on a malformed chunk size, trailer or line end, such as a bare LF, and after 1 MiB of
+/// framing with no content or 64 KiB of trailers. `100 Continue` is sent at the first read. If a handler leaves over
+/// 256 KiB unread, or a chunked body that is still coming, an HTTP/1 connection closes after the response.
+///
 /// ```
 /// let body = gopark::http::Body::from("hello");
 /// assert_eq!(body.content_length(), Some(5));

@@ -29,9 +29,10 @@ const DENSE: [&str; 16] = [
 
 /// Calls `next`, and compresses its response with gzip if the client accepts that. A flush still reaches the client.
 ///
-/// It leaves alone a body of under 256 bytes, a range, a type that is compressed already, and a response that has a
-/// `Content-Encoding` or says `Cache-Control: no-transform`. Say that of a page that holds both a secret and text from
-/// the request, since its compressed length would give the secret away.
+/// It leaves alone a body that is known to have under 256 bytes, a range, a type that is compressed already, and a
+/// response that has a `Content-Encoding` or says `Cache-Control: no-transform`. Set that header on a page that holds
+/// both a secret and text from the request, since its compressed length would give the secret away. Compressing makes
+/// an `ETag` weak.
 ///
 /// ```no_run
 /// use gopark::http::{Server, compress, file_server};

@@ -20,6 +20,10 @@ use std::sync::Arc;
 /// ```
 pub trait Handler: Send + Sync + 'static {
     /// Writes the response to `request`. An error or a panic gives a 500, or cuts a response that has begun.
+    ///
+    /// That 500 keeps the headers that middleware has set, and drops those of the handler that failed. The server tells
+    /// them apart each time that a function, or a handler in a mux, is called. So to put middleware around a `Handler`
+    /// type of your own, call that from a function or add it to a mux.
     #[doc(alias = "ServeHTTP")]
     fn serve(&self, response: &mut ResponseWriter, request: &mut Request) -> io::Result<()>;
 }

@@ -14,7 +14,13 @@ type Modify = dyn Fn(&mut Response) -> io::Result<()> + Send + Sync;
 
 /// A handler that passes each request on to another server, and streams both ways.
 ///
-/// It carries WebSockets, event streams and gRPC. A backend that cannot be reached gives a 502.
+/// It carries trailers, WebSockets, event streams, an HTTP/1 backend's 1xx responses, and gRPC, which goes to the
+/// backend over HTTP/2. A backend that fails gives a 502, or a 504 if it times out, and the server's `on_error` is
+/// told. By default only connecting has a time-out, so that a quiet stream is not cut.
+///
+/// Hop-by-hop headers are dropped, and so are `Forwarded` and every `X-Forwarded-*`. It then sets `X-Forwarded-For`,
+/// `X-Forwarded-Host` and `X-Forwarded-Proto`. It answers a CONNECT with a 400, and does not pass on `Upgrade: h2c`,
+/// which would let requests go round its middleware.
 ///
 /// ```no_run
 /// use gopark::http::{ReverseProxy, Server};
@@ -41,7 +47,7 @@ impl ReverseProxy {
     }
 
     /// Sends with `client`, for its TLS settings, limits or dialer. It follows no redirect, undoes no gzip and
-    /// keeps no cookies.
+    /// keeps no cookies. It has a stall time-out only if you have set one.
     #[doc(alias = "Transport")]
     pub fn client(self, client: Client) -> ReverseProxy {
         ReverseProxy { client: client.for_passing_on(), ..self }

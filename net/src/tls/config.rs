@@ -83,6 +83,7 @@ impl ServerConfig {
 /// A client's settings. Clones are cheap, and share the sessions that it may resume.
 ///
 /// For anything else, such as a verifier of your own, convert from a [`rustls::ClientConfig`].
+/// A verifier or a resolver may park. Its goroutine keeps its thread meanwhile.
 #[derive(Clone, Debug)]
 pub struct ClientConfig {
     pub(super) rustls: Arc<rustls::ClientConfig>,

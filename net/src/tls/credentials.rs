@@ -87,6 +87,8 @@ pub struct Roots(pub(super) Arc<RootCertStore>);
 
 impl Roots {
     /// The system's authorities, or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name. They are read once. Parks.
+    ///
+    /// A block that cannot be read is an error in `SSL_CERT_FILE`. In a system's folders it is reported and left out.
     #[doc(alias = "SystemCertPool")]
     pub fn system() -> io::Result<Roots> {
         static SYSTEM: OnceLock<Roots> = OnceLock::new();

@@ -1,5 +1,9 @@
 //! TLS 1.2 and 1.3 over any [`Conn`](crate::Conn), on [`rustls`].
 //!
+//! PEM text may have any line ends or indentation and a byte-order mark, be all on one line, or have `\n` for its line
+//! ends. A block behind a `#` is left out. One that is cut short, encrypted or malformed is an error that gives its
+//! line, and no error holds any of the text. A file may have 64 MiB.
+//!
 //! ```no_run
 //! use gopark::go;
 //! use gopark::net::tls::{Identity, ServerConfig, TlsListener};

@@ -11,6 +11,10 @@ use std::sync::Arc;
 /// [`Identity`](super::Identity), [`ServerConfig`](super::ServerConfig) and [`ClientConfig`](super::ClientConfig)
 /// have constructors that use [`Provider::default`]. The methods here are the same with a provider of your choice.
 ///
+/// A rustls server prefers P-384 to X25519, which costs most clients a second round trip. So where a provider lists a
+/// large curve after a small one, the server configs that are made here keep it for clients that have nothing else. A
+/// config that you convert from rustls's chooses as rustls does.
+///
 /// ```no_run
 /// use gopark::net::tls::{Provider, Roots, rustls::crypto::CryptoProvider};
 ///

@@ -23,8 +23,11 @@ use std::time::Instant;
 /// Clones are handles to one connection. One goroutine may read while another writes. The first read
 /// or write makes the handshake, unless [`TlsStream::handshake`] has.
 ///
-/// A deadline that passes harms nothing: move it and call again. What a write has encrypted by then
-/// counts as written, and is sent as the peer makes room.
+/// A deadline that passes harms nothing: move it and call again. The up to 64 KiB that a write has encrypted by then
+/// count as written, and a goroutine sends them as the peer makes room. `flush` and `close` wait for that.
+///
+/// Set deadlines on this stream. If a write fails on a time-out of the connection underneath, or on its `WouldBlock`,
+/// the next write must go on from its count with the same bytes. Any other bytes give `InvalidInput`.
 ///
 /// A read gives 0 after the peer's close_notify, and `UnexpectedEof` if the connection ends without one.
 ///
@@ -141,9 +144,11 @@ impl TlsStream {
 
     /// Sends close_notify, and closes the connection for every handle. Parks if the peer is not reading:
     /// for 5 seconds, or until a write deadline that falls within them. If a write is under way or was
-    /// cut short, it closes at once instead. It gives an error if it has had to give up on bytes that a write counted.
+    /// cut short, it closes at once instead, and the peer reads `UnexpectedEof`. Bytes that a deadline left unsent get
+    /// the same 5 seconds, and giving up on them is a `TimedOut` error.
     ///
-    /// Dropping the last handle sends close_notify only over a socket that has room for it.
+    /// Dropping the last handle sends close_notify only over a socket that has room for it, and not in a panic. After a
+    /// drop too, bytes that a deadline left unsent get 5 seconds.
     pub fn close(&self) -> io::Result<()> {
         self.0.close()
     }

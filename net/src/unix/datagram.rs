@@ -66,7 +66,7 @@ impl UnixDatagram {
         address::at_unix_addr("dial unixgram", addr, self.0.blocking(|socket| socket.connect_addr(addr)))
     }
 
-    /// Sends one datagram to `path`. Parks while the receiver is full.
+    /// Sends one datagram to `path`. Parks while the receiver is full, and holds a second descriptor meanwhile.
     pub fn send_to(&self, buf: &[u8], path: impl AsRef<Path>) -> io::Result<usize> {
         self.send_to_addr(buf, &UnixSocketAddr::from_pathname(path)?)
     }

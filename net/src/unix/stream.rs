@@ -34,6 +34,8 @@ stream_conn!(UnixStream);
 
 impl UnixStream {
     /// Connects to the listener at `path`. Parks, on Linux also while its backlog is full.
+    ///
+    /// Linux reports no event for room in a backlog, so it tries again at intervals of up to 10 ms.
     pub fn connect(path: impl AsRef<Path>) -> io::Result<UnixStream> {
         UnixStream::connect_addr(&address::of_path("dial unix", path.as_ref())?)
     }

@@ -141,20 +141,22 @@ impl Client {
 
     /// How many redirects a request follows: 10 by default. One more is an error. With 0, a redirect
     /// is returned like any other response.
+    ///
+    /// A redirect's body is read, to keep its connection, if it declares at most 4 KiB and comes within 100 ms.
     #[doc(alias = "CheckRedirect")]
     pub fn max_redirects(self, max_redirects: usize) -> Client {
         Client { max_redirects, ..self }
     }
 
-    /// Whether to ask for gzip and undo it, as is the default. A request that has an `Accept-Encoding` or a `Range` gets
-    /// its response as it comes.
+    /// Whether to ask for gzip and undo it, as is the default. A HEAD, or a request that has an `Accept-Encoding` or a
+    /// `Range`, gets its response as it comes.
     #[doc(alias = "DisableCompression")]
     pub fn gzip(self, asks_for_gzip: bool) -> Client {
         Client { asks_for_gzip, ..self }
     }
 
-    /// How far undoing gzip may make a body grow to over 100 times its size: to 128 MiB by default. Reading it then gives
-    /// `FileTooLarge`.
+    /// Guards against gzip bombs. Reading a body gives `FileTooLarge` once it has grown past both `bytes` and 100 times
+    /// its compressed size. The default is 128 MiB.
     pub fn gzip_limit(self, bytes: u64) -> Client {
         Client { gzip_limit: bytes, ..self }
     }
@@ -168,7 +170,13 @@ impl Client {
 
     /// Sends every request through the `http://` or `https://` proxy at `url`, or with `None` through no proxy.
     ///
-    /// By default `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY` decide, as they were when the client was made.
+    /// The URL may have `user:password@`, or be a bare `host:port`. SOCKS is an error. HTTPS, HTTP/2 and upgrades go
+    /// through a CONNECT tunnel.
+    ///
+    /// By default `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY` decide, in upper or lower case, as they were when the
+    /// client was made. Under CGI, where a request can set it, `HTTP_PROXY` in upper case is ignored. Loopback is
+    /// reached directly, and so is what `NO_PROXY` lists: `example.com` with its subdomains, `.example.com` for those
+    /// alone, an address, any of these with a port, a network such as `10.0.0.0/8`, or `*`.
     #[doc(alias("ProxyURL", "ProxyFromEnvironment"))]
     pub fn proxy<'u>(mut self, url: impl Into<Option<&'u str>>) -> Client {
         self.connector.proxies = Arc::new(url.into().map(Proxies::only).unwrap_or_default());
@@ -187,8 +195,9 @@ impl Client {
         Client { pool: Pool::new(Settings { most_per_host, ..self.pool.settings }), ..self }
     }
 
-    /// How long an HTTP/2 connection may be silent before it is pinged: 15 seconds by default. With no answer in as
-    /// long again, or in 10 seconds, it is closed. One for gRPC is pinged after 6 minutes at the soonest.
+    /// How long an HTTP/2 connection may be silent before it is pinged: 15 seconds by default. It is closed if no
+    /// answer comes in 10 seconds, or in this interval if that is shorter. One for gRPC is pinged after 6 minutes at
+    /// the soonest, since gRPC servers hang up on a client that pings often.
     #[doc(alias("ReadIdleTimeout", "SendPingTimeout"))]
     pub fn ping_interval(mut self, interval: impl Into<Option<Duration>>) -> Client {
         self.connector.ping_interval = interval.into();
@@ -196,6 +205,7 @@ impl Client {
     }
 
     /// How many connections are kept for later requests, to all hosts together: 100 by default.
+    /// With 0, none is kept.
     #[doc(alias("MaxIdleConns", "DisableKeepAlives"))]
     pub fn max_idle_connections(self, count: usize) -> Client {
         Client { pool: Pool::new(Settings { capacity: count, ..self.pool.settings }), ..self }
@@ -271,8 +281,16 @@ impl Client {
 
     /// Sends `request`, and follows redirects. Parks until the head of the response is here.
     ///
+    /// With `Expect: 100-continue`, an HTTP/1 body waits up to a second for the 100, and is not sent after a refusal.
+    /// Under HTTP/2 it is sent at once, and a refusal resets its stream.
+    ///
+    /// One HTTP/2 connection serves a host, and a second one its gRPC requests. Requests that start together share one
+    /// dial. Those past the server's limit of streams wait their turn, and one that is given up meanwhile is never
+    /// sent.
+    ///
     /// # Errors
-    /// Each names the method and the URL without its query, and has the kind of its cause. A status is never an error.
+    /// An error has the kind of its cause. Unless the request itself is malformed, it names the method, and the URL
+    /// without any password or query. A status is never an error.
     #[doc(alias = "Do")]
     pub fn send(&self, request: Request<impl Into<RequestBody>>) -> io::Result<Response> {
         self.send_context(&Context::background(), request)

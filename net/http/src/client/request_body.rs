@@ -51,6 +51,9 @@ impl<R: Read + Send, F: FnOnce(&mut R) -> HeaderMap + Send> Source for WithTrail
 
 impl RequestBody {
     /// Streams from `reader`, which may park. It goes in chunks, unless the request has a `Content-Length`.
+    ///
+    /// Another length than the declared one is an error, and the reader's own error is the request's. The reader runs
+    /// on the background runtime, while the response arrives.
     pub fn from_reader(reader: impl Read + Send + 'static) -> RequestBody {
         RequestBody::with_trailers(reader, |_| HeaderMap::new())
     }

@@ -15,7 +15,16 @@ use std::io::{self, BufRead, Read};
 /// context or a time-out ends. A body that was cut short gives an error, never an early end.
 ///
 /// Read it to its end, and the connection serves another request. Drop it while more is to come, and an HTTP/1
-/// connection is closed.
+/// connection is closed, or an HTTP/2 stream is reset. That also cuts the upload, and frees its body. A read of the
+/// upload's reader that is parked stays so until it returns, and an HTTP/2 stream whose upload is waiting for the
+/// server to read is reset only when the server does.
+///
+/// A body has no limit of size, so use `take`. It fails after 1 MiB of framing with no content, or under HTTP/2 after
+/// 16 MiB and 2 MiB for each open stream.
+///
+/// Under HTTP/2 it is received up to 1 MiB ahead of its reader, or 2 MiB while requests wait for streams, and up to 256
+/// MiB for the whole connection. For gRPC those are 64 KiB and 1 GiB. A connection ends if it holds about half a
+/// million unread frames of under 256 bytes, or for gRPC two million.
 pub struct ResponseBody {
     pub(super) download: Download,
     gunzip: Option<Box<Gunzip>>,
@@ -53,6 +62,7 @@ impl ResponseBody {
     }
 
     /// The connection, after a 101 to a request with `Connection: upgrade`, or a success of a CONNECT.
+    /// A CONNECT's target is its `Host` header.
     ///
     /// The client's time-outs and the request's context no longer apply to it. Any other response gives `InvalidInput`.
     ///

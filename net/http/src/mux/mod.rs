@@ -22,7 +22,17 @@ use std::{fmt, io};
 /// | `/{$}` | Only `/` |
 /// | `example.com/` | Any path on that host |
 ///
-/// The most specific pattern wins, whatever the order of adding them.
+/// The order of adding patterns does not matter. One with a host wins first, then one with a method, then a whole path,
+/// then the deepest subtree, and then a literal segment over a wildcard, from the left. So `GET /` wins over `/health`,
+/// where Go would reject the pair. A pattern may have 25 wildcards.
+///
+/// - A path that matches only under another method gets a 405 with `Allow`.
+/// - A path with `.`, `..` or `//` gets a 307 to its clean form, and `/tree` gets one to `/tree/`. So does a path that
+///   escapes a literal's punctuation, such as `@` or `:`, otherwise than its pattern does.
+/// - Values are percent-decoded. One that is not UTF-8, starts with `/` or has a `..` segment gets a 400. Check a value
+///   by [`RequestExt::path_value`], since `%2F` and `/` make different paths and the same value.
+/// - As in Go, only a CONNECT is matched with its port and with the dots in its path. So no other request can match
+///   `host:port/`.
 ///
 /// ```
 /// use gopark::http::{Mux, Request, RequestExt, ResponseWriter};

@@ -69,6 +69,21 @@ pub fn serve(
 ///
 /// Where a setting takes an `Option`, `None` turns it off.
 ///
+/// These HTTP/1 requests reach no handler. They get a 400 that names the cause, and their connection is closed:
+///
+/// - One with a malformed head. Its lines may end with a bare LF.
+/// - One with several `Host` headers or a malformed one, or under HTTP/1.1 with no host at all.
+/// - One whose `Content-Length` is not one number, or comes with a `Transfer-Encoding`.
+/// - One with a `Transfer-Encoding` under HTTP/1.0, or with one that does not end with `chunked`. Any other coding
+///   before `chunked` gets a 501.
+///
+/// The server reads on for up to half a second before it closes, so that a reset does not destroy its last response.
+///
+/// Once seven eighths of the process's descriptors are in use, new connections make room. Up to an eighth of the open
+/// ones are closed, from among those that wait for their clients, the longest idle first. One that has made progress
+/// within 250 ms is spared, and less than 1 KiB of a body is no progress. When `accept` runs out of descriptors, it
+/// waits 5 ms, doubling up to 1 s.
+///
 /// ```no_run
 /// use gopark::http::{Mux, Server};
 /// use std::time::Duration;
@@ -164,6 +179,9 @@ impl Server {
     }
 
     /// How long a connection is kept with no request. The default is 120 s.
+    ///
+    /// What HTTP/2 still has buffered when the last handler returns has this time, and then the stall time-out, in
+    /// which to leave.
     pub fn idle_timeout(mut self, limit: impl Into<Option<Duration>>) -> Server {
         self.limits.idle_timeout = limit.into();
         self
@@ -188,19 +206,24 @@ impl Server {
     }
 
     /// The largest head of a request. A larger one gets a 431. The default is 64 KiB.
+    /// Under HTTP/1 a head may also have only 1,000 fields.
     pub fn max_header_bytes(mut self, bytes: usize) -> Server {
         self.limits.max_header_bytes = bytes;
         self
     }
 
     /// The largest body of a request, unless its handler calls [`Body::set_limit`](crate::Body::set_limit).
-    /// The default is 10 MiB.
+    /// The default is 10 MiB, and does not apply to what a [`ReverseProxy`](crate::ReverseProxy) passes on.
     pub fn max_body_bytes(mut self, bytes: impl Into<Option<u64>>) -> Server {
         self.limits.max_body_bytes = Some(bytes.into());
         self
     }
 
     /// How many requests an HTTP/2 client may have open on one connection. The default is 200.
+    ///
+    /// Each stream may receive an equal share of 64 MiB ahead of its handler, from 64 KiB to 1 MiB, so one that is not
+    /// read holds up no other. A handler may outlive its stream's reset, or a response that it has flushed whole. When
+    /// a connection has four times this many handlers, further requests get a 503.
     ///
     /// # Panics
     /// If `streams` is 0.
@@ -241,8 +264,9 @@ impl Server {
         self
     }
 
-    /// What to do with the errors that have nobody to go to: those of handlers, of `accept` and of TLS
-    /// handshakes. By default they go to standard error.
+    /// What to do with the errors that have nobody to go to: those of handlers, of `accept` and of TLS handshakes, and
+    /// a header or trailer that was set too late. By default they go to standard error. A handler's error is not
+    /// reported if it is answered with a 4xx, or once the client has left.
     #[doc(alias = "ErrorLog")]
     pub fn on_error(mut self, report: impl Fn(&io::Error) + Send + Sync + 'static) -> Server {
         self.on_error = Arc::new(report);
@@ -332,6 +356,7 @@ impl Server {
     ///
     /// If `context` ends first, this does what [`Server::close`] does and returns the context's error.
     /// Hijacked connections are left alone. The server cannot be used again.
+    /// An idle HTTP/2 client has a second to answer the ping that follows its GOAWAY.
     pub fn shutdown(&self, context: &Context) -> io::Result<()> {
         self.shutdown.begin();
         let server = self.clone();
@@ -342,6 +367,7 @@ impl Server {
 
     /// Closes the listeners and the connections at once, which ends the contexts of their requests. It
     /// does not wait for handlers, and leaves hijacked connections alone.
+    /// A TLS client that is not reading has half a second to take its close_notify.
     pub fn close(&self) {
         self.shutdown.is_closing.store(true, SeqCst);
         self.shutdown.begin();

@@ -49,7 +49,11 @@ pub(crate) struct Route {
 pub trait RequestExt: sealed::Sealed {
     /// A context that ends when the client leaves, the server is closed or the handler returns.
     ///
-    /// It never ends for a request that did not come from a server.
+    /// An HTTP/1 client that shuts only its sending half counts as having left, and still gets its response. A client
+    /// that leaves behind a body that nobody is reading may go unnoticed until a read or a write. Under HTTP/1 the
+    /// watch starts 10 ms after the first call of this, so that quick handlers do not pay for it.
+    ///
+    /// The context never ends for a request that did not come from a server.
     fn context(&self) -> Context;
 
     /// Replaces what [`RequestExt::context`] gives, as middleware does to add a value or a deadline.
@@ -84,18 +88,26 @@ pub trait RequestExt: sealed::Sealed {
     /// The form in the body of a POST, PUT or PATCH, and then the query. The first call reads the body, and parks.
     ///
     /// The body may be URL-encoded or multipart, and one of another type is left unread. A form may have 10,000 fields
-    /// and 32 MiB, within the limit on the body. A handler that returns the error answers 400, 413 or 415.
+    /// and 32 MiB, files included, within the limit on the body. A handler that returns the error answers:
+    ///
+    /// | Status | For a body with |
+    /// |---|---|
+    /// | 400 | A broken `%` escape, text that is not UTF-8, or a missing boundary |
+    /// | 400 | A part with no name, with over 32 KiB of headers, or with lines that do not end with CRLF |
+    /// | 413 | Too many bytes or fields |
+    /// | 415 | A `Content-Encoding` |
     #[doc(alias("ParseForm", "ParseMultipartForm"))]
     fn form(&mut self) -> io::Result<&Form>;
 
     /// Reads a `multipart/form-data` body part by part, in place of [`RequestExt::form`].
+    /// A handler that returns the error for a body of another type answers 415.
     #[doc(alias = "MultipartReader")]
     fn multipart(&mut self) -> io::Result<Multipart<'_>>;
 
     /// The value of the first cookie called `name`, without any quotes around it.
     fn cookie(&self, name: &str) -> Option<String>;
 
-    /// The name and the value of every cookie.
+    /// The name and the value of every cookie. What is not a cookie in a `Cookie` header is passed over.
     fn cookies(&self) -> Vec<(String, String)>;
 
     /// The user and the password in an `Authorization: Basic`.

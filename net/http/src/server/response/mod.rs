@@ -26,6 +26,10 @@ const BUFFER_SIZE: usize = 32 * 1024;
 /// Nothing is sent until the handler returns, flushes or has written more than 32 KiB. Then the response
 /// has *begun*, and it is too late to change its status and headers. `write` takes all that it is given.
 /// `write` and `flush` park while the client is behind, and give an error once it has gone.
+///
+/// A response that begins by the handler's return gets a `Content-Length`. Under HTTP/1.1 any other is chunked, unless
+/// the handler set a length. One with no `Content-Type` gets [a guess](crate::detect_content_type), and an empty value
+/// turns that off.
 pub struct ResponseWriter {
     pub(super) outlet: Outlet,
     status: StatusCode,
@@ -146,13 +150,16 @@ impl ResponseWriter {
 
     /// The fields to send after the body. They may be filled at any time, unless a `Content-Length` has gone out.
     ///
-    /// To set both, name them in a `Trailer` header, or fill them before the response begins. HTTP/1.0 has none.
+    /// To rule that out, name them in a `Trailer` header, or fill them before the response begins. No `Content-Length`
+    /// is then sent, even if you set one. An HTTP/1.0 client gets no trailers.
     #[doc(alias = "TrailerPrefix")]
     pub fn trailers_mut(&mut self) -> &mut HeaderMap {
         &mut self.trailers
     }
 
-    /// Adds a `Set-Cookie`. It gives `InvalidInput` for a cookie that a browser would not read back as it was meant.
+    /// Adds a `Set-Cookie`. It gives `InvalidInput` for a cookie that a browser would not read back as it was meant:
+    /// one of over 4,096 bytes, or whose value has a `;`, a quote, a backslash or more than printable ASCII. Encode
+    /// such text first.
     ///
     /// ```
     /// use gopark::http::{Cookie, ResponseWriter, SameSite};
@@ -176,6 +183,7 @@ impl ResponseWriter {
     /// Sets the status. If the response has begun with another, it is cut short, and the server reports that.
     ///
     /// A 1xx other than 101 is sent at once with the headers so far, and the real response is still to come. That parks.
+    /// An HTTP/1.0 client is sent no such response.
     #[doc(alias = "WriteHeader")]
     pub fn set_status(&mut self, status: StatusCode) {
         match self.progress {
@@ -253,7 +261,8 @@ impl ResponseWriter {
         writeln!(self, "{message}")
     }
 
-    /// Sets a 3xx status and the `Location`. It gives `InvalidInput` if `location` cannot be a header's value.
+    /// Sets the status, which should be a 3xx, and the `Location`. It gives `InvalidInput` if `location` cannot be a
+    /// header's value, or if the response has begun.
     pub fn redirect(&mut self, status: StatusCode, location: &str) -> io::Result<()> {
         if self.has_begun() {
             self.set_status(status);
