@@ -22,7 +22,11 @@
 //! - A call that can wait parks a goroutine, and blocks a plain thread. Only what starts a goroutine
 //!   needs a runtime.
 //! - Only a call whose documentation says "parks" may switch goroutines, and so threads. A goroutine's
-//!   thread-locals go with it.
+//!   thread-locals go with it, except in the [lean mode](Builder::share_thread_locals).
+//!
+//! These pages use Go's words. To *park* is to stop a goroutine and free its thread for others. An *M* is a thread that
+//! runs goroutines, and a *P* is its right to do so, with a queue of them. *sysmon* is the thread that takes the P from
+//! a goroutine which blocks or computes for too long.
 //!
 //! The optional features are `http`, `gzip`, `cookie-jar`, `tls`, `futures-io`, `tokio-io` and `io-uring`.
 //! One more, `tracing`, is on by default, and lets that crate's subscriber serve any number of goroutines.

@@ -7,7 +7,8 @@ use std::alloc::{GlobalAlloc, Layout};
 /// Makes an allocator keep one heap for each OS thread, and not one for each goroutine.
 ///
 /// A goroutine has thread-locals of its own, so mimalloc or jemalloc would give each a heap of tens or hundreds
-/// of kilobytes. This wrapper makes every call with the thread's own. The system's allocator needs none.
+/// of kilobytes. This wrapper makes every call with the thread's own thread-locals. The system's allocator keeps
+/// only a small cache for each goroutine, and can do without it.
 ///
 /// ```
 /// # use std::alloc::System as MiMalloc;

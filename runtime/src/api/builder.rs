@@ -87,22 +87,25 @@ impl Builder {
 
     /// The most Ms that may be started. The default is 10,000.
     ///
-    /// At the cap, work waits until a thread is free, and after 3 seconds a report says so. Threads that are kept by
-    /// parked goroutines, as under [`lock_os_thread`](crate::lock_os_thread), do not count.
+    /// At the cap, work waits until a thread is free. If no goroutine starts or resumes for 3 seconds, a report says
+    /// so. Threads that parked goroutines keep, as under [`lock_os_thread`](crate::lock_os_thread), do not count.
     #[doc(alias = "SetMaxThreads")]
     pub fn max_threads(self, n: usize) -> Self {
         Builder { max_threads: n, ..self }
     }
 
     /// Whether a goroutine's panic ends the process with status 2, as in Go. By default it ends that
-    /// goroutine only. The panic of [`Runtime::run`]'s goroutine is passed to its caller, unless a
-    /// [`scope`](crate::scope) holds it up.
+    /// goroutine only. The panic of [`Runtime::run`]'s goroutine is still passed to its caller, unless it has
+    /// waited for a second for the goroutines of a [`scope`](crate::scope).
     pub fn exit_on_panic(self, exit: bool) -> Self {
         Builder { exit_on_panic: exit, ..self }
     }
 
     /// Whether to print a [dump](crate::debug::dump) and exit with status 2 when this runtime has
     /// goroutines, and nothing in the process can ever wake one. On by default.
+    ///
+    /// That takes about 100 ms, or up to a second if the last step was a plain thread's exit, plus a microsecond for
+    /// each goroutine. `docs/debugging.md` lists the deadlocks that it cannot see.
     pub fn detect_deadlock(self, detect: bool) -> Self {
         Builder { detect_deadlock: detect, ..self }
     }
@@ -129,11 +132,14 @@ impl Builder {
     /// Whether to name, on standard error, each goroutine that loses its P outside [`blocking`](crate::blocking). On
     /// Linux the report has its stack, for which its thread is sent SIGURG: a call that blocks may give `Interrupted`.
     /// Off unless `GOPARK_DEBUG` has `reportretakes=1`.
+    ///
+    /// The signal takes a few KiB of the goroutine's stack. A goroutine that may only have waited for a processor is
+    /// named if it goes on to compute or block, or has not parked a second later.
     pub fn report_retakes(self, report: bool) -> Self {
         Builder { report_retakes: report, ..self }
     }
 
-    /// Whether to raise the process's soft limit on open files to the hard one, as Go does. On by
+    /// Whether to raise the process's soft limit on open files to the hard one, much as Go does. On by
     /// default. Turn it off if the program uses `select(2)`, which fails on high descriptors.
     pub fn raise_open_file_limit(self, raise: bool) -> Self {
         Builder { raise_open_file_limit: raise, ..self }
@@ -142,8 +148,8 @@ impl Builder {
     /// Whether goroutines read, write and sync regular files through io_uring, so that a slow call holds
     /// no thread. Off by default, since a write that the page cache takes is slower this way.
     ///
-    /// It needs Linux 5.15. Where the system has no io_uring or refuses one, the calls are system calls
-    /// as usual, and [`Stats::io_uring_calls`](crate::Stats::io_uring_calls) is `None`.
+    /// It needs Linux 5.15. Where the system has no io_uring or refuses one, or each goroutine has a thread, the calls
+    /// are system calls as usual, and [`Stats::io_uring_calls`](crate::Stats::io_uring_calls) is `None`.
     ///
     /// ```
     /// let runtime = gopark::Runtime::builder().io_uring(true).build()?;
@@ -182,7 +188,8 @@ impl Builder {
         Builder { trace_events: Some(n), ..self }
     }
 
-    /// Settings in the form of `GOPARK_DEBUG`, for this runtime alone. They come after the variable's, and so win.
+    /// Settings in the form of `GOPARK_DEBUG`. They come after the variable's, and so win. They are for this runtime
+    /// alone, except that `noblockcopies` and `nofsgsbase` hold for the whole process.
     ///
     /// ```
     /// let runtime = gopark::Runtime::builder().debug("noowntls=1").build()?;

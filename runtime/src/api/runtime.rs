@@ -43,12 +43,14 @@ pub fn run<T: Send>(main: impl FnOnce() -> T + Send) -> T {
 ///
 /// # Dropping
 /// Dropping a runtime waits for no goroutine; [`Runtime::shutdown_timeout`] does.
-/// It runs the destructors of the thread-locals that finished
-/// goroutines have left, but gives up on one after a second if any goroutine is unfinished.
-/// Its threads end, and its descriptors are closed. Goroutines that have not finished are abandoned, as Go's are at
-/// exit, and a running one at its next call that parks: `join` gives `Err`, and locks that they hold stay held. One
-/// that has not started has its closure dropped. One that has started runs no destructor, and the runtime's stacks
-/// then stay for the life of the process.
+///
+/// Goroutines that have not finished are abandoned, as Go's are at exit, and a running one at its next call that parks:
+/// `join` gives `Err`, and locks that they hold stay held. One that has not started has its closure dropped. One that
+/// has started runs no destructor, and the runtime's stacks then stay for the life of the process.
+///
+/// The drop runs the destructors of the thread-locals that finished goroutines have left, but gives up on one after a
+/// second if any goroutine is unfinished. The runtime's own descriptors are closed, and its threads end. Without glibc,
+/// a thread whose thread-locals an abandoned goroutine was using sleeps for ever instead.
 pub struct Runtime {
     handle: Handle,
     sysmon: Lock<Option<SysmonThread>>,

@@ -11,7 +11,8 @@ use std::{fmt, ops};
 
 /// Go's `chan T`: a queue that any number of goroutines and threads send to and receive from.
 ///
-/// Clones are handles to one channel. Dropping them never closes it.
+/// Clones are handles to one channel. Dropping them never closes it, and the last one drops what is still buffered.
+/// Waiting senders, and waiting receivers, are served in their order of arrival.
 ///
 /// ```
 /// use gopark::{Chan, go};

@@ -9,8 +9,9 @@
 /// | `offer(channel, variable) -> pattern => body` | The same. It sends out of an `Option<T>` variable, and only if it wins. |
 /// | `default => body` | Nothing. It runs if no other arm is ready. |
 ///
-/// Exactly one arm happens, picked evenly among those that are ready. `-> pattern` may be left out.
-/// A comma follows any body that is not a plain block, an `if` or a `match` included.
+/// Exactly one arm happens, picked evenly among those that are ready. A select can meet another on a channel of
+/// capacity 0, and never meets itself. `-> pattern` may be left out, and must not be able to fail. Only a body that is
+/// a plain block can do without a comma after it: an `if` or a `match` needs one.
 ///
 /// A channel is a [`Chan`](crate::Chan), one of its views, a reference to one, or an `Option` of those.
 /// `None` is Go's nil channel, and is never ready; nor is an `offer` of `None`. Operands are evaluated

@@ -37,8 +37,8 @@ use values::Values;
 pub type Cause = Arc<dyn error::Error + Send + Sync>;
 
 /// Go's `context.Context`. It ends when it is cancelled, when its deadline comes, or when its parent
-/// ends. Clones are handles to one context. Only [`Context::sleep`] parks, and a function of
-/// [`Context::on_done`] that has to wait.
+/// ends. Clones are handles to one context. Its only method that parks is [`Context::sleep`], unless a function of
+/// [`Context::on_done`] has to wait. A child that ends or is dropped leaves nothing in its parent.
 #[derive(Clone)]
 pub struct Context {
     /// `None` for a context that cannot end.
@@ -185,7 +185,8 @@ impl fmt::Debug for Context {
     }
 }
 
-/// Ends a context and all its descendants. Dropping it does too, as Go's `defer cancel()` would.
+/// Ends a context and all its descendants. Dropping it does too, as Go's `defer cancel()` would, and
+/// parks in the same case as [`Cancel::cancel`].
 #[must_use = "the context is cancelled when this is dropped"]
 #[doc(alias = "CancelFunc")]
 pub struct Cancel(Option<Arc<Node>>);

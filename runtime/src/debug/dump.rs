@@ -19,10 +19,15 @@ const MOST_LISTED: usize = 10;
 const DEADLOCK_STATUS: i32 = 2;
 
 /// Describes every goroutine: its id, name, state, how long it has waited, where it was spawned, and
-/// its stack unless it is running. Those that are alike in all but id, name and time are grouped.
+/// its stack unless it is running. Those that are alike in all but id, name and time are grouped, and the first ten
+/// of a group are named. One whose panic waits for a [`scope`](crate::scope) has a line that starts with `panicked:`.
+///
+/// A stack is cut after its 100 deepest frames, and is not read if under 4 KiB of it is free. Times come from a clock
+/// with steps of 10 ms.
 ///
 /// A goroutine gets those of its own runtime, and a plain thread those of all. The others go on
-/// running meanwhile, so it is not a picture of one instant. Parks only afterwards, as [`blocking`](crate::blocking) does.
+/// running meanwhile, so it is not a picture of one instant. Parks only afterwards, as
+/// [`blocking`](crate::blocking) does.
 ///
 /// ```
 /// let dump = gopark::run(gopark::debug::dump);

@@ -1,7 +1,8 @@
 //! The process-wide runtime, for work that belongs to no caller's. It starts at first need, and is never dropped.
 //!
 //! Its poller and its timers serve plain threads. Its goroutines run the HTTP client's connections, name look-ups,
-//! signal subscriptions and the reaping of children.
+//! signal subscriptions and the reaping of children. One, which sysmon wakes, frees stacks for an HTTP server that has
+//! run out. They are in the dumps that cover all runtimes.
 
 use crate::config::Config;
 use crate::monitor::{self, Reports};

@@ -22,7 +22,7 @@ fn yield_thread() {
 /// Runs `f`, which may block its thread, and lets the other goroutines have the P if it does.
 /// Parks only after `f`, and only if the P was taken.
 ///
-/// A call that blocks without this is rescued too, but later. A short one costs a few nanoseconds.
+/// A call that blocks without this loses its P too, but later. Around a short call, this costs a few nanoseconds.
 /// Inside `f` the goroutine stays on its thread: gopark's waits block that thread, and `go` works.
 ///
 /// ```
@@ -71,7 +71,8 @@ pub fn with_os_thread<T: Send>(f: impl FnOnce() -> T + Send) -> T {
     sched::as_os_thread(f)
 }
 
-/// The id of the calling goroutine, or `None` on a plain thread. No two in a runtime have the same.
+/// The id of the calling goroutine, or `None` on a plain thread. Ids are unique within a runtime, but not
+/// consecutive.
 pub fn goroutine_id() -> Option<u64> {
     sched::with_current_g(|g| g.map(|g| g.id()))
 }
@@ -81,8 +82,7 @@ pub fn goroutine_id() -> Option<u64> {
 ///
 /// Each park of a locked goroutine costs two switches of thread. Dropping the guard says that the thread is as it
 /// was, and fit for other goroutines. If the guard is forgotten, or dropped by a panic, the thread ends with the
-/// goroutine. The goroutine keeps its own thread-locals: to use the
-/// thread's, call [`with_os_thread`] under the lock.
+/// goroutine. The goroutine keeps its own thread-locals: to use the thread's, call [`with_os_thread`] under the lock.
 ///
 /// ```
 /// # gopark::run(|| {
@@ -93,6 +93,9 @@ pub fn goroutine_id() -> Option<u64> {
 /// assert_eq!(os_thread(), before);
 /// # });
 /// ```
+///
+/// # Panics
+/// If the goroutine already holds 65,535 such guards.
 #[doc(alias = "LockOSThread")]
 pub fn lock_os_thread() -> OsThreadLock {
     let goroutine = sched::with_current_g(|g| {

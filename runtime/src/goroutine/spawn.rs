@@ -13,7 +13,8 @@ pub(super) const NO_RUNTIME: &str = "there is no gopark runtime on this thread t
 
 /// Starts a goroutine on the caller's runtime. Never parks.
 ///
-/// A panic in `f` ends that goroutine only, and [`JoinHandle::join`] returns it.
+/// A panic in `f` ends that goroutine only, and [`JoinHandle::join`] returns it. std's message calls the thread
+/// `<unnamed>`, and a line of gopark's then names the goroutine.
 ///
 /// ```
 /// # gopark::run(|| {

@@ -1,4 +1,17 @@
 //! Where an M looks for its next goroutine, and how it waits when there is none.
+//!
+//! | # | Place                                                          | When                                  |
+//! |---|----------------------------------------------------------------|---------------------------------------|
+//! | 1 | The P's timers and the network, to refill the queue            | Every so many picks                   |
+//! | 2 | The global queue                                               | Every 61st pick                       |
+//! | 3 | `runnext`, then the ring                                       | Always                                |
+//! | 4 | The P's timers                                                 | From here on, with an empty queue     |
+//! | 5 | The global queue, for this P's share of it                     |                                       |
+//! | 6 | The network, without blocking                                  | Unless an M is blocked in the poller  |
+//! | 7 | Other Ps' rings; on the last pass their timers and `runnext`   | As a spinner                          |
+//! | 8 | Every queue once more, after giving up the P                   | Unless another M is spinning          |
+//!
+//! After that, one M blocks in the poller until the next timer, and the others sleep.
 
 use super::Sched;
 use super::g::{self, G};

@@ -18,7 +18,7 @@
 //! | parks while locked to an M  | yes         | yes         | no: `handoff_p`              |
 //! | blocks inside `blocking`    | yes         | yes         | until sysmon's second look   |
 //! | blocks unannounced          | yes         | yes         | until sysmon sees it asleep  |
-//! | computes                    | no          | yes         | until its time slice is over |
+//! | computes                    | no          | yes         | for 10 ms, if it is wanted   |
 //!
 //! Every move between run queues is in [`queues`], and [`record`] traces them and each other decision.
 //!

@@ -8,7 +8,7 @@ use std::fmt;
 use std::time::Duration;
 
 /// A place to wait until what a [`Mutex`](super::Mutex) guards has changed. Waiters are woken in
-/// order, and only by a notification.
+/// order, and only by a notification or their time-out.
 ///
 /// ```
 /// use gopark::sync::{Condvar, Mutex};

@@ -77,6 +77,9 @@ impl<E: Send + 'static> ErrGroup<E> {
     }
 
     /// Like [`ErrGroup::go`], but returns false if the group is at its limit. Never parks.
+    ///
+    /// # Panics
+    /// If there is room, and the caller is not a goroutine.
     #[track_caller]
     #[must_use]
     pub fn try_go(&self, f: impl FnOnce() -> Result<(), E> + Send + 'static) -> bool {

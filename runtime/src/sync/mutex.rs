@@ -9,7 +9,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-/// A lock whose waiters park. A waiter that has been passed over for a millisecond is served next.
+/// A lock whose waiters spin briefly and then park. A newcomer may take a free lock ahead of them, but a waiter that is
+/// still losing after a millisecond is served next.
 ///
 /// ```
 /// use gopark::sync::Mutex;

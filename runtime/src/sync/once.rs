@@ -30,7 +30,7 @@ impl Once {
     }
 
     /// Calls `f` unless an earlier function has returned, and parks while another is running. One that panics
-    /// does not count, as it would in Go: the next caller runs its own.
+    /// does not count, unlike in Go: the next caller runs its own.
     #[doc(alias = "Do")]
     #[inline]
     pub fn call_once(&self, f: impl FnOnce()) {

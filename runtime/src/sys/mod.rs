@@ -3,6 +3,26 @@
 //! The files here use only what every supported system has. The rest comes from `os`, which is
 //! `linux` or `bsd`: both supply the same names. The poller's seam is `Selector`, which speaks in [`Event`]s.
 //! Thread-locals that follow a goroutine come from `blocks`, which is `glibc` or `no_blocks`.
+//!
+//! This is what stands in for Linux's calls, here and in the `sys` of the other crates. "The same" means as on macOS.
+//!
+//! | Job | Linux | macOS | FreeBSD |
+//! |---|---|---|---|
+//! | Readiness | Edge-triggered epoll | kqueue with `EV_CLEAR` | The same |
+//! | Interrupting the poller | eventfd | `EVFILT_USER` | The same |
+//! | Waits finer than 1 ms | `epoll_pwait2` | `kevent`'s own limit | The same |
+//! | A stack's guard | `MADV_GUARD_INSTALL`, or `mprotect` | `mprotect` | The same |
+//! | Giving pages back | `MADV_DONTNEED` | `MADV_FREE` | The same |
+//! | A thread's processor time | Its POSIX clock | `thread_info` | Its POSIX clock |
+//! | Whether it waits for a processor | `/proc` | `thread_info` | Not known |
+//! | The process's threads and memory | `/proc` | `proc_pidinfo` | `sysctl` |
+//! | Accepting | `accept4` | `accept`, then `fcntl` | `accept4`, then `fcntl` |
+//! | `net::copy`, `send_file` | `splice`, `sendfile` | A buffer | The same |
+//! | Waiting for a child | pidfd | A kqueue with `EVFILT_PROC` | The same |
+//! | Reading an inherited pipe | `RWF_NOWAIT`, or `poll` first | `poll` first | The same |
+//! | No SIGPIPE from a pipe | `RWF_NOSIGNAL`, or the signal mask | `F_SETNOSIGPIPE` | The signal mask |
+//! | Keeping a closed number taken | `dup3` of `/dev/null` or of an epoll | `dup2` of a new socket | The same |
+//! | The highest limit on open files | The hard limit | That, or `kern.maxfilesperproc` if lower | The same |
 #![allow(unsafe_code)]
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]

@@ -1,5 +1,5 @@
 //! The check at start-up. It takes two blocks through all that a goroutine's will go through, and only if
-//! each step does as we assume are any more made.
+//! each step does as we assume are any more made. It takes a millisecond or two.
 
 use super::layout::{self, optional_symbol};
 use super::mould::Mould;
