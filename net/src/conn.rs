@@ -17,7 +17,6 @@ use std::time::Instant;
 ///
 /// Every method takes `&self` and may park. But inside an `AnyConn`, a deadline setter or a destructor that waits
 /// blocks its thread instead.
-/// [`AnyConn`] to clone it, or to use it as `Read` and `Write`. [`check_conn`](crate::check_conn) tests one.
 ///
 /// ```
 /// use gopark::net::{Addr, AnyConn, Conn};

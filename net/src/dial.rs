@@ -23,9 +23,9 @@ const SHORTEST_SHARE: Duration = Duration::from_secs(2);
 /// Connects to `address` on a `"tcp"`, `"udp"`, `"unix"` or `"unixgram"` network. A 4 or a 6 after the
 /// first two keeps to one IP family. An empty host, as in `":8080"`, is this machine. Parks.
 ///
-/// Over TCP, the host's second IP family starts when the first has failed or has had [its head
-/// start](Dialer::fallback_delay). Within a family the addresses are tried in order, each with an equal share of the
-/// time that is left, and at least 2 s of it. If all fail, the error is the first address's.
+/// Over TCP, the host's second IP family starts when the first has failed or has had its head start of 300 ms. Within
+/// a family the addresses are tried in order, each with an equal share of the time that is left, and at least 2 s of
+/// it. If all fail, the error is the first address's.
 ///
 /// # Errors
 /// Each names the address, and has the kind of its cause.

@@ -33,7 +33,8 @@ impl TcpListener {
     }
 
     /// Parks until there is a connection, and returns it with its peer's address.
-    /// One that has died in the backlog is skipped.
+    ///
+    /// A connection that has died in the backlog is skipped.
     ///
     /// # Errors
     /// Running out of descriptors is an error that passes: wait a little and call again, as

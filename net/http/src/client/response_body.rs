@@ -22,8 +22,8 @@ use std::io::{self, BufRead, Read};
 /// A body has no limit of size, so use `take`. It fails after 1 MiB of framing with no content, or under HTTP/2 after
 /// 16 MiB and 2 MiB for each open stream.
 ///
-/// Under HTTP/2 it is received up to 1 MiB ahead of its reader, or 2 MiB while requests wait for streams, and up to 256
-/// MiB for the whole connection. For gRPC those are 64 KiB and 1 GiB. A connection ends if it holds about half a
+/// Under HTTP/2 it is received up to 1 MiB ahead of its reader, or 2 MiB while requests wait for streams, and up to
+/// 256 MiB for the whole connection. For gRPC those are 64 KiB and 1 GiB. A connection ends if it holds about half a
 /// million unread frames of under 256 bytes, or for gRPC two million.
 pub struct ResponseBody {
     pub(super) download: Download,
