@@ -114,6 +114,7 @@ class Page {
     await this.evaluate(listen, last, times);
     await browser.send("perform", { actions });
     await this.evaluate(() => inputEnd);
+    await browser.send("release");
   }
 
   mouse(point, ...actions) {
@@ -163,6 +164,8 @@ class Page {
   }
 
   async follow(text) {
+    // WebKit lets a frame take the focus only once the reader has used it.
+    await this.click("#follow");
     await this.set("#follow", text);
     await this.press("Enter");
   }

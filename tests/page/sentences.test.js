@@ -19,7 +19,7 @@ pageTest("every kind of event and every reason that the runtime declares has its
     quoted(source("wait/mod.rs"), /^ {4}\w+ => "(.*)",/gm).map((reason) => ({ kind: "park", reason })),
   ];
   assert.ok(families.every((family) => family.length >= 4));
-  const common = { by: "M", by_m: 1, g: 1, p: 0, m: 2, ns: 1, after: 1, count: 1, queue: "local", from: "local", from_p: 1, to: "pdNil" };
+  const common = { by: "M", by_m: 1, g: 1, p: 0, m: 2, ns: 1, after: 1, count: 1, queue: "local", from: "local", from_p: 1, to: "pdNil", text: "a packet" };
   const reasons = { source: "local", state: "working", cause: "edge", reason: "sleep" };
   const samples = families.flat().map((own) => ({ ...common, ...reasons, why: own.kind === "retake" ? "syscall" : "spawn", ...own }));
   const said = await page.evaluate((samples) => samples.map(sentences), samples);

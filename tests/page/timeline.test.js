@@ -25,15 +25,19 @@ for (const axis of ["step", "time"]) {
   }, { hash: `#axis=${axis}&view=0-200` });
 }
 
-pageTest("a finger pans, and two zoom", rally, async (page) => {
+pageTest("a finger pans", rally, async (page) => {
+  const [left, right] = [await page.pointOn("#lanes", 0.4), await page.pointOn("#lanes", 0.6)];
+  const step = await stepUnder(page, right);
+  await page.touch([right, left]);
+  assertNear(await stepUnder(page, left), step);
+}, { hash: "#view=50-150", skip: browserName === "webkit" && "its driver has no fingers" });
+
+pageTest("two fingers zoom", rally, async (page) => {
   const points = [];
   for (const share of [0.3, 0.4, 0.6, 0.7]) points.push(await page.pointOn("#lanes", share));
-  const step = await stepUnder(page, points[2]);
-  await page.touch([points[2], points[1]]);
-  assertNear(await stepUnder(page, points[1]), step);
   await page.touch([points[1], points[0]], [points[2], points[3]]);
   assertNear(widthOf(await viewOf(page)), 50);
-}, { hash: "#view=50-150", skip: browserName === "webkit" && "its driver has no fingers" });
+}, { hash: "#view=50-150", skip: browserName !== "chromium" && "its driver makes no pointer events for a second finger" });
 
 pageTest("either axis shows the same steps, and the view turns to a step outside it", rally, async (page) => {
   for (const axis of ["time", "step"]) {

@@ -13,6 +13,7 @@ const COMMANDS = {
   enterFrame: ["frame", "SwitchToFrame"],
   execute: ["execute/async", "ExecuteAsyncScript"],
   perform: ["actions", "PerformActions"],
+  release: ["actions", "ReleaseActions", "DELETE"],
   resize: ["window/rect", "SetWindowRect"],
   setTimeouts: ["timeouts", "SetTimeouts"],
   screenshot: ["screenshot", "TakeScreenshot", "GET"],

@@ -31,7 +31,7 @@ const SUSPECTS_SHARE: u32 = 10;
 /// If the runtime cannot start, or if `main` panics, with its payload. And, with a [dump](crate::debug::dump), if:
 ///
 /// - a goroutine panics and nobody joins it;
-/// - a goroutine is left over, a second after `main` has returned (6 seconds, if it is still at work); or
+/// - a goroutine is left over, a second after `main` has returned (6 seconds, if it is at work or waits for I/O); or
 /// - `main` hangs: it takes 60 seconds, or for 6 all goroutines wait for each other or for a plain thread.
 ///
 /// A `main` that hangs still holds what it has borrowed, so its caller must not unwind. If it captures anything,
@@ -105,12 +105,13 @@ fn runs_if_stalled(sched: &Sched) -> Option<u64> {
     [sched].into_iter().chain(background.map(|it| &**it)).map(census::runs_if_stalled).sum()
 }
 
-/// Says whether every goroutine has ended. On a busy machine, one that has work to do may need more than [`GRACE`].
+/// Says whether every goroutine has ended. One that has work to do may need more than [`GRACE`] on a busy machine, and
+/// so may one that waits for TCP to tell it that its peer has gone.
 fn wait_for_the_rest(sched: &Sched, patience: Duration) -> bool {
     let give_up = Moment::after(patience);
     while observe::has_goroutines(sched) {
         shutdown::wait_for_goroutines(sched, Moment::after(GRACE));
-        if give_up.has_passed() || !census::has_goroutine_at_work(sched) {
+        if give_up.has_passed() || !(census::has_goroutine_at_work(sched) || census::expects_io(sched)) {
             break;
         }
     }

@@ -159,7 +159,7 @@ const slotValue = (state, g) => (state === "G" ? `G${g}` : state === "thread" ? 
 const M_STATES = {
   spinning: ["starts spinning", "It looks for work, in the other Ps' queues too. While it does, new work need not wake another thread."],
   working: ["gets to work", "It has a goroutine to run, so it no longer searches or waits."],
-  polling: ["blocks in the poller", "There is nothing to run. One idle M waits in epoll, for the network or the next timer."],
+  polling: ["blocks in the poller", "There is nothing to run. One idle M waits in the kernel's poller, for the network or the next timer."],
   sleeping: ["goes to sleep", "It has no P and nothing to run. It costs no processor time until it is woken."],
   locked: ["sleeps until its own goroutine can run", "That goroutine is locked to this thread, which may run no other."],
 };
@@ -194,7 +194,7 @@ const SENTENCES = {
 
   syscall_enter: (e) => [`G${e.g} enters a call that may block its thread.`, `${actorOf(e)} does not give up a P for that: most calls are short, and sysmon takes the P from one that is not.`],
   syscall_exit: (e) => [`G${e.g} returns from its blocking call.`, `If ${actorOf(e)} still has its P, it runs straight on. If not, it must get one first.`],
-  ask_to_yield: (e) => [`${who(e)} asks ${e.g === undefined ? `M${e.m}` : `G${e.g}`}, on P${e.p}, to yield.`, `Its time slice is over, or a timer is overdue. This only sets a flag, which M${e.m} sees at its next call that may park.`],
+  ask_to_yield: (e) => [`${who(e)} asks ${e.g === undefined ? `M${e.m}` : `G${e.g}`}, on P${e.p}, to yield.`, `Its time slice is over, a timer is overdue, or the queues have stalled. This only sets a flag, which M${e.m} sees at its next call that may park.`],
   retake: (e) => [`${who(e)} takes P${e.p} away from M${e.m}${e.g === undefined ? "" : `, which is running G${e.g}`}.`, WHY_RETAKEN[e.why]],
   handoff: (e) => [e.m === undefined ? `${who(e)} hands off P${e.p}.` : `${who(e)} hands P${e.p} to M${e.m}.`, whyHandedOff(e)],
   acquire_p: (e) => [`${actorOf(e)} acquires P${e.p}.`, "A thread needs a P to run goroutines. The P's queues and timers come with it."],
@@ -202,7 +202,7 @@ const SENTENCES = {
   m_state: (e) => [`${actorOf(e)} ${M_STATES[e.state][0]}.`, M_STATES[e.state][1]],
   wake_m: (e) => [
     e.m === undefined ? `${who(e)} interrupts the M that is in the poller.` : `${who(e)} wakes M${e.m}.`,
-    "There may be work, a P is idle, and no M is searching. One is woken, and it wakes the next if it finds something.",
+    "There may be work, and a P is idle. The M that is woken wakes the next if it finds more than it can run.",
   ],
   new_m: (e) => [`${who(e)} starts a new thread, M${e.m}.`, "An idle P needs an M, and there is none at rest to wake."],
   sysmon: (e) =>
@@ -213,7 +213,7 @@ const SENTENCES = {
   netpoll: (e) => {
     const found = e.ready ? `finds ${count(e.ready, "waiter")} to wake` : "finds nobody to wake";
     if (e.blocked) return [`${who(e)} returns from the poller, and ${found}.`, "It waits there until a descriptor has an edge, a timer is due or it is needed for other work."];
-    const why = e.by === "sysmon" ? "No M has polled for 10 ms, and sockets must not wait for ever on busy Ps." : "No M is blocked in the poller, so Ps look for themselves, without blocking.";
+    const why = e.by === "sysmon" ? "No M has polled for 10 ms, or the queues have stalled. Sockets must not wait for ever on busy Ps." : "No M is blocked in the poller, so Ps look for themselves, without blocking.";
     return [`${who(e)} polls the network, and ${found}.`, why];
   },
   poll_open: (e) => [`${who(e)} registers ${fdName(e)} with the poller.`, "That is done once, at its first wait: edge-triggered, for both reading (the slot rg) and writing (wg)."],
