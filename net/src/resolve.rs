@@ -102,8 +102,14 @@ fn text_of<A>(addrs: &A) -> Option<Text<'_>> {
             }
         )*};
     }
-    any_of!(&str, &&str, String, &String => |text| Text::Whole(text));
-    any_of!((&str, u16), &(&str, u16), (String, u16), &(String, u16) => |(host, port)| Text::Pair(host, *port));
+    // Closures and iterators add references.
+    macro_rules! behind_references {
+        ($($type:ty),* => |$value:pat_param| $text:expr) => {
+            any_of!($($type, &$type, &&$type, &&&$type),* => |$value| $text)
+        };
+    }
+    behind_references!(&str, String => |text| Text::Whole(text));
+    behind_references!((&str, u16), (String, u16) => |(host, port)| Text::Pair(host, *port));
     None
 }
 
@@ -144,6 +150,9 @@ mod tests {
         let is_name = |form| form == Form::Name { host: "localhost".into(), port: 80 };
         assert!([form_of(&name.as_str()), form_of(&name), form_of(&&name)].into_iter().all(is_name));
         assert!(is_name(form_of(&("localhost", 80u16))) && is_name(form_of(&(String::from("localhost"), 80u16))));
+        assert!(
+            [form_of(&&&name), form_of(&&&&name.as_str()), form_of(&&&("localhost", 80u16))].into_iter().all(is_name)
+        );
         assert_eq!([form_of(&"[::1]:80"), form_of(&("127.0.0.1", 80u16))], [Form::Other, Form::Other]);
         assert_eq!(form_of(&SocketAddr::from(([127, 0, 0, 1], 80))), Form::Other);
     }

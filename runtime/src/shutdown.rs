@@ -132,7 +132,12 @@ pub(crate) fn carry_out(sched: &Arc<Sched>, ms: Vec<(Arc<M>, Option<JoinHandle<(
     if *sched.world.keeps_stacks.get_or_init(|| survivors(sched).1) {
         // Channels and locks may still name the abandoned goroutines.
         mem::forget(sched.clone());
-        return sched.stacks.empty(Some(DESTRUCTOR_PATIENCE));
+        sched.stacks.empty(Some(DESTRUCTOR_PATIENCE));
+        if sched.director.is_some() && !some_are_running {
+            // SAFETY: none was running when the world had stopped. A process may run many thousands of simulations.
+            unsafe { sched.stacks.keep_only_abandoned() };
+        }
+        return;
     }
     for thread in ms.into_iter().filter(|(m, _)| !m.has_left.load(Relaxed)).filter_map(|(_, thread)| thread) {
         thread.join().unwrap_or_else(|_| crate::fatal(format_args!("an M panicked")));

@@ -8,12 +8,6 @@ use gopark::net::{self, Dialer, IpAddr, Ipv4Addr, ListenConfig, Resolver, TcpLis
 use gopark::sim;
 use std::io::ErrorKind;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-fn panic_of<T>(f: impl FnOnce() -> T) -> String {
-    let payload = catch_unwind(AssertUnwindSafe(f)).map(drop).unwrap_err();
-    gopark_runtime::background::panic_text(&*payload).into()
-}
 
 #[test]
 fn names_are_those_of_the_hosts() {
@@ -25,6 +19,15 @@ fn names_are_those_of_the_hosts() {
         let own = Dialer::new().resolver(Resolver::new(1, move |_| Ok(vec![echo.ip()])));
         assert_eq!(own.dial("tcp", "alias.invalid:7")?.peer_addr()?.to_string(), "10.0.0.2:7");
         Ok(())
+    });
+}
+
+#[test]
+fn a_name_may_end_in_one_dot_and_no_more() {
+    on_network(|network| {
+        start_echo(network);
+        assert_eq!(kind(TcpStream::connect("echo..:7")), ErrorKind::NotFound);
+        ping(&TcpStream::connect("ECHO.:7")?)
     });
 }
 

@@ -39,6 +39,7 @@ fn nothing_of_a_crashed_host_runs_again() {
             let sign = move || sender.send(()).unwrap();
             time::after_func(HOUR, sign.clone());
             context.after_func(sign.clone()).detach();
+            context.on_done(sign.clone()).detach();
             defer!(sign());
             while ticker.send(()).is_ok() {}
         });
@@ -46,6 +47,45 @@ fn nothing_of_a_crashed_host_runs_again() {
         far.crash();
         cancel.cancel();
         assert!(ticks.recv_timeout(2 * HOUR).is_err() && signs.is_empty());
+        Ok(())
+    });
+}
+
+#[test]
+fn joining_its_goroutines_fails_at_the_crash() {
+    on_network(|network| {
+        let far = network.add_host("far");
+        let [joined, awaited] = [(); 2].map(|()| far.go(|| Chan::<()>::new(0).recv()));
+        let awaiting = go(|| gopark::block_on(awaited).is_err());
+        time::sleep(SECOND);
+        let (unstarted, start) = (far.go(|| time::sleep(HOUR)), time::now());
+        far.crash();
+        assert!(joined.join().is_err() && unstarted.join().is_err() && awaiting.join().unwrap());
+        assert_eq!(time::now(), start);
+
+        far.restart();
+        let doomed = far.clone();
+        time::after_func(SECOND, move || doomed.kill());
+        assert!(panic_of(|| far.run(|| time::sleep(HOUR))).contains("\"far\" has gone down"));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_context_keeps_its_deadline_when_the_first_to_watch_it_crashes() {
+    on_network(|network| {
+        // The later crash comes at the very moment of the deadline.
+        for (name, life) in [("early", SECOND), ("late", HOUR)] {
+            let (far, ended) = (network.add_host(name), Chan::<()>::new(0));
+            let (context, _cancel) = Context::background().with_timeout(HOUR);
+            let (shared, closer, start) = (context.clone(), ended.clone(), time::now());
+            far.run(move || shared.on_done(|| ()).detach());
+            let _watch = context.on_done(move || closer.close());
+            time::sleep(life);
+            far.crash();
+            ended.recv();
+            assert_eq!(time::since(start), HOUR);
+        }
         Ok(())
     });
 }

@@ -36,6 +36,21 @@ fn the_first_seed_that_fails_does_so_again_with_a_trace() {
 }
 
 #[test]
+fn a_deadlock_and_a_panic_on_a_host_fail_in_the_same_way_again() {
+    let deadlock = || {
+        start_echo(&Network::new());
+        let _ = std::io::read_to_string(TcpStream::connect("echo:7").unwrap());
+    };
+    let panic = || drop(Network::new().start_host("far", || panic!("oh no")));
+    with_seeds("3 .. 5", || {
+        for failure in [sim::explore(0..1, deadlock).unwrap_err(), sim::explore(0..1, panic).unwrap_err()] {
+            fs::remove_file(failure.trace()).unwrap();
+            assert!(failure.seed() == 3 && failure.is_repeatable(), "{failure}");
+        }
+    });
+}
+
+#[test]
 fn a_failure_that_does_not_come_again_is_reported_as_such() {
     static RUNS: AtomicUsize = AtomicUsize::new(0);
     with_seeds(" 17 ", || {

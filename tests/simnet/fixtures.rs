@@ -6,6 +6,7 @@ use gopark::net::{TcpListener, TcpStream};
 use gopark::{go, sim};
 use std::fmt::Debug;
 use std::io::{self, ErrorKind, Read, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 pub const MILLISECOND: Duration = Duration::from_millis(1);
@@ -41,6 +42,11 @@ pub fn connection_to(host: &Host) -> io::Result<(TcpStream, TcpStream)> {
 
 pub fn kind(result: io::Result<impl Debug>) -> ErrorKind {
     result.unwrap_err().kind()
+}
+
+pub fn panic_of<T>(f: impl FnOnce() -> T) -> String {
+    let payload = catch_unwind(AssertUnwindSafe(f)).map(drop).unwrap_err();
+    gopark_runtime::background::panic_text(&*payload).into()
 }
 
 /// Bytes in which a piece that is lost, doubled or misplaced shows.

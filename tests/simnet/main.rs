@@ -10,11 +10,14 @@ mod certs;
 #[cfg(feature = "futures-io")]
 mod adapters;
 mod addresses;
+mod borders;
 mod crashes;
 mod explore;
 mod fixtures;
 #[cfg(feature = "http")]
 mod http;
 mod partitions;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod remains;
 mod tcp;
 mod udp;

@@ -59,6 +59,10 @@ pub(super) fn ip_of(host: usize) -> IpAddr {
     Ipv4Addr::from_bits(FIRST_HOST.to_bits() + host as u32).into()
 }
 
+fn without_root(name: &str) -> &str {
+    name.strip_suffix('.').unwrap_or(name)
+}
+
 impl World {
     /// Returns its number, or `None` if the name is taken.
     pub(super) fn add_host(&mut self, name: &str) -> Option<usize> {
@@ -69,7 +73,7 @@ impl World {
     }
 
     pub(super) fn look_up(&self, name: &str) -> io::Result<IpAddr> {
-        let is_wanted = |known: &str| known.trim_end_matches('.').eq_ignore_ascii_case(name.trim_end_matches('.'));
+        let is_wanted = |known: &str| without_root(known).eq_ignore_ascii_case(without_root(name));
         if is_wanted("localhost") {
             return Ok(Ipv4Addr::LOCALHOST.into());
         }

@@ -5,15 +5,18 @@ use super::world::{Shared, World};
 use gopark_runtime::sim::hosts::Boot;
 use gopark_runtime::{JoinHandle, yield_now};
 use std::net::IpAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{fmt, io, panic};
+use std::{fmt, io};
 
 type Program = Arc<dyn Fn() -> io::Result<()> + Send + Sync>;
 
 /// A machine of a [`Network`](super::Network). Clones are handles to it, and dropping them changes nothing.
 ///
 /// A goroutine is on the host of whoever started it, or set its timer. When the host goes down its goroutines are
-/// abandoned: they never run again, no destructor runs, and locks that they hold stay held.
+/// abandoned: they never run again, no destructor runs, joining one gives an error, and locks that they hold stay
+/// held. Its timers and its contexts' callbacks are called off. Starting or stopping anything on it from outside its own
+/// simulation panics.
 ///
 /// ```
 /// use gopark::net::{self, sim::Network};
@@ -78,12 +81,13 @@ impl Host {
         self.boot().is_some()
     }
 
-    /// Starts a goroutine on this host. Never parks. If the host goes down first, `join` may never return.
+    /// Starts a goroutine on this host. Never parks. If the host goes down first, `join` gives an error.
     ///
     /// # Panics
     /// If the host is down.
     #[track_caller]
     pub fn go<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+        self.0.shared.expect_caller();
         let Some(boot) = self.boot().clone() else { panic!("the host {:?} is down", self.name()) };
         boot.go(f)
     }
@@ -91,20 +95,25 @@ impl Host {
     /// Runs `f` as a goroutine on this host, and parks until it has ended.
     ///
     /// # Panics
-    /// If `f` does, with its payload, or if the host is down.
+    /// If `f` does, with its payload, or if the host is down or goes down.
     #[track_caller]
     pub fn run<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> T {
-        self.go(f).join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+        let Some(result) = self.go(|| catch_unwind(AssertUnwindSafe(f))).join().ok() else {
+            panic!("the host {:?} has gone down", self.name())
+        };
+        result.unwrap_or_else(|payload| resume_unwind(payload))
     }
 
     /// Cuts its power. Peers are told nothing, and TCP data on its way from it is lost. Their connections time out, or
     /// are reset after a restart. Parks.
+    #[track_caller]
     pub fn crash(&self) {
         self.stop("crashes", World::cut_power);
         yield_now();
     }
 
     /// Ends its program, as `kill -9` does. Its kernel closes the sockets, and refuses new connections. Parks.
+    #[track_caller]
     pub fn kill(&self) {
         self.stop("is killed", close_sockets);
         yield_now();
@@ -124,7 +133,9 @@ impl Host {
     }
 
     /// The caller must yield, since it may be one of those that are abandoned.
+    #[track_caller]
     fn stop(&self, how: &str, in_kernel: impl FnOnce(&mut World, usize)) {
+        self.0.shared.expect_caller();
         self.boot().take().inspect(Boot::end);
         self.0.shared.with(|world| {
             world.log.note(format_args!("{} {how}", self.name()), &[]);

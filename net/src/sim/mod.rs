@@ -49,9 +49,3 @@ pub use faults::Faults;
 pub use host::Host;
 pub use network::Network;
 pub(crate) use socket::{Socket, here};
-
-/// Whether the caller's sockets are virtual.
-#[doc(hidden)]
-pub fn is_on() -> bool {
-    here().is_some()
-}

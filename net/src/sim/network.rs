@@ -10,7 +10,8 @@ use std::{fmt, io};
 /// The virtual network of one simulation. Clones are handles to it, and it lasts as long as the simulation.
 ///
 /// Goroutines that no [`Host`] has started, the test's own among them, are on the host `main`, at 10.0.0.1.
-/// See the [module](super) for an example. No method parks, unless it says so.
+/// See the [module](super) for an example. No method parks, unless it says so. Adding a host, partitioning and healing
+/// panic outside its own simulation.
 #[derive(Clone)]
 pub struct Network(pub(super) Arc<Shared>);
 
@@ -43,6 +44,7 @@ impl Network {
     /// If `name` is not a host name, or is taken. `main` and `localhost` are.
     #[track_caller]
     pub fn add_host(&self, name: &str) -> Host {
+        self.0.expect_caller();
         let name = name.trim();
         assert!(matches!(resolver::literal(name), Ok(None)), "{name:?} is not a host name");
         let Some(number) = self.0.with(|world| world.add_host(name)) else {
@@ -71,18 +73,22 @@ impl Network {
     /// Lets no packet pass between a host of `left` and one of `right`, either way, until [`Network::heal`].
     ///
     /// Datagrams are lost. TCP data waits, and a connection that is cut for 150 seconds has given `TimedOut`.
+    #[track_caller]
     pub fn partition(&self, left: &[&Host], right: &[&Host]) {
         let numbers = |hosts: &[&Host]| Vec::from_iter(hosts.iter().map(|host| host.number()));
         self.separate(&numbers(left), &numbers(right));
     }
 
     /// [Partitions](Network::partition) `host` from every other that there is now, `main` included.
+    #[track_caller]
     pub fn isolate(&self, host: &Host) {
         let others = (0..self.0.with(|world| world.hosts.len())).filter(|&other| other != host.number());
         self.separate(&[host.number()], &Vec::from_iter(others));
     }
 
+    #[track_caller]
     fn separate(&self, left: &[usize], right: &[usize]) {
+        self.0.expect_caller();
         self.0.with(|world| {
             let names = |side: &[usize]| Vec::from_iter(side.iter().map(|&host| &*world.hosts[host].name)).join(", ");
             world.log.note(format_args!("partition: {} | {}", names(left), names(right)), &[]);
@@ -93,7 +99,9 @@ impl Network {
     }
 
     /// Ends every partition. TCP data that has waited arrives within 200 ms.
+    #[track_caller]
     pub fn heal(&self) {
+        self.0.expect_caller();
         self.0.with(|world| {
             world.log.note(format_args!("the partitions heal"), &[]);
             world.cuts.clear();

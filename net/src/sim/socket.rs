@@ -1,7 +1,7 @@
 //! The handle to a virtual socket, with the calls that [`Backend`] passes on.
 
-use super::tcp::any_address_for;
-use super::world::{Id, Shared, World, errno, lost, unsupported};
+use super::tcp::{Stream, any_address_for};
+use super::world::{Id, OUTSIDE, Shared, World, errno, lost, unsupported};
 use crate::backend::Backend;
 use crate::setup::Setup;
 use crate::{Outgoing, Received};
@@ -96,7 +96,10 @@ impl Socket {
         fd
     }
 
-    fn with<T>(&self, call: impl FnOnce(&mut World, Id) -> T) -> T {
+    fn with<T>(&self, call: impl FnOnce(&mut World, Id) -> io::Result<T>) -> io::Result<T> {
+        if !self.shared.has_caller() {
+            return Err(io::Error::new(io::ErrorKind::NetworkDown, OUTSIDE));
+        }
         self.shared.with(|world| call(world, self.id))
     }
 
@@ -129,7 +132,8 @@ impl Socket {
     }
 
     pub(crate) fn take_error(&self) -> io::Result<Option<io::Error>> {
-        self.local_addr().map(|_| self.with(|world, id| world.streams.get_mut(&id)?.take_error()))
+        self.local_addr()?;
+        self.with(|world, id| Ok(world.streams.get_mut(&id).and_then(Stream::take_error)))
     }
 
     pub(crate) fn send(&self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
@@ -238,7 +242,7 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        self.with(World::close);
+        self.shared.with(|world| world.close(self.id));
     }
 }
 

@@ -10,9 +10,11 @@ use gopark_runtime::fd::{Direction, Edges};
 use gopark_runtime::sim::{self, hosts};
 use gopark_runtime::time;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::mem;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
+use std::{mem, ptr};
+
+pub(super) const OUTSIDE: &str = "a virtual network serves the goroutines of its own simulation, and no others";
 
 /// Names a socket, and no later one. The two ends of a connection differ in the lowest bit alone.
 pub(super) type Id = u64;
@@ -77,6 +79,16 @@ impl Shared {
         })))
     }
 
+    /// Whether the caller is a goroutine of this network's simulation.
+    pub(super) fn has_caller(self: &Arc<Self>) -> bool {
+        hosts::network().is_some_and(|(network, _)| ptr::addr_eq(Arc::as_ptr(&network), Arc::as_ptr(self)))
+    }
+
+    #[track_caller]
+    pub(super) fn expect_caller(self: &Arc<Self>) {
+        assert!(self.has_caller(), "{OUTSIDE}");
+    }
+
     /// Never parks.
     #[inline(never)] // std's lock uses a thread-local, and the callers park.
     pub(super) fn with<T>(self: &Arc<Self>, change: impl FnOnce(&mut World) -> T) -> T {
@@ -84,7 +96,8 @@ impl Shared {
         let result = change(&mut world);
         let (edges, alarms) = (mem::take(&mut world.new_edges), mem::take(&mut world.new_alarms));
         drop(world);
-        for when in alarms {
+        // A socket may be dropped anywhere, and must not disturb another simulation.
+        for when in alarms.into_iter().filter(|_| self.has_caller()) {
             let shared = self.clone();
             hosts::go_at(when, move || shared.with(World::do_chores));
         }

@@ -254,6 +254,10 @@ impl Builder {
     }
 
     fn start(self, director: Option<Arc<dyn Director>>) -> io::Result<Runtime> {
+        if crate::sim::hosts::life().is_some() {
+            let problem = "a runtime cannot be built on a virtual network, since its sockets would be real";
+            return Err(io::Error::new(io::ErrorKind::Unsupported, problem));
+        }
         if self.max_threads == 0 {
             return Err(config::invalid("max_threads is 0, but must be at least 1".into()));
         }

@@ -3,8 +3,10 @@
 
 use super::Context;
 use super::tree::{Dependant, Node};
+use crate::boot::Boot;
 use crate::clock::Moment;
 use crate::goroutine::{self, Handle, spawn};
+use crate::sched;
 use crate::shim::Lock;
 use crate::timer::Action;
 use crate::wait::{self, Slot, Until, WaitReason, park_on};
@@ -25,6 +27,8 @@ pub(super) struct Callback(Lock<Option<Waiting>>);
 
 struct Waiting {
     function: Action,
+    /// That of whoever registered it, in a simulation.
+    boot: Option<Arc<Boot>>,
     /// The node whose alarm it needs.
     alarm_of: Option<Arc<Node>>,
     /// Keeps the node in its tree once the [`OnDone`] is gone. The ending breaks the cycle.
@@ -32,14 +36,19 @@ struct Waiting {
 }
 
 impl Callback {
-    fn take(&self) -> Option<Action> {
+    fn take(&self) -> Option<(Action, Option<Arc<Boot>>)> {
         let waiting = self.0.lock().take()?;
         waiting.alarm_of.inspect(|node| node.release_alarm());
-        Some(waiting.function)
+        Some((waiting.function, waiting.boot))
     }
 
     fn run(&self) {
-        self.take().into_iter().for_each(goroutine::panic::contain);
+        match self.take() {
+            // Nothing of a crashed host runs, not even a destructor.
+            Some((function, Some(boot))) if boot.is_over() => mem::forget(function),
+            Some((function, _)) => goroutine::panic::contain(function),
+            None => {}
+        }
     }
 }
 
@@ -86,7 +95,7 @@ pub(super) fn run_in_canceller(mut callbacks: Vec<Arc<Callback>>) {
 fn run_all(callbacks: &[Arc<Callback>]) {
     let pass_on = || {
         let callbacks = callbacks.to_vec();
-        goroutine::go_in_background(Box::new(move || run_all(&callbacks)));
+        goroutine::go_among_survivors(Box::new(move || run_all(&callbacks)));
     };
     wait::on_abandon(pass_on, || callbacks.iter().for_each(|callback| callback.run()));
 }
@@ -161,7 +170,8 @@ impl Context {
     }
 
     fn register(&self, function: Action) -> Registration {
-        let callback = Arc::new(Callback(Lock::new(Some(Waiting { function, alarm_of: None, detached_from: None }))));
+        let waiting = Waiting { function, boot: sched::current_boot(), alarm_of: None, detached_from: None };
+        let callback = Arc::new(Callback(Lock::new(Some(waiting))));
         let place = self.node.as_ref().and_then(|node| {
             let key = node
                 .add(Dependant::Callback(callback.clone()))

@@ -2,11 +2,11 @@
 
 use super::{Handle, background};
 use crate::clock::Moment;
-use crate::sched;
+use crate::sched::{self, Sched};
 use crate::timer::{Action, Alarm};
 use std::mem;
 use std::panic::Location;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 impl Handle {
     /// Starts a goroutine at `when`, unless this runtime has been dropped by then.
@@ -25,7 +25,7 @@ pub(crate) fn go_anywhere_at(when: Moment, action: Action) -> Alarm {
 
 /// [`go_anywhere_at`], with the place that dumps give for the goroutine.
 pub(crate) fn go_anywhere_from(site: &'static Location<'static>, when: Moment, action: Action) -> Alarm {
-    let alarm = Alarm::new(when, site, sched::current_boot(), Some(arm_in_background), action);
+    let alarm = Alarm::new(when, site, sched::current_boot(), Some(arm_among_survivors), action);
     if !sched::with_current_sched(|sched| sched.is_some_and(|sched| sched.set_alarm(&alarm))) {
         arm_in_background(&alarm);
     }
@@ -35,6 +35,19 @@ pub(crate) fn go_anywhere_from(site: &'static Location<'static>, when: Moment, a
 /// Starts a goroutine in the background, from where nothing of the caller's runtime may be touched.
 pub(crate) fn go_in_background(action: Action) {
     arm_in_background(&Alarm::new(Moment::default(), Location::caller(), None, None, action));
+}
+
+/// Starts a goroutine from the hook of one that has been abandoned.
+pub(crate) fn go_among_survivors(action: Action) {
+    arm_among_survivors(&Alarm::new(Moment::default(), Location::caller(), None, Some(arm_in_background), action));
+}
+
+/// A simulation goes on after a host's crash, and must not wait for the background.
+fn arm_among_survivors(alarm: &Alarm) {
+    let goes_on = |sched: &&Arc<Sched>| sched.director.is_some() && !sched.world.is_stopping();
+    if !sched::with_current_sched(|sched| sched.filter(goes_on).is_some_and(|sched| sched.set_alarm(alarm))) {
+        arm_in_background(alarm);
+    }
 }
 
 fn arm_in_background(alarm: &Alarm) {

@@ -233,7 +233,7 @@ unsafe fn spawn_packet<T: Send, F: FnOnce() -> T + Send>(
         // SAFETY: the hook is the start of this packet, which the goroutine holds until the hook has run.
         let waker = unsafe { &*hook.cast::<Packet<T, F>>() }.end();
         // A hook may run no user code.
-        waker.into_iter().for_each(|waker| super::alarm::go_in_background(Box::new(|| waker.wake())));
+        waker.into_iter().for_each(|waker| super::alarm::go_among_survivors(Box::new(|| waker.wake())));
     };
     let packet = Arc::new(Packet {
         hook: Hook::outermost(fail_join),

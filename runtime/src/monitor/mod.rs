@@ -55,6 +55,8 @@ const ALERT_LOOKS: u32 = 10;
 const CALM_PERIOD: Duration = Duration::from_millis(5);
 const CALM_AFTER_LOOKS: u32 = 100;
 const POLL_BACKSTOP: Duration = Duration::from_millis(10);
+/// How long a simulation waits for a thread. Its own will not come free, but those of another test may.
+const SIMULATION_PATIENCE: Duration = Duration::from_secs(1);
 /// For the scheduler and thread-local destructors. An M has a goroutine's worth more, for `with_os_thread`.
 const THREAD_STACK_SIZE: usize = 1 << 20;
 
@@ -175,9 +177,15 @@ impl Sysmon {
 
     /// All else that sysmon does depends on real time, and would make one run differ from the next.
     fn serve_simulation(&mut self) {
+        let mut give_up = Moment::NEVER;
         while !self.sched.world.is_stopping() {
             let now = Moment::now();
             let next_chore = self.report(now).min(self.supply.step(&self.sched, false, now));
+            match (&self.supply.refusal, &self.sched.director) {
+                (Some(cause), Some(director)) if now >= give_up => director.starve(&format!("no thread: {cause}")),
+                (Some(_), _) => give_up = give_up.min(now + SIMULATION_PATIENCE),
+                (None, _) => give_up = Moment::NEVER,
+            }
             next_chore.remaining().map_or_else(thread::park, thread::park_timeout);
         }
     }

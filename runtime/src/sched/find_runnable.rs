@@ -43,6 +43,8 @@ pub(crate) trait Director: Send + Sync {
     fn before_run(&self, m: &M);
     /// Whether a goroutine gives way at this call that may park.
     fn wants_switch(&self, sched: &Sched) -> bool;
+    /// Ends the simulation, for want of a thread or a stack.
+    fn starve(&self, cause: &str);
     /// Whether no goroutine will run again.
     fn is_over(&self) -> bool;
 }

@@ -44,10 +44,12 @@ enum Next {
 
 /// The body of an M's thread.
 pub(crate) fn run_m(m: Arc<M>, signal_stack: SignalStack) {
+    if m.sched.director.is_some() {
+        sys::prepare_to_vanish();
+    }
     let must_keep_memory = serve(&m, signal_stack);
     drop(m);
-    if must_keep_memory {
-        sys::vanish();
+    if must_keep_memory && !sys::vanish_on_return() {
         // The system cannot end a thread and keep its memory.
         crate::wait::count_dormant(1);
         loop {

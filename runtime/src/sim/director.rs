@@ -6,7 +6,7 @@
 //! - The seed, and not sysmon, decides which calls that may park give way.
 //! - The clock stands still while anything can run, and then jumps to the next timer.
 //!
-//! A goroutine whose host has crashed is abandoned when it is next drawn. Until then wakers pass over it.
+//! When a host crashes, the joins of its goroutines fail at once. Wakers pass over them, and one that is drawn is dropped.
 //!
 //! Which M searches, and how often in vain, is up to the kernel. So a search that finds nothing takes no
 //! number from the generator.
@@ -39,6 +39,8 @@ struct State {
     /// One call in this many gives way. Some bugs need a switch at every step, and others a long run with none.
     switch_odds: u32,
     phase: Phase,
+    /// What has run out, if it has starved.
+    shortage: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,13 +55,14 @@ enum Phase {
 pub(super) enum Ending {
     MainReturned,
     Deadlock,
+    Starved,
 }
 
 impl Simulation {
     pub(super) fn new(seed: u64) -> Simulation {
         let mut random = fastrand::Rng::with_seed(seed);
         let switch_odds = 1 << random.u32(0..4);
-        let state = Mutex::new(State { random, switch_odds, phase: Phase::Starting });
+        let state = Mutex::new(State { random, switch_odds, phase: Phase::Starting, shortage: String::new() });
         Simulation { clock: VirtualClock::new(), boots: Boots::new(), state, has_ended: Condvar::new() }
     }
 
@@ -69,11 +72,23 @@ impl Simulation {
 
     /// For the main goroutine to call last.
     pub(super) fn wind_down(&self, sched: &Sched) {
-        self.state().phase = Phase::WindingDown { turns_left: LAST_TURNS * observe::stats(sched).goroutines };
+        self.enter(Phase::WindingDown { turns_left: LAST_TURNS * observe::stats(sched).goroutines });
+    }
+
+    pub(super) fn shortage(&self) -> String {
+        self.state().shortage.clone()
+    }
+
+    /// An ending is final, though sysmon may bring it about at any moment.
+    fn enter(&self, next: Phase) {
+        let phase = &mut self.state().phase;
+        if !matches!(phase, Phase::Over(_)) {
+            *phase = next;
+        }
     }
 
     fn end(&self, ending: Ending) {
-        self.state().phase = Phase::Over(ending);
+        self.enter(Phase::Over(ending));
         self.has_ended.notify_all();
     }
 
@@ -92,6 +107,7 @@ impl Simulation {
         let state = &mut *self.state();
         match &mut state.phase {
             Phase::WindingDown { turns_left } => *turns_left -= 1,
+            Phase::Over(_) => {}
             phase => *phase = Phase::Running,
         }
         state.random.u32(..among as u32) as usize
@@ -115,12 +131,17 @@ impl Director for Simulation {
     }
 
     fn wants_switch(&self, sched: &Sched) -> bool {
-        if sched::with_current_g(|g| g.is_some_and(has_crashed)) {
+        if sched::with_current_g(|g| g.is_some_and(Goroutine::has_crashed)) {
             return true;
         }
         let has_rival = sched.has_runnable() || sched.next_timer().has_passed() || sched.poller.has_descriptors();
         let state = &mut *self.state();
         state.phase != Phase::Running || has_rival && state.random.u32(..state.switch_odds) == 0
+    }
+
+    fn starve(&self, cause: &str) {
+        self.state().shortage = cause.into();
+        self.end(Ending::Starved);
     }
 
     fn is_over(&self) -> bool {
@@ -130,9 +151,16 @@ impl Director for Simulation {
     fn search(&self, worker: &mut Worker<'_>, p: &mut P) -> Option<G> {
         let sched = worker.sched;
         loop {
+            if let Some(cause) = sched.stack_shortage() {
+                // To go on without that goroutine would be to take another course than the seed's.
+                self.starve(cause);
+            }
             let phase = self.state().phase;
             if matches!(phase, Phase::Over(_)) {
                 return None;
+            }
+            if self.boots.take_new_end() {
+                sched.settle_crashed(p);
             }
             gather_runnable(worker, p);
             match phase {
@@ -140,7 +168,7 @@ impl Director for Simulation {
                     self.end(Ending::MainReturned);
                 }
                 _ if p.runq.len() > 0 => match sched.runq_draw(p, self.take_turn(p.runq.len())) {
-                    Some(g) if has_crashed(&g) => {
+                    Some(g) if g.has_crashed() => {
                         abandon(sched, p, g);
                         continue;
                     }
@@ -158,10 +186,6 @@ impl Director for Simulation {
             return None;
         }
     }
-}
-
-fn has_crashed(g: &Goroutine) -> bool {
-    g.boot().is_some_and(|boot| boot.is_over())
 }
 
 fn abandon(sched: &Sched, p: &P, g: G) {
@@ -192,7 +216,7 @@ fn jump_to_next_timer(sched: &Sched, clock: &VirtualClock) {
     sched.record(|| Event::ClockJump { by: next.0 - now.0 });
 }
 
-/// False if one waits for the kernel or for a stack, or is on its way to a queue.
+/// False if one waits for the kernel, or is on its way to a queue.
 fn all_wait_for_each_other(sched: &Sched) -> bool {
     let mut is_stuck = true;
     sched.gs.for_each(|g| {
@@ -204,7 +228,7 @@ fn all_wait_for_each_other(sched: &Sched) -> bool {
         is_stuck &= match g.status() {
             Status::Dead => true,
             Status::Waiting => !waits_for_kernel,
-            Status::New => has_crashed(g),
+            Status::New => g.has_crashed(),
             Status::Runnable | Status::Running => false,
         };
     });

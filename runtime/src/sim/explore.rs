@@ -39,14 +39,20 @@ use std::{env, error, fmt, process};
 #[track_caller]
 pub fn explore(seeds: Range<u64>, main: impl Fn() + Send + Sync + 'static) -> Result<(), Failure> {
     let main = Arc::new(main);
+    let (first, count) = chosen_seeds().unwrap_or((seeds.start, seeds.end.saturating_sub(seeds.start)));
     let failure_of = |builder: Builder, seed| {
         let main = main.clone();
         match panic::catch_unwind(AssertUnwindSafe(|| builder.simulate(seed, move || main()))) {
-            Ok(started) => started.map(|()| None).expect("cannot start a simulation"),
+            Ok(Ok(())) => None,
+            Ok(Err(error)) if seed == first => panic!("cannot run seed {seed}: {error}"),
+            Ok(Err(error)) => panic!(
+                "cannot run seed {seed}: {error}\nThe earlier seeds passed, but their abandoned goroutines keep memory. \
+                 GOPARK_SEEDS={seed}..{} goes on in a new process.",
+                first + count
+            ),
             Err(payload) => Some(panic_text(&*payload).to_owned()),
         }
     };
-    let (first, count) = chosen_seeds().unwrap_or((seeds.start, seeds.end.saturating_sub(seeds.start)));
     for seed in (0..count).map(|offset| first + offset) {
         if let Some(message) = failure_of(Runtime::builder(), seed) {
             let trace = config::trace_file().unwrap_or_else(|| temporary_page(seed));

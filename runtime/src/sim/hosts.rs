@@ -29,9 +29,10 @@ impl Boot {
         join::spawn_static(Handle::expect_current().sched(), Location::caller(), Some(options), f)
     }
 
-    /// Abandons its goroutines. If the caller is one, that happens at its next call that may park.
+    /// Abandons its goroutines, at the caller's next switch. The caller must be in its simulation.
+    #[track_caller]
     pub fn end(&self) {
-        self.0.end();
+        with_simulation(|_, boots| boots.end(&self.0)).expect(NO_SIMULATION);
     }
 }
 
@@ -54,6 +55,13 @@ pub fn install_network(network: Arc<dyn Any + Send + Sync>) {
 pub fn network() -> Option<(Arc<dyn Any + Send + Sync>, usize)> {
     let network = with_simulation(|_, boots| boots.network.get().cloned())??;
     Some((network, sched::current_boot().map_or(0, |boot| boot.host)))
+}
+
+/// A number for the present life of the caller's host, which no other in the process has. `None` unless the caller is
+/// on a virtual network.
+#[inline]
+pub fn life() -> Option<u64> {
+    with_simulation(|_, boots| boots.network.get().and_then(|_| Some(sched::current_boot()?.id)))?
 }
 
 /// Starts a goroutine at `when` that no crash stops. Outside a simulation it does nothing.

@@ -57,10 +57,10 @@ use std::sync::Arc;
 /// # Panics
 /// If `main` does, with its payload, and the seed is printed. On a deadlock, with a
 /// [dump](crate::debug::dump) and the seed. If another goroutine does and nobody joins it, with its message and the
-/// seed. And if the runtime cannot be built.
+/// seed. And if the runtime cannot be built, or can get no more threads or stacks.
 #[track_caller]
 pub fn run<T: Send + 'static>(seed: u64, main: impl FnOnce() -> T + Send + 'static) -> T {
-    Runtime::builder().simulate(seed, main).expect("cannot start a simulation")
+    Runtime::builder().simulate(seed, main).unwrap_or_else(|error| panic!("cannot run a simulation: {error}"))
 }
 
 /// A number in `range`, drawn from the seed: for a test's choices, and a program's jitter. Outside a simulation it
@@ -83,7 +83,7 @@ impl Builder {
     /// As [`sim::run`](run), with this builder's options. A simulation always has one P.
     ///
     /// # Errors
-    /// As for [`Builder::build`].
+    /// As for [`Builder::build`], and if the simulation can get no more threads or stacks.
     ///
     /// # Panics
     /// As [`sim::run`](run) does.
@@ -100,15 +100,19 @@ impl Builder {
             mains_simulation.wind_down(&mains_sched);
             result
         });
-        let deadlock = crate::blocking(|| {
-            let deadlock = (simulation.wait() == Ending::Deadlock).then(|| {
+        let (ending, deadlock) = crate::blocking(|| {
+            let ending = simulation.wait();
+            let deadlock = (ending == Ending::Deadlock).then(|| {
                 let _clock = simulation.clock.adopt();
                 Dump::of(&sched).to_string()
             });
             simulation.boots.end_all();
             drop(runtime);
-            deadlock
+            (ending, deadlock)
         });
+        if ending == Ending::Starved {
+            return Err(io::Error::new(io::ErrorKind::OutOfMemory, simulation.shortage()));
+        }
         let unjoined = sched.panics.unseen();
         if let Some(dump) = deadlock {
             panic!("all goroutines are asleep - deadlock! The seed was {seed}.{unjoined}\n\n{dump}");

@@ -205,6 +205,25 @@ impl StackPool {
         self.shed_all_blocks(patience);
     }
 
+    /// Call after [`StackPool::empty`], where stacks have no blocks. Unmaps each size of which no stack has been
+    /// abandoned, and makes each other arena one mapping.
+    ///
+    /// # Safety
+    /// No goroutine is running on a stack from this pool, and none will.
+    pub(crate) unsafe fn keep_only_abandoned(&self) {
+        self.by_size.lock().retain(|&size, class| {
+            let plots: usize = class.arenas.iter().map(|it| it.addresses().len() / (sys::page_size() + size)).sum();
+            let is_needed = class.plots.len() + class.cold.len() < plots;
+            for arena in class.arenas.iter().filter(|_| is_needed) {
+                // SAFETY: the caller's promise. A dump checks that there is room for its visit.
+                unsafe { arena.lift_guards() };
+                sys::note_remains(1);
+            }
+            (class.plots, class.cold) = (Vec::new(), Vec::new());
+            is_needed
+        });
+    }
+
     /// Gives up every block, and unmaps every stack.
     ///
     /// # Safety
@@ -259,6 +278,8 @@ impl SizeClass {
         if self.plots.is_empty() {
             let stride = sys::page_size() + span;
             let arena = Arc::new(reserve_arena((ARENA_BYTES / stride).max(1) * stride)?);
+            // SAFETY: the arena is new.
+            unsafe { arena.prepare_to_lift_guards() };
             self.plots.extend(arena.addresses().step_by(stride).map(|guard| (arena.clone(), guard)));
             // Outside valgrind this is a few idle instructions.
             let note = |guard| ValgrindStackRegistration::new(guard as *mut u8, stride - 1);

@@ -5,10 +5,13 @@ use once_cell::sync::Lazy;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
 use std::{io, ptr};
 
 static PROTECTED_GUARDS: AtomicUsize = AtomicUsize::new(0);
 static THREADS: AtomicUsize = AtomicUsize::new(0);
+/// At least as many as the mappings that abandoned goroutines have left.
+static REMAINS: AtomicUsize = AtomicUsize::new(0);
 /// A thread has as many mappings as this many guards do: its stack, and two for signals, each with a guard.
 const GUARDS_PER_THREAD: usize = 3;
 
@@ -41,6 +44,27 @@ impl Mapping {
 
     pub(crate) fn addresses(&self) -> Range<usize> {
         self.addresses.clone()
+    }
+
+    /// Call before there is a guard. Linux joins the pieces again only if the mapping had been written to as a whole.
+    ///
+    /// # Safety
+    /// Nothing uses the mapping yet.
+    pub(crate) unsafe fn prepare_to_lift_guards(&self) {
+        // SAFETY: the byte is in the mapping, and is zero already.
+        unsafe { ptr::with_exposed_provenance_mut::<u8>(self.addresses.end - 1).write_volatile(0) };
+    }
+
+    /// Undoes the guards that have split it.
+    ///
+    /// # Safety
+    /// No stack in it will grow again.
+    pub(crate) unsafe fn lift_guards(&self) {
+        let (start, len) = (self.addresses.start as *mut _, self.addresses.len());
+        // SAFETY: the range is this mapping, and the caller needs no guard in it.
+        if unsafe { libc::mprotect(start, len, libc::PROT_READ | libc::PROT_WRITE) } == 0 {
+            PROTECTED_GUARDS.fetch_sub(self.protected_guards.swap(0, Relaxed), Relaxed);
+        }
     }
 }
 
@@ -82,8 +106,32 @@ pub(crate) unsafe fn install_guard(mapping: &Mapping, pages: Range<usize>, use_m
 
 /// Threads may go a little past the limit on guards. What is then left is for the allocator and the program.
 fn has_mappings_to_spare() -> bool {
-    let used = PROTECTED_GUARDS.load(Relaxed) + GUARDS_PER_THREAD * THREADS.load(Relaxed);
-    used < os::most_protected_guards().saturating_add(os::most_protected_guards() / 14)
+    let has_spare = || {
+        let in_use = PROTECTED_GUARDS.load(Relaxed) + GUARDS_PER_THREAD * THREADS.load(Relaxed);
+        in_use + REMAINS.load(Relaxed) / 2
+            < os::most_protected_guards().saturating_add(os::most_protected_guards() / 14)
+    };
+    has_spare() || {
+        correct_remains();
+        has_spare()
+    }
+}
+
+/// Counts mappings that stay for the life of the process.
+pub(crate) fn note_remains(most_mappings: usize) {
+    REMAINS.fetch_add(most_mappings, Relaxed);
+}
+
+/// The kernel joins most of them. Asking it is slow, so that is left until the estimate is in the way.
+#[cold]
+fn correct_remains() {
+    static CORRECTED: Mutex<usize> = Mutex::new(0);
+    let mut corrected = CORRECTED.lock().unwrap_or_else(PoisonError::into_inner);
+    let estimate = REMAINS.load(Relaxed);
+    if estimate != *corrected {
+        *corrected = os::mapping_count().map_or(estimate, |all| all.min(estimate));
+        REMAINS.fetch_sub(estimate - *corrected, Relaxed);
+    }
 }
 
 /// The share of the process's mappings that one thread takes, until it is dropped.

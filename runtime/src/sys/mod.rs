@@ -72,7 +72,7 @@ pub(crate) use fork::generation;
 pub use limit::RaisedLimit;
 pub(crate) use limit::raise_open_file_limit;
 pub(crate) use memory::{
-    Mapping, ThreadRoom, discard_pages, explain_no_mapping, install_guard, page_size, try_guard_markers,
+    Mapping, ThreadRoom, discard_pages, explain_no_mapping, install_guard, note_remains, page_size, try_guard_markers,
 };
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 pub(crate) use os::uring;

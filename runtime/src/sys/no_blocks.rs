@@ -78,8 +78,12 @@ pub(crate) unsafe fn at_home<T>(f: impl FnOnce() -> T) -> T {
     f()
 }
 
-/// These systems cannot end a thread and keep its thread-locals, so this returns.
-pub(crate) fn vanish() {}
+/// These systems cannot end a thread and keep its thread-locals.
+pub(crate) fn vanish_on_return() -> bool {
+    false
+}
+
+pub(crate) fn prepare_to_vanish() {}
 
 pub(crate) fn avoid_fsgsbase() {}
 

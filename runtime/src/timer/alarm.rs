@@ -52,8 +52,9 @@ impl Alarm {
         self.0.site
     }
 
+    /// One that outlasts its runtime serves others too, and so it outlasts its host.
     pub(crate) fn boot(&self) -> Option<Arc<Boot>> {
-        self.0.boot.clone()
+        self.0.boot.clone().filter(|boot| self.0.rescue.is_none() || !boot.is_over())
     }
 
     /// Puts it in `timers`, unless it has been cancelled.
@@ -79,7 +80,7 @@ impl Alarm {
         pending.into_iter().for_each(|pending| (pending.action)());
     }
 
-    /// Call when its runtime has stopped before it fired.
+    /// Call when its runtime has stopped before it fired, or its goroutine has been abandoned.
     pub(crate) fn leave_runtime(&self) {
         self.0.rescue.into_iter().for_each(|rescue| rescue(self));
     }

@@ -16,8 +16,8 @@ use std::time::Duration;
 /// the rest to go out, and then takes another connection.
 const LEFTOVER_LIMIT: Duration = Duration::from_millis(50);
 
-/// Requests with the same key may use the same connections.
-pub(super) type Key = (Origin, Purpose);
+/// Requests with the same key may use the same connections. The number is that of a life of a simulated host.
+pub(super) type Key = (Origin, Purpose, Option<u64>);
 
 /// What the requests to one origin share. It lasts as long as any of them, or of their connections.
 pub(super) struct Host {

@@ -137,13 +137,13 @@ impl Default for Connector {
 }
 
 impl Connector {
-    pub(super) fn may_speak_http2(&self, (origin, purpose): &Key) -> bool {
+    pub(super) fn may_speak_http2(&self, (origin, purpose, _): &Key) -> bool {
         *purpose == Purpose::Grpc || *purpose == Purpose::Any && (origin.is_secure || self.unencrypted_http2)
     }
 
     /// Parks.
     pub(super) fn connect(&self, context: &Context, key: &Key, _host: Arc<Host>) -> io::Result<Link> {
-        let (origin, purpose) = key;
+        let (origin, purpose, _) = key;
         if origin.is_secure && !cfg!(feature = "tls") {
             return Err(no_tls());
         }
@@ -171,6 +171,9 @@ impl Connector {
             builder.initial_stream_window_size(of_stream).initial_connection_window_size(of_all);
             // The rest wait for the server to name its limit.
             builder.initial_max_send_streams(1);
+            if let Some(memory) = crate::transport::memory_of_resets() {
+                builder.reset_stream_duration(memory);
+            }
             let interval =
                 self.ping_interval.map(|interval| if is_grpc { interval.max(GRPC_PING_INTERVAL) } else { interval });
             builder.timer(Clock).keep_alive_interval(interval).keep_alive_while_idle(!is_grpc);

@@ -75,7 +75,7 @@ impl Call {
         } else {
             Purpose::Any
         };
-        (self.origin.clone(), purpose)
+        (self.origin.clone(), purpose, gopark_runtime::sim::hosts::life())
     }
 
     /// A part of a compressed body could not be undone.

@@ -30,11 +30,7 @@ pub(super) struct Proxy {
 
 impl Proxies {
     pub(super) fn from_environment() -> Proxies {
-        // The environment's proxies are not on a virtual network.
-        let is_real = !gopark_net::sim::is_on();
-        Proxies::from_variables(|name| {
-            std::env::var_os(name).filter(|_| is_real).map(|value| value.to_string_lossy().into())
-        })
+        Proxies::from_variables(|name| std::env::var_os(name).map(|value| value.to_string_lossy().into()))
     }
 
     fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Proxies {
@@ -58,6 +54,10 @@ impl Proxies {
     }
 
     pub(super) fn find(&self, origin: &Origin) -> io::Result<Option<&Proxy>> {
+        // The environment's proxies are not on a virtual network.
+        if self.are_from_environment() && gopark_runtime::sim::hosts::life().is_some() {
+            return Ok(None);
+        }
         let setting = if origin.is_secure { &self.https } else { &self.http };
         let setting =
             setting.as_ref().filter(|_| !self.exceptions.as_ref().is_some_and(|list| is_excepted(origin, list)));

@@ -26,7 +26,9 @@ pub(super) static ALL: Lists = Lists::new();
 impl Accepted {
     pub(super) fn new(servers_lists: &Lists) -> Arc<Accepted> {
         let accepted = Arc::default();
-        for lists in [servers_lists, &ALL] {
+        // A shortage in the real world must not close the connections of a virtual network.
+        let all = gopark_runtime::sim::hosts::life().is_none().then_some(&ALL);
+        for lists in [servers_lists].into_iter().chain(all) {
             push_pruning(&mut lock(&lists.0), Arc::downgrade(&accepted), |list| list.strong_count() > 0);
         }
         accepted
@@ -73,4 +75,19 @@ pub(super) fn close_idlest() {
     *last_closing = Some(real_now);
     drop(last_closing);
     ALL.idlest(|_| true).iter().for_each(Connection::abort);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn connections_of_a_virtual_network_are_not_among_those_of_the_process() {
+        gopark_runtime::sim::run(1, || {
+            let is_listed = |it: Arc<Accepted>| lock(&ALL.0).iter().any(|list| list.as_ptr() == Arc::as_ptr(&it));
+            assert!(is_listed(Accepted::new(&Lists::new())));
+            gopark_net::sim::Network::new();
+            assert!(!is_listed(Accepted::new(&Lists::new())));
+        });
+    }
 }

@@ -201,3 +201,9 @@ macro_rules! write_as {
 
 write_as!(hyper::rt::Write);
 write_as!(tokio::io::AsyncWrite);
+
+/// How long `h2` is to remember a stream that it has reset, if not as usual. It times that by the real clock, which
+/// must have no say in a simulation. It limits their number too.
+pub(crate) fn memory_of_resets() -> Option<std::time::Duration> {
+    gopark_runtime::background::simulation().map(|_| std::time::Duration::MAX)
+}

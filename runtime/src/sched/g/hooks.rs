@@ -1,4 +1,5 @@
-//! Goroutines that outlive their runtime, or their simulated host. They never run again, and none that has started is unwound.
+//! Goroutines that outlive their runtime, or their simulated host. They never run again, and none that has started
+//! is unwound.
 //!
 //! The rest of the process must not wait for them. So a waker passes over them ([`Lifeline`]), and
 //! what they owe to others is settled by a [`Hook`]: a join fails, a socket's turn passes on.
@@ -6,7 +7,8 @@
 
 use crate::sched::g::Status;
 use crate::sched::m::CurrentM;
-use crate::sched::{G, Goroutine, Task, with_current_g};
+use crate::sched::p::P;
+use crate::sched::{G, Goroutine, Sched, Task, with_current_g};
 use crate::shim::AtomicBool;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -110,6 +112,19 @@ impl Goroutine {
                 hook = outer;
             }
         }
+    }
+}
+
+impl Sched {
+    /// Settles what the goroutines of crashed hosts owe to others, without waiting for them to be drawn. It takes a
+    /// simulation's only P.
+    pub(crate) fn settle_crashed(&self, _only_p: &mut P) {
+        self.gs.for_each(|g| {
+            if !matches!(g.status(), Status::Dead | Status::Running) && g.has_crashed() {
+                // SAFETY: it is not running, and whoever has the P after us will not run one whose boot is over.
+                unsafe { g.run_hooks() };
+            }
+        });
     }
 }
 

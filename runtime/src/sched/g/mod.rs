@@ -173,6 +173,10 @@ impl Goroutine {
         self.options()?.boot.as_ref()
     }
 
+    pub(crate) fn has_crashed(&self) -> bool {
+        self.boot().is_some_and(|boot| boot.is_over())
+    }
+
     pub(crate) fn wait_reason(&self) -> WaitReason {
         WaitReason::ALL[usize::from(self.wait_reason.load(Relaxed))]
     }

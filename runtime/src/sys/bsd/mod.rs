@@ -29,6 +29,10 @@ pub(super) fn most_protected_guards() -> usize {
     usize::MAX
 }
 
+pub(super) fn mapping_count() -> Option<usize> {
+    None
+}
+
 /// There are no markers, so every guard is made with `mprotect`.
 ///
 /// # Safety

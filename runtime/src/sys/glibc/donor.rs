@@ -185,7 +185,7 @@ pub(super) unsafe extern "C" fn put_affairs_in_order(order: *const c_void) -> *m
 
 /// Ends the calling thread as a donor ends: no destructor runs, and its stack and thread-locals stay for ever. The
 /// thread must not be joined. Returns only if glibc's layout is not known.
-pub(crate) fn vanish() {
+pub(super) fn vanish() {
     if super::layout::learn().is_ok() {
         // Its own, since the last call may take a recursive lock: a profiler's `pthread_create` often calls `dlsym`.
         let id = ids().take();

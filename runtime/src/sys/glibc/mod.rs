@@ -29,6 +29,7 @@ mod donor;
 mod interpose;
 mod layout;
 mod mould;
+mod remains;
 #[cfg(feature = "tracing")]
 mod shard;
 #[cfg(feature = "tracing")]
@@ -37,8 +38,9 @@ mod variables;
 
 pub(crate) use arch::avoid_fsgsbase;
 pub(crate) use check::Blocks;
-pub(crate) use donor::{Leaving, vanish};
+pub(crate) use donor::Leaving;
 pub(crate) use mould::avoid_copies;
+pub(crate) use remains::{prepare_to_vanish, vanish_on_return};
 pub(crate) use variables::thread_local_bytes;
 
 use std::cell::Cell;

@@ -38,6 +38,11 @@ pub(crate) fn most_protected_guards() -> usize {
     MAPPINGS.unwrap_or(65_530) / 16 * 7
 }
 
+pub(crate) fn mapping_count() -> Option<usize> {
+    let maps = io::BufReader::new(std::fs::File::open("/proc/self/maps").ok()?);
+    io::BufRead::split(maps, b'\n').try_fold(0, |count, line| line.ok().map(|_| count + 1))
+}
+
 /// Says whether `pages` are now sure to fault.
 ///
 /// qemu-user accepts a marker and ignores it, so none is trusted until one has been seen to guard.

@@ -49,7 +49,11 @@ pub(super) fn serve(connection: &Arc<Connection>, unread: Bytes) -> io::Result<(
     let mut transport = Transport::new(&conn, Allowance::unlimited().into(), &connection.runtime).starting_with(unread);
     connection.note_progress_at(time::now());
     let window = (ALL_WINDOWS / limits.max_streams).clamp(STREAM_WINDOWS.0, STREAM_WINDOWS.1);
-    let mut handshake = h2::server::Builder::new()
+    let mut builder = h2::server::Builder::new();
+    if let Some(memory) = crate::transport::memory_of_resets() {
+        builder.reset_stream_duration(memory);
+    }
+    let mut handshake = builder
         .initial_window_size(window)
         .initial_connection_window_size(window.saturating_mul(limits.max_streams).min(LARGEST_WINDOW))
         .max_pending_accept_reset_streams(MOST_RESETS.max(limits.max_streams as usize))
