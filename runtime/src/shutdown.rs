@@ -7,7 +7,8 @@
 //! 4. It drops the closures of those that never started, and the free stacks give up their thread-locals.
 //! 5. The Ms end. If no goroutine that had started was abandoned, the stacks are unmapped. Otherwise they stay,
 //!    since anything may point into an abandoned one. So does the memory of each M whose thread-locals an
-//!    abandoned stack may point into. In the lean mode that is all of them.
+//!    abandoned stack may point into. In the lean mode that is all of them. A simulation keeps only the sizes of stack
+//!    that it has abandoned, without their guards.
 #![allow(unsafe_code)]
 
 use crate::clock::Moment;

@@ -24,10 +24,16 @@
 //! });
 //! ```
 //!
+//! Each host has its own ports and loopback. TCP has Linux's errors and a window of 64 KiB, and closing with unread data
+//! is a reset. HTTP takes its dates from [`system_now`](gopark_runtime::time::system_now). An HTTP client ignores the
+//! environment's proxies here, and shares no connection between hosts, or with the real network.
+//!
 //! # What is not simulated
 //! - A virtual socket has no descriptor, so `as_fd` and `as_raw_fd` panic. Conversion to a std socket, `control` hooks,
 //!   broadcast, multicast and the details of IP headers give `Unsupported`.
-//! - Unix sockets, files, std's sockets and those of other crates, and whatever a plain thread opens, are real.
+//! - Unix sockets, files, std's sockets and those of other crates, and whatever a plain thread opens, are real. So is the
+//!   look-up of a `ToSocketAddrs` type of your own. Building a runtime gives `Unsupported`, since its sockets would be too.
+//! - A virtual socket gives `NetworkDown` on a plain thread, and anywhere else outside its simulation.
 //! - There is no bandwidth, corruption, ICMP, clock skew or one-way partition. IPv6 has only its loopback address.
 //!
 //! `docs/simulation.md` has the rest.

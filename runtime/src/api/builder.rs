@@ -229,7 +229,8 @@ impl Builder {
     /// Builds a runtime, as [`Runtime::new`] does.
     ///
     /// # Errors
-    /// If an option or an environment variable is bad, or the system has no thread or descriptor to spare.
+    /// If an option or an environment variable is bad, or the system has no thread or descriptor to spare. And on a
+    /// simulation's virtual network, which a new runtime would not be on.
     pub fn build(self) -> io::Result<Runtime> {
         // A new thread takes after the one that starts it, and a goroutine is none.
         crate::with_os_thread(|| self.start(None))

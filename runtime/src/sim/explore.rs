@@ -12,8 +12,8 @@ use std::{env, error, fmt, process};
 /// Runs `main` under each of `seeds` in turn, as [`run`](super::run) does, until one fails. That one is run again, with
 /// a trace. Parks only afterwards, as [`blocking`](crate::blocking) does.
 ///
-/// `GOPARK_SEEDS` replaces `seeds`, with one seed such as `17` or a range such as `0..5000`. The trace goes to
-/// `GOPARK_TRACE`, or else to a page in the temporary directory.
+/// `GOPARK_SEEDS` replaces `seeds`, with one seed such as `17` or a range such as `0..5000`. The trace goes to a
+/// page in the temporary directory. With `GOPARK_TRACE`, every seed is traced, and the last is left in that file.
 ///
 /// ```
 /// use gopark::{Chan, go, sim};
@@ -31,11 +31,21 @@ use std::{env, error, fmt, process};
 /// # std::fs::remove_file(failure.trace()).unwrap();
 /// ```
 ///
+/// # How many seeds fit in a process
+/// A seed whose goroutines all end leaves no stack or thread behind. One that abandons some, by a crash or by returning
+/// while they wait, leaves their stacks, thread-locals and heap, since other memory may point into those.
+///
+/// With glibc their threads end, and such a seed leaves about two mappings for each size of stack that it has
+/// abandoned. Three HTTP servers leave four, and 210 KiB in a debug build on x86-64. Linux's default `vm.max_map_count`
+/// then has room for some 15,000 seeds. Elsewhere each abandoned goroutine keeps its thread, and the limit is the
+/// system's on threads: on Linux, about 10,000 goroutines.
+///
 /// # Errors
 /// The first seed under which [`run`](super::run) would panic.
 ///
 /// # Panics
-/// If `GOPARK_SEEDS` is malformed, or a runtime cannot be built.
+/// If `GOPARK_SEEDS` is malformed, or a runtime cannot be built. And if threads, mappings or address space run out,
+/// with the cause and the seed to go on from.
 #[track_caller]
 pub fn explore(seeds: Range<u64>, main: impl Fn() + Send + Sync + 'static) -> Result<(), Failure> {
     let main = Arc::new(main);

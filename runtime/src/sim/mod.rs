@@ -27,7 +27,8 @@
 //! - std's `Instant::now`, `Instant::elapsed` and `thread::sleep` use real time.
 //! - Nothing interrupts a goroutine. One that blocks on a std lock or channel stops all the others, and
 //!   one that polls in a loop stops the clock.
-//! - Plain threads and other runtimes are not waited for, so a wait for one counts as a deadlock.
+//! - Plain threads and other runtimes are not waited for, so a wait for one counts as a deadlock, unless the builder has
+//!   [`detect_deadlock(false)`](Builder::detect_deadlock).
 //! - Files, Unix sockets, and all sockets if there is no virtual network, are real. The clock does not wait for them.
 //! - The order of a `HashMap`, and what an earlier goroutine left in a thread-local, vary from run to run.
 
@@ -49,8 +50,8 @@ use std::sync::Arc;
 /// Runs `main` as a goroutine of a new simulation, and returns its result. Parks only afterwards, as
 /// [`blocking`](crate::blocking) does.
 ///
-/// When `main` has returned, the other goroutines run on for a while with the clock stopped. Those that
-/// do not end are abandoned.
+/// When `main` has returned, the other goroutines get about 100 turns each, with the clock stopped. Those that
+/// do not end are abandoned, and [keep their memory](explore#how-many-seeds-fit-in-a-process).
 ///
 /// `GOPARK_TRACE` traces it. [`Builder::simulate`] takes a builder's options.
 ///

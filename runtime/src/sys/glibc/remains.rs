@@ -21,8 +21,9 @@ pub(crate) fn vanish_on_return() -> bool {
         note_remains(2);
         donor::vanish();
     }
+    let address = optional_symbol!("__cxa_thread_atexit_impl");
     // SAFETY: the symbol has this type, or is null.
-    let at_exit: Option<AtThreadExit> = unsafe { mem::transmute(optional_symbol!("__cxa_thread_atexit_impl")) };
+    let at_exit = unsafe { mem::transmute::<usize, Option<AtThreadExit>>(address) };
     // SAFETY: `leave` ignores its argument, and its address is one in this module.
     let register = |at_exit: AtThreadExit| unsafe { at_exit(leave, ptr::null_mut(), leave as *mut c_void) } == 0;
     let is_registered = layout::learn().is_ok() && at_exit.is_some_and(register);
