@@ -60,3 +60,17 @@ fn random_trouble_takes_its_time_and_leaves_all_well() {
         Ok(())
     });
 }
+
+#[test]
+fn a_dial_that_gave_up_during_one_never_reaches_the_listener() {
+    on_network(|network| {
+        let far = network.add_host("far");
+        let listener = far.run(|| gopark::net::TcpListener::bind("0.0.0.0:80"))?;
+        network.isolate(&far);
+        assert_eq!(kind(TcpStream::connect_timeout(&(far.ip(), 80).into(), SECOND)), ErrorKind::TimedOut);
+        network.heal();
+        listener.set_deadline(Some(gopark::time::now() + HOUR))?;
+        assert_eq!(kind(listener.accept()), ErrorKind::TimedOut);
+        Ok(())
+    });
+}

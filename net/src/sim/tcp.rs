@@ -158,7 +158,10 @@ impl World {
     pub(super) fn say_goodbye(&mut self, id: Id) {
         let Some(stream) = self.streams.get(&id).filter(|stream| stream.state != State::Broken) else { return };
         let route = stream.route;
-        if stream.resets_on_close || !stream.inbox.is_empty() || stream.state == State::Connecting {
+        if self.is_sending_syn(id) {
+            // Its SYN has not arrived, and without the handshake no program would hear of it.
+            self.flows.remove(&id);
+        } else if stream.resets_on_close || !stream.inbox.is_empty() || stream.state == State::Connecting {
             self.abort(id, route);
         } else if !stream.is_write_shut {
             self.transmit(id, route, Segment::Fin);

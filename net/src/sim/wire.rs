@@ -67,6 +67,10 @@ impl World {
         self.plan(arrival, Chore::Advance(sender));
     }
 
+    pub(super) fn is_sending_syn(&self, sender: Id) -> bool {
+        self.flows.get(&sender).is_some_and(|flow| matches!(flow.segments.front(), Some((_, Segment::Syn))))
+    }
+
     /// Loses the end of what `sender` has sent, which may not have left its host yet.
     pub(super) fn lose_unsent(&mut self, sender: Id) {
         let share = self.random.f64();
