@@ -1,6 +1,6 @@
 //! The stress program: rounds of random work on fresh runtimes, under injected faults.
 //!
-//! The seed fixes what each round does, but not how the kernel schedules it. `docs/testing.md` has the switches.
+//! The seed fixes what each round does, but not how the kernel schedules it. `docs/testing.md` describes it.
 
 mod channels;
 #[cfg_attr(

@@ -17,7 +17,9 @@ mod relief;
 mod request;
 mod response;
 
-pub(crate) use http1::{number, tokens};
+#[cfg(feature = "gzip")]
+pub(crate) use http1::number;
+pub(crate) use http1::tokens;
 pub(crate) use inflow::{Inflow, Piece};
 pub use request::RequestExt;
 #[cfg(feature = "tls")]
