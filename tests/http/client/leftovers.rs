@@ -1,6 +1,6 @@
 //! What the client holds, and for how long. Each test that measures has a process of its own.
 
-use super::{clients, listen, serve, serve_in, text};
+use super::{clients, listen, serve_in, text};
 use crate::fixtures::keep_serving;
 use crate::heap::bytes_in_use;
 use crate::support::{PROCS, alone, on_procs, process, runtime, wait_until, watchdog};
