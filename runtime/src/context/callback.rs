@@ -6,7 +6,6 @@ use super::tree::{Dependant, Node};
 use crate::boot::Boot;
 use crate::clock::Moment;
 use crate::goroutine::{self, Handle, spawn};
-use crate::sched;
 use crate::shim::Lock;
 use crate::timer::Action;
 use crate::wait::{self, Slot, Until, WaitReason, park_on};
@@ -170,7 +169,7 @@ impl Context {
     }
 
     fn register(&self, function: Action) -> Registration {
-        let waiting = Waiting { function, boot: sched::current_boot(), alarm_of: None, detached_from: None };
+        let waiting = Waiting { function, boot: goroutine::current_boot(), alarm_of: None, detached_from: None };
         let callback = Arc::new(Callback(Lock::new(Some(waiting))));
         let place = self.node.as_ref().and_then(|node| {
             let key = node

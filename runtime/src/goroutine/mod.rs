@@ -14,6 +14,7 @@ pub(crate) mod panic;
 pub(crate) mod spawn;
 pub(crate) mod watchers;
 
+pub(crate) use crate::sched::current_boot;
 pub(crate) use alarm::{go_among_survivors, go_anywhere_at, go_anywhere_from, go_in_background};
 pub(crate) use background::{background, background_if_started, with_poller};
 pub(crate) use current::stay_on_thread;
