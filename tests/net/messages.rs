@@ -46,14 +46,18 @@ fn descriptors_cross_a_stream_once_and_in_order_however_long_the_write() {
 
 #[test]
 fn a_datagram_carries_descriptors_and_says_who_sent_it() {
+    const MOST: usize = if cfg!(target_env = "musl") { 252 } else { 253 };
     on_all_procs(|| {
         let scratch = Scratch::new();
         let [sender, receiver] = ["from", "to"].map(|name| UnixDatagram::bind(scratch.path(name)).unwrap());
         let has_credentials = receiver.set_passcred(true).is_ok();
         assert_eq!(has_credentials, cfg!(target_os = "linux"));
-        sender.send_fds_to_addr(b"abc", &[sender.as_fd(); 253], &receiver.local_addr().unwrap()).unwrap();
+        sender.send_fds_to_addr(b"abc", &[sender.as_fd(); MOST], &receiver.local_addr().unwrap()).unwrap();
         let message = receiver.recv_message(&mut [0; 2]).unwrap();
-        assert_eq!((message.len, message.is_truncated, message.fds.len(), message.has_lost_fds), (2, true, 253, false));
+        assert_eq!(
+            (message.len, message.is_truncated, message.fds.len(), message.has_lost_fds),
+            (2, true, MOST, false)
+        );
         assert_eq!(message.from.unwrap().as_pathname(), Some(scratch.path("from").as_ref()));
         assert_eq!(message.credentials.map(assert_is_us).is_some(), has_credentials);
 

@@ -229,7 +229,7 @@ fn the_counters_follow_goroutines_and_stacks() {
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "only Linux's report has the stack")]
+#[cfg_attr(not(target_env = "gnu"), ignore = "only with glibc does the report have the stack")]
 fn the_report_of_a_retake_shows_the_call_that_blocked() {
     #[inline(never)]
     fn wait_unannounced(released: &mpsc::Receiver<()>) {

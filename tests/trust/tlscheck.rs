@@ -43,7 +43,9 @@ fn a_held_borrow_is_reported_with_the_goroutine_and_the_place() {
     for ending in checked(|| runtime().run(|| builder.go(hold_a_borrow_across_parks).unwrap().join().unwrap())) {
         let what = "a thread-local was used after its goroutine moved";
         let who = "\"careless\", spawned at tests/trust/tlscheck.rs:";
-        ending.expect(killed_by(libc::SIGABRT), &[what, who, "The use was at:", "hold_a_borrow_across_parks"]);
+        // musl's return from a signal handler cannot be unwound through.
+        let place = if cfg!(target_env = "musl") { "" } else { "hold_a_borrow_across_parks" };
+        ending.expect(killed_by(libc::SIGABRT), &[what, who, "The use was at:", place]);
     }
 }
 

@@ -57,7 +57,9 @@ impl UnixStream {
         self.0.control(|socket| sys::peer_credentials(socket.as_fd()))
     }
 
-    /// Like `write`, and gives the peer a duplicate of each of `fds` with the first byte. Linux takes up to 253. Parks.
+    /// Like `write`, and gives the peer a duplicate of each of `fds` with the first byte. Parks.
+    ///
+    /// Linux takes up to 253 at once, and an older musl gives `OutOfMemory` above 252.
     ///
     /// ```
     /// use gopark::net::{TcpListener, UnixStream};

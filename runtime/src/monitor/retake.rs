@@ -55,7 +55,8 @@ impl Unchanged {
         if value == self.value {
             return Some(now.since(self.since));
         }
-        *self = Unchanged { value, since: now };
+        // Not `now`, which is long past if sysmon has waited for a processor since it was read.
+        *self = Unchanged { value, since: Moment::now() };
         None
     }
 }
