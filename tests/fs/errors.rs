@@ -4,7 +4,9 @@ use crate::fixtures::Scratch;
 use crate::support::on_all_procs;
 use gopark::fs::{self, DirBuilder, File, is_closed};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
+#[cfg(target_os = "linux")]
+use std::os::unix::fs::OpenOptionsExt;
 use std::time::Instant;
 
 #[track_caller]

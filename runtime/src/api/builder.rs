@@ -129,8 +129,8 @@ impl Builder {
         Builder { dump_on_sigquit: dump, ..self }
     }
 
-    /// Whether to name, on standard error, each goroutine that loses its P outside [`blocking`](crate::blocking). On
-    /// Linux the report has its stack, for which its thread is sent SIGURG: a call that blocks may give `Interrupted`.
+    /// Whether to name, on standard error, each goroutine that loses its P outside [`blocking`](crate::blocking). With
+    /// glibc the report has its stack, for which its thread is sent SIGURG: a call that blocks may give `Interrupted`.
     /// Off unless `GOPARK_DEBUG` has `reportretakes=1`.
     ///
     /// The signal takes a few KiB of the goroutine's stack. A goroutine that may only have waited for a processor is
