@@ -114,6 +114,22 @@ fn a_little_of_a_body_left_unread_is_passed_over_and_much_closes_the_connection(
 }
 
 #[test]
+fn a_response_that_has_promised_to_keep_the_connection_passes_over_a_little_of_a_chunked_body() {
+    on_all_procs(|| {
+        let running = start(server(|response, _| response.flush()));
+        let chunks = |kib| format!("400\r\n{}\r\n", "x".repeat(1024)).repeat(kib);
+        let mut wire = running.connect();
+        assert_eq!(wire.send(post("transfer-encoding: chunked")).reply().header("connection"), None);
+        assert_eq!(wire.send(chunks(200) + "0\r\n\r\n" + &get("/")).reply().status, 200);
+        for rest in [chunks(400), "not a size\r\n".into()] {
+            let mut wire = running.connect();
+            assert_eq!(wire.send(post("transfer-encoding: chunked")).reply().status, 200);
+            assert_eq!(wire.send(rest).rest(), "");
+        }
+    });
+}
+
+#[test]
 fn a_body_may_be_read_after_its_handler_has_returned() {
     on_all_procs(|| {
         let bodies = Chan::<Body>::new(2);

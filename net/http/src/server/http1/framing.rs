@@ -95,6 +95,10 @@ impl Decoder {
         self.state == State::Ended
     }
 
+    pub(super) fn has_more(&self) -> bool {
+        !matches!(self.state, State::Ended | State::Failed)
+    }
+
     /// How many bytes are still to come, if that is known.
     pub(super) fn length_left(&self) -> Option<u64> {
         (self.has_ended() || !self.is_chunked && self.state == State::Content).then_some(self.size)

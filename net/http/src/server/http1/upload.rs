@@ -124,14 +124,18 @@ impl Upload {
     }
 
     /// Reads past what is left, and says whether that reached the end. Parks.
+    ///
+    /// The client has been told that the connection stays, so even a body of unknown length gets its chance.
     pub(super) fn discard_rest(&self) -> bool {
         let connection = &self.connection;
         let deadline = Patience { deadline: None, stall: connection.server.limits.stall_timeout }.end_from(time::now());
-        let mut input = connection.intake.take(connection);
-        while is_nearly_over(&mut input) && !input.body.has_ended() {
-            if input.fill(connection, deadline, || connection.is_stopping()).is_err() {
-                break;
-            }
+        let (mut input, mut discarded) = (connection.intake.take(connection), 0);
+        input.drain_body(|_| ());
+        while input.body.has_more()
+            && discarded + input.body.length_left().unwrap_or(0) <= MOST_TO_DISCARD
+            && input.fill(connection, deadline, || connection.is_stopping()).is_ok()
+        {
+            input.drain_body(|content| discarded += content.len() as u64);
         }
         input.body.has_ended()
     }
