@@ -21,7 +21,8 @@ const DEFAULT_LIMIT: u64 = 10 << 20;
 ///
 /// An HTTP/1 body also fails on a malformed chunk size, trailer or line end, such as a bare LF, and after 1 MiB of
 /// framing with no content or 64 KiB of trailers. `100 Continue` is sent at the first read. If a handler leaves over
-/// 256 KiB unread, or a chunked body that is still coming, an HTTP/1 connection closes after the response.
+/// 256 KiB unread, an HTTP/1 connection closes after the response. So it does if a chunked body is still coming, and was
+/// dropped before the response began.
 ///
 /// ```
 /// let body = gopark::http::Body::from("hello");
