@@ -66,6 +66,8 @@ fn a_goroutine_that_gives_up_root_does_so_for_every_thread() {
             together(8, |number| if number == 4 { change() } else { change_threads() });
             let threads = fs::read_dir("/proc/self/task").unwrap();
             let reports = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("status")).ok());
+            // A donor that is on its way out blocks every signal, and runs none of the program's code.
+            let reports = reports.filter(|report| !report.contains("SigBlk:\tfffffffe7ffbfeff"));
             let line = format!("Uid:\t{user}\t{user}\t{user}");
             assert!(reports.inspect(|report| assert!(report.contains(&line), "{report}")).count() >= 3);
         })

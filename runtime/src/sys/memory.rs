@@ -36,8 +36,9 @@ impl Mapping {
         let start = unsafe { libc::mmap(ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0) };
         let start = check(start.expose_provenance() as isize)? as usize;
         let mapping = Mapping { addresses: start..start + bytes, protected_guards: AtomicUsize::new(0) };
-        os::commit_page_by_page(mapping.addresses());
         // SAFETY: the range is the new mapping.
+        unsafe { os::commit_page_by_page(mapping.addresses()) };
+        // SAFETY: as above.
         check(unsafe { libc::mprotect(start as *mut _, bytes, libc::PROT_READ | libc::PROT_WRITE) })?;
         Ok(mapping)
     }

@@ -22,7 +22,9 @@ pub(super) const MADV_DISCARD: i32 = libc::MADV_FREE;
 pub(super) const OUT_OF_GUARDS: &str = "the system refuses to protect another guard page";
 
 /// No stack's first touch is given a huge page here, and there is no way to lock pages only once they are touched.
-pub(super) fn commit_page_by_page(_pages: Range<usize>) {}
+/// # Safety
+/// Nothing has used the mapping yet.
+pub(super) unsafe fn commit_page_by_page(_pages: Range<usize>) {}
 
 /// There is no limit on mappings to keep clear of.
 pub(super) fn most_protected_guards() -> usize {

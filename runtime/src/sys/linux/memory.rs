@@ -18,14 +18,19 @@ pub(crate) const OUT_OF_GUARDS: &str =
 const MADV_GUARD_INSTALL: i32 = 102;
 
 /// Has each page of a new mapping become resident only when it is touched.
-pub(crate) fn commit_page_by_page(pages: Range<usize>) {
+///
+/// # Safety
+/// Nothing has used the mapping yet.
+pub(crate) unsafe fn commit_page_by_page(pages: Range<usize>) {
     let (start, len) = (pages.start as *mut c_void, pages.len());
-    // SAFETY: none of these calls changes the contents of anonymous memory.
+    // SAFETY: the caller's promise, so there are no contents to lose.
     unsafe {
         // Before Linux 6.7 MAP_STACK does not rule out huge pages. A kernel without them refuses, which is as good.
         libc::madvise(start, len, libc::MADV_NOHUGEPAGE);
         // This fails only for locked memory. It stays locked, since the program may keep secrets on a stack.
-        if check(libc::msync(start, len, libc::MS_INVALIDATE)).is_err_and(|it| it.raw_os_error() == Some(libc::EBUSY)) {
+        if check(libc::madvise(start, len, libc::MADV_DONTNEED))
+            .is_err_and(|it| it.raw_os_error() == Some(libc::EINVAL))
+        {
             libc::syscall(libc::SYS_mlock2, start, len, libc::MLOCK_ONFAULT);
         }
     }
