@@ -71,8 +71,12 @@ fn send_to_sleeps_until_there_is_room_a_close_or_no_receiver() {
             let path = path.clone();
             let send = parked(move || sender.send_to(b"y", path));
             // One that tried at intervals would be asleep, and one that spun would never settle.
-            let dump = gopark::debug::dump();
-            assert!(dump.contains("[future") && !dump.contains("[sleep"), "{dump}");
+            crate::support::wait_until(|| {
+                // Its socket's first edge may still wake it, once.
+                let dump = gopark::debug::dump();
+                assert!(!dump.contains("[sleep"), "{dump}");
+                dump.contains("[future")
+            });
             send
         };
         let sends = [(); 3].map(|()| start(UnixDatagram::unbound().unwrap()));

@@ -22,6 +22,7 @@ pub(super) const MADV_DISCARD: i32 = libc::MADV_FREE;
 pub(super) const OUT_OF_GUARDS: &str = "the system refuses to protect another guard page";
 
 /// No stack's first touch is given a huge page here, and there is no way to lock pages only once they are touched.
+///
 /// # Safety
 /// Nothing has used the mapping yet.
 pub(super) unsafe fn commit_page_by_page(_pages: Range<usize>) {}
