@@ -18,7 +18,10 @@ use std::time::Duration;
 
 const ARENA_BYTES: usize = 16 << 20;
 /// Address space that stacks leave alone. A goroutine can wait for a stack, but a failed allocation aborts.
-const HEADROOM: usize = 64 << 20;
+///
+/// It is well clear of 64 and 128 MiB. glibc keeps trying to map that much for a thread with no heap, and with just that
+/// much free, each try would leave nothing for the other threads.
+const HEADROOM: usize = 104 << 20;
 
 #[derive(Debug)]
 pub(crate) struct StackPool {
@@ -251,7 +254,7 @@ fn no_block(error: io::Error) -> io::Error {
 
 fn reserve_arena(bytes: usize) -> io::Result<Mapping> {
     // Tried as one piece and let go, so that an attempt that fails takes nothing from the allocator meanwhile.
-    Mapping::reserve(bytes + HEADROOM).map(drop).and_then(|()| Mapping::reserve(bytes)).map_err(|error| {
+    Mapping::trial(bytes + HEADROOM).map(drop).and_then(|()| Mapping::reserve(bytes)).map_err(|error| {
         let usual = "address space has run out: raise `ulimit -v`, allow overcommit, or lower `stack_size`";
         sys::explain_no_mapping(error, usual)
     })

@@ -43,6 +43,15 @@ impl Mapping {
         Ok(mapping)
     }
 
+    /// Shows that there is room for `bytes`. One that only just fitted would fail other threads' allocations meanwhile.
+    pub(crate) fn trial(bytes: usize) -> io::Result<Mapping> {
+        const MARGIN: usize = 4 << 20;
+        if os::address_space_left().is_some_and(|left| left < bytes + MARGIN) {
+            return Err(io::Error::from_raw_os_error(libc::ENOMEM));
+        }
+        Mapping::reserve(bytes)
+    }
+
     pub(crate) fn addresses(&self) -> Range<usize> {
         self.addresses.clone()
     }
@@ -145,7 +154,7 @@ impl ThreadRoom {
     pub(crate) fn reserve(stack_size: usize) -> io::Result<ThreadRoom> {
         /// Address space that threads leave to the heap.
         const HEADROOM: usize = 32 << 20;
-        let trial = Mapping::reserve(stack_size + HEADROOM).map_err(|error| {
+        let trial = Mapping::trial(stack_size + HEADROOM).map_err(|error| {
             let usual = match Mapping::reserve(page_size()) {
                 Ok(_) => "address space has run out: raise `ulimit -v`",
                 Err(_) => "address space or mappings have run out: raise `ulimit -v` or vm.max_map_count",

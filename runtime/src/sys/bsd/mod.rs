@@ -32,6 +32,10 @@ pub(super) fn most_protected_guards() -> usize {
     usize::MAX
 }
 
+pub(super) fn address_space_left() -> Option<usize> {
+    None
+}
+
 pub(super) fn mapping_count() -> Option<usize> {
     None
 }

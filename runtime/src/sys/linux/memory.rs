@@ -43,6 +43,15 @@ pub(crate) fn most_protected_guards() -> usize {
     MAPPINGS.unwrap_or(65_530) / 16 * 7
 }
 
+/// What `ulimit -v` leaves, if it is set and `/proc` tells.
+pub(crate) fn address_space_left() -> Option<usize> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` outlives the call.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) };
+    let pages: usize = (limit.rlim_cur != libc::RLIM_INFINITY).then(|| field("/proc/self/statm", 0))??;
+    Some((limit.rlim_cur as usize).saturating_sub(pages * crate::sys::page_size()))
+}
+
 pub(crate) fn mapping_count() -> Option<usize> {
     let maps = io::BufReader::new(std::fs::File::open("/proc/self/maps").ok()?);
     io::BufRead::split(maps, b'\n').try_fold(0, |count, line| line.ok().map(|_| count + 1))
