@@ -209,8 +209,13 @@ pub(crate) fn trace_events(from_builder: Option<usize>, debug: &DebugSwitches) -
 impl DebugSwitches {
     /// Whether a policy is off, whose absence nothing else should make up for.
     pub(crate) fn turns_off_a_policy(&self) -> bool {
-        let of_ms = [self.no_runnext, self.no_steal, self.no_spinning, self.no_global_tick, self.no_busy_poll];
-        of_ms.contains(&true) || self.no_sysmon_poll || self.no_retake
+        self.no_runnext
+            || self.no_steal
+            || self.no_spinning
+            || self.no_global_tick
+            || self.no_busy_poll
+            || self.no_sysmon_poll
+            || self.no_retake
     }
 
     pub(crate) fn new(from_builder: &str) -> io::Result<DebugSwitches> {

@@ -25,8 +25,8 @@ impl Boot {
     /// Starts a goroutine that belongs to it.
     #[track_caller]
     pub fn go<T: Send + 'static>(&self, f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-        let options = Box::new(Options { boot: Some(self.0.clone()), ..Options::default() });
-        join::spawn_static(Handle::expect_current().sched(), Location::caller(), Some(options), f)
+        let options = Options::of_boot(Some(self.0.clone()));
+        join::spawn_static(Handle::expect_current().sched(), Location::caller(), options, f)
     }
 
     /// Abandons its goroutines, at the caller's next switch. The caller must be in its simulation.
